@@ -1,0 +1,1 @@
+"""Reading files, typing and encoding columns, and the sources that serve rows in blocks."""
