@@ -1,0 +1,248 @@
+"""From what a column's cells look like to its format, or to a refusal that names the remedy."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ridgekit.data.reading import categories
+from ridgekit.data.reading.converting import FAMILY, NUMERIC, TRUTHS, Format, sentinels
+from ridgekit.data.reading.options import ReadOptions
+from ridgekit.data.reading.spellings import MISSING
+from ridgekit.data.reading.survey import DATES, FRACTIONS, MARKS, NUMBERS, Look, Tally
+from ridgekit.errors import RidgekitError
+
+MAX_STORED_LEVELS = 2_000
+FEW_STRAYS_SHARE = 0.2
+FEW_STRAY_SPELLINGS = 3
+LOOKS = {"number": NUMBERS, "date": DATES, "time": {Look.TIME}}
+ORDERS = {"dmy": Look.DAY_FIRST, "mdy": Look.MONTH_FIRST}
+
+
+@dataclass
+class Setting:
+    """What is known beyond one column's own cells."""
+
+    options: ReadOptions
+    separator: str | None
+    stored: Mapping[str, Any]
+    all_tallies: Callable[[], Iterable[Tally]]  # may cost a pass, so it is called only in doubt
+    notices: list[str]
+
+
+@dataclass
+class Column:
+    """One column being decided. `record` collects what a model has to remember of it."""
+
+    name: str
+    tally: Tally
+    stored: Mapping[str, Any]
+    record: dict[str, Any]
+
+    @property
+    def as_category(self) -> str:
+        return "" if self.stored else f", or --category {shlex.quote(self.name)} to read it as text"
+
+    def refusal(self, cause: str) -> RidgekitError:
+        return RidgekitError(f"column {self.name!r} {cause}")
+
+
+def decide(column: Column, setting: Setting) -> Format:
+    kind = column.stored.get("type")
+    if column.name in setting.options.text:
+        kind, column.record["verbatim"] = "category", True
+    kind = kind or _evident_type(column, setting)
+    family = FAMILY.get(kind, kind)
+    if family in LOOKS:
+        _refuse_strays(column, family, LOOKS[family])
+    if kind in NUMERIC:
+        return _number_format(column, kind, setting)
+    if kind == "category":
+        return _category_format(column, setting)
+    if kind == "boolean":
+        _refuse_untruths(column)
+    order = _date_order(column, setting) if family == "date" else "dmy"
+    return Format(kind, column.tally.missing, date_order=order)
+
+
+def _evident_type(column: Column, setting: Setting) -> str:
+    tally = column.tally
+    if not tally.filled:
+        return "number" if tally.missing <= MISSING | set(setting.options.na) else "category"
+    if tally.counts[Look.BOOLEAN] == tally.filled:
+        return "boolean"
+    if tally.counts[Look.CODE] and not tally.count(FRACTIONS):
+        setting.notices.append(
+            f"column {column.name!r} is read as a category, to keep the digits of "
+            f"{_shown(tally.examples[Look.CODE])}"
+        )
+        return "category"
+    family = max(LOOKS, key=lambda family: tally.count(LOOKS[family]))
+    share = tally.count(LOOKS[family]) / tally.filled
+    few_spellings = len(tally.levels.keys() - tally.missing) <= FEW_STRAY_SPELLINGS
+    if share >= 1 - FEW_STRAYS_SHARE or (share >= 0.5 and few_spellings):
+        if family == "number":
+            return "integer"
+        return "datetime" if family == "date" and tally.has_clock else family
+    if share >= FEW_STRAYS_SHARE:
+        setting.notices.append(
+            f"column {column.name!r} mixes {family}s with text such as "
+            f"{_shown(tally.example(set(Look) - LOOKS[family] - {Look.MISSING}))} and is read as a category"
+        )
+    return "category"
+
+
+def _refuse_strays(column: Column, noun: str, expected: set[Look]) -> None:
+    strays = set(Look) - expected - {Look.MISSING}
+    if count := column.tally.count(strays):
+        example = column.tally.example(strays)
+        raise column.refusal(
+            f"should hold {noun}s but has {count:,} other {'cell' if count == 1 else 'cells'}, such as "
+            f"{_shown(example)}; correct the file, or pass --na {_shown(example)} if that means missing"
+            f"{column.as_category}"
+        )
+
+
+def _refuse_untruths(column: Column) -> None:
+    tally = column.tally
+    words = tally.levels.keys() - tally.missing
+    numbers = {cell for look, cell in tally.examples.items() if look in NUMBERS}
+    if strays := sorted(cell for cell in words | numbers if cell.lower() not in TRUTHS):
+        raise column.refusal(
+            f"should hold true or false but has {_shown(strays[0])}; correct the file, or pass it to --na"
+        )
+
+
+def _number_format(column: Column, kind: str, setting: Setting) -> Format:
+    tally = column.tally
+    percent = "%" in tally.units
+    if len(tally.units if percent else tally.units - {""}) > 1:
+        units = " and ".join(repr(unit) if unit else "bare numbers" for unit in sorted(tally.units))
+        raise column.refusal(f"mixes {units}; write it in one unit{column.as_category}")
+    decimal = _decimal_mark(column, setting)
+    if percent:
+        column.record["percent"] = True
+        setting.notices.append(f"column {column.name!r} is in percent: 50% is read as 0.5")
+    elif column.stored.get("percent") and tally.units:
+        setting.notices.append(
+            f"column {column.name!r} was in percent when the model was fitted and has no % here: "
+            "0.5 is read as 50%"
+        )
+    grouped, fractions = Look.COMMA_OR_GROUP, FRACTIONS
+    if decimal == ",":
+        grouped = Look.POINT_OR_GROUP
+    if tally.counts[grouped]:
+        column.record["grouped"], fractions = True, FRACTIONS - {grouped}
+    if decimal:
+        column.record["decimal"] = decimal
+    is_whole = kind == "integer" and not (percent or tally.count(fractions | {Look.CODE}))
+    return Format(
+        "integer" if is_whole else "number",
+        tally.missing,
+        decimal=(decimal or ".") if tally.decorated or decimal == "," else None,
+        percent=percent,
+        sentinels=sentinels(setting.options.na),
+    )
+
+
+def _decimal_mark(column: Column, setting: Setting) -> str | None:
+    tally, given = column.tally, setting.options.decimal
+    shown = _shown_by([tally], MARKS)
+    if len(shown) > 1:
+        raise column.refusal(
+            f"mixes decimal points and commas ({_shown(tally.examples[Look.POINT])}, "
+            f"{_shown(tally.examples[Look.COMMA])}); write it in one style{column.as_category}"
+        )
+    doubtful = tally.example({Look.POINT_OR_GROUP, Look.COMMA_OR_GROUP})
+    if shown and doubtful and given and given not in shown:
+        raise column.refusal(
+            f"has {_shown(tally.examples[MARKS[shown[0]]])}, which contradicts --decimal {given!r}; "
+            "correct the file or the option"
+        )
+    if shown or not doubtful:
+        return shown[0] if shown else None
+    if given:
+        return given
+    shown = _shown_by(setting.all_tallies(), MARKS)
+    if len(shown) == 1:
+        return shown[0]
+    mark = "." if "." in doubtful else ","
+    stored: str | None = column.stored.get("decimal") or setting.stored.get("decimal")
+    if stored and setting.stored.get("separator") == setting.separator:
+        return stored
+    # A program that separates with commas writes decimal points, and so do those who put $ or £ in front.
+    if not shown and ((mark == "." and setting.separator == ",") or doubtful.lstrip("-(")[0] in "$£"):
+        return "."
+    if stored and (stored == mark or column.stored.get("grouped")):
+        return stored
+    raise column.refusal(
+        f"has numbers such as {_shown(doubtful)}, where {mark!r} may mark decimals or thousands; "
+        "give the decimal mark with --decimal . or --decimal ,"
+    )
+
+
+def _date_order(column: Column, setting: Setting) -> str:
+    tally, given = column.tally, setting.options.date_order
+    shown = _shown_by([tally], ORDERS)
+    if len(shown) > 1:
+        raise column.refusal(
+            f"has dates with the day first ({_shown(tally.examples[Look.DAY_FIRST])}) and with the month "
+            f"first ({_shown(tally.examples[Look.MONTH_FIRST])}); write them in one order{column.as_category}"
+        )
+    if shown and given and given not in shown:
+        raise column.refusal(
+            f"has the date {_shown(tally.examples[ORDERS[shown[0]]])}, which contradicts "
+            f"--date-order {given}; correct the file or the option"
+        )
+    order = shown[0] if shown else given
+    doubtful = tally.example({Look.EITHER_FIRST})
+    if doubtful and not order:
+        shown = _shown_by(setting.all_tallies(), ORDERS)
+        order = shown[0] if len(shown) == 1 else column.stored.get("date_order")
+        # Nobody who writes dates with dots puts the month first.
+        order = order or ("dmy" if "." in doubtful[:3] else None)
+        if not order:
+            raise column.refusal(
+                f"has dates such as {_shown(doubtful)}, where the day or the month may come first; "
+                "pass --date-order dmy or --date-order mdy"
+            )
+    if order:
+        column.record["date_order"] = order
+    return order or "dmy"
+
+
+def _shown_by(tallies: Iterable[Tally], styles: Mapping[str, Look]) -> list[str]:
+    """The styles that columns of numbers or dates show beyond doubt."""
+    tallies = [tally for tally in tallies if 2 * tally.count(NUMBERS | DATES) >= tally.filled]
+    return [style for style, look in styles.items() if any(tally.counts[look] for tally in tallies)]
+
+
+def _category_format(column: Column, setting: Setting) -> Format:
+    tally, known = column.tally, column.stored.get("levels")
+    missing = tally.missing & MISSING
+    if column.stored.get("na_is_code") if column.stored else categories.na_is_a_code(tally.levels):
+        missing.discard("NA")
+        column.record["na_is_code"] = True
+    missing |= tally.missing & set(setting.options.na)
+    if "NA" in tally.missing - missing and not column.stored:
+        setting.notices.append(
+            f"column {column.name!r} holds two-letter codes, so 'NA' is read as one; --na NA makes it missing"
+        )
+    if column.record.get("verbatim") or column.stored.get("verbatim"):
+        return Format("category", missing)
+    levels = Counter({level: count for level, count in tally.levels.items() if level not in missing})
+    respellings = categories.respellings(levels, known)
+    if respellings:
+        variant, usual = next(iter(respellings.items()))
+        setting.notices.append(
+            f"column {column.name!r}: spellings that differ only in case or spaces are one category "
+            f"({_shown(variant)} is read as {_shown(usual)})"
+        )
+    usual_levels = [level for level, _ in levels.most_common() if level not in respellings]
+    column.record["levels"] = usual_levels[:MAX_STORED_LEVELS]
+    return Format("category", missing, respellings=respellings)
+
+
+def _shown(cell: str) -> str:
+    return repr(cell if len(cell) <= 40 else cell[:40] + "…")

@@ -1,0 +1,196 @@
+"""Delimited and space-aligned text, read a few megabytes at a time."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from ridgekit.data.reading.fields import ALIGNED, find_separator, split
+from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
+from ridgekit.data.reading.options import MAX_LINE_CHARACTERS, ReadOptions
+from ridgekit.data.reading.parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, naming_damage
+from ridgekit.data.reading.plain import contains, guess_from
+from ridgekit.errors import RidgekitError, TooLargeError
+
+BLOCK_CHARACTERS = 4_000_000
+_BLOCK_ROWS_WHEN_WIDE = 1_000
+_BLOCKS_AHEAD = 3
+_HEAD_CHARACTERS = 200_000
+_FEWEST_HEAD_LINES = 45
+_LINES_IN_A_CELL = 10_000
+_USUAL_GZIP_RATIO = 5
+
+
+class TextPart:
+    def __init__(
+        self, path: Path, label: str, options: ReadOptions, known: Collection[str], *, gzipped: bool
+    ) -> None:
+        self.label = label
+        self._path, self._encoding, self._gzipped = path, options.encoding, gzipped
+        with self._opened() as stream:
+            lines = self._head(stream)
+            self._separator = find_separator(lines, known)
+            records = list(split(lines, self._separator))
+        if lines[0].lstrip('"').startswith("sep="):
+            records[0][1].clear()
+        rows = [[cell.strip() for cell in record] for _, record in records]
+        layout = find_layout(rows, label, known)
+        self.separator: str | None = self._separator
+        self.notices = layout.notices
+        self._lines_above = records[layout.start - 1][0]
+        self._places = {name: place for place, name in enumerate(layout.names) if name is not None}
+        self._width = len(layout.names)
+        self._unnamed = [place for place, name in enumerate(layout.names) if name is None]
+        self.schema: dict[str, pl.DataType] = dict.fromkeys(self._places, pl.String())
+        body = [row for row in rows[layout.start :] if len(row) == self._width]
+        self._guess = guess_from(body, self._separator, options.decimal)
+        self._line_length = max(1, sum(map(len, lines)) // len(lines))
+        self.decimal = self._guess.decimal
+
+    @property
+    def size(self) -> int:
+        characters = self._path.stat().st_size * (_USUAL_GZIP_RATIO if self._gzipped else 1)
+        texts = self._width - len(self._guess.dtypes)
+        return characters // self._line_length * (self._width * BYTES_PER_CELL + texts * BYTES_PER_TEXT_CELL)
+
+    def blocks(
+        self, keys: Mapping[str, str], verbatim: Collection[str], rows: int | None
+    ) -> Iterator[pl.DataFrame]:
+        numeric = {self._places[name] for name in keys if name not in verbatim}
+        line = self._lines_above
+        for text, block in self._parsed_ahead(numeric):
+            lines = text.count("\n") if block is None or '"' in text else len(block)
+            if block is None:
+                block = self._parse_tidied(text, numeric, line)
+            if block is not None:
+                columns = block.get_columns()
+                yield pl.DataFrame([columns[self._places[name]].alias(key) for name, key in keys.items()])
+            line += lines
+
+    def _parsed_ahead(self, numeric: set[int]) -> Iterator[tuple[str, pl.DataFrame | None]]:
+        """polars parses the next blocks while Python decodes the one after them."""
+        # Each block costs time per column, so a wide table gets larger ones.
+        size = min(max(BLOCK_CHARACTERS, _BLOCK_ROWS_WHEN_WIDE * self._line_length), 8 * BLOCK_CHARACTERS)
+        pending: deque[tuple[str, Future[pl.DataFrame | None]]] = deque()
+        with self._opened() as stream, ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
+            for _ in range(self._lines_above):
+                stream.readline()
+            while (text := self._whole_records(stream, size)) or pending:
+                if text:
+                    pending.append((text, pool.submit(self._parse_if_regular, text, numeric)))
+                if not text or len(pending) > _BLOCKS_AHEAD:
+                    oldest, parsing = pending.popleft()
+                    yield oldest, parsing.result()
+
+    @contextmanager
+    def _opened(self) -> Iterator[TextIO]:
+        opener = gzip.open if self._gzipped else open
+        with naming_damage(self.label, EOFError, zlib.error, csv.Error):
+            try:
+                with opener(self._path, "rt", encoding=self._encoding) as stream:
+                    yield stream
+            except UnicodeError:
+                raise self._not_text() from None
+
+    def _not_text(self) -> RidgekitError:
+        return RidgekitError(
+            f"{self.label} is not {self._encoding} text; if it is a table, name its encoding, "
+            "as in --encoding cp1252 or --encoding utf-16"
+        )
+
+    def _line(self, stream: TextIO) -> str:
+        line = stream.readline(MAX_LINE_CHARACTERS)
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise TooLargeError(
+                f"{self.label} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters"
+            )
+        return line
+
+    def _head(self, stream: TextIO) -> list[str]:
+        lines: list[str] = []
+        characters = 0
+        while len(lines) < (HEAD_ROWS if characters < _HEAD_CHARACTERS else _FEWEST_HEAD_LINES):
+            if not (line := self._line(stream)):
+                break
+            if "\0" in line:
+                raise self._not_text()
+            lines.append(line.removeprefix("\ufeff").removesuffix("\n") + "\n")
+            characters += len(line)
+        return lines or ["\n"]
+
+    def _whole_records(self, stream: TextIO, size: int) -> str:
+        pieces = [stream.read(size), self._line(stream)]
+        quotes = sum(piece.count('"') for piece in pieces if '"' in piece)
+        while quotes % 2 and pieces[-1] and len(pieces) < _LINES_IN_A_CELL:
+            pieces.append(self._line(stream))
+            quotes += pieces[-1].count('"')
+        text = "".join(pieces)
+        return text + "\n" if text and text[-1] != "\n" else text
+
+    def _parse_if_regular(self, text: str, numeric: set[int]) -> pl.DataFrame | None:
+        """polars pads short rows and trips on stray quotes, so it gets only blocks that have neither."""
+        separator = self._separator
+        if separator == ALIGNED and contains(text, "(?m)\t|  |^ | $"):
+            return None
+        field = f'(?:"(?:[^"]|"")*"|[^"{separator}\n]*)'
+        if '"' in text and not contains(text, f"^(?:{field}[{separator}\n])*$"):
+            return None
+        block = self._guess.parse(text, separator, self._width, numeric)
+        if block is None or any(block.to_series(place).count() for place in self._unnamed):
+            return None
+        last = block.to_series(self._width - 1)
+        if last.has_nulls():
+            bare = pl.Series([text]).str.replace_all('"[^"]*"', "").item() if '"' in text else text
+            if bare.count(separator) != len(block) * (self._width - 1):
+                return None
+        may_have_empty_rows = last.has_nulls() or last.dtype == pl.String
+        if may_have_empty_rows and contains(text, f'(?:^|\n)(?:[{separator} \t"]*|```)\n'):
+            return None
+        return block
+
+    def _parse_tidied(self, text: str, numeric: set[int], lines_above: int) -> pl.DataFrame | None:
+        """Write the block again without empty rows and with regular quoting. None if no row is left."""
+        tidy = io.StringIO()
+        writer = csv.writer(tidy, delimiter=self._separator, lineterminator="\n")
+        shortest = max(self._places.values()) + 1
+        line = lines_above + 1
+        try:
+            for end, record in split(io.StringIO(text), self._separator, strict=True):
+                if "".join(record).strip() not in ("", "```"):
+                    if len(record) < shortest or "".join(record[self._width :]).strip():
+                        raise self._ragged(line, record, shortest)
+                    record = (record + [""] * (self._width - len(record)))[: self._width]
+                    if any(record[place].strip() for place in self._unnamed):
+                        raise RidgekitError(
+                            f"line {line:,} of {self.label} has a value in a column without a name; name it"
+                        )
+                    writer.writerow(record)
+                line = lines_above + end + 1
+        except csv.Error:
+            raise RidgekitError(
+                f"line {line:,} of {self.label} has a quote that does not close at the end of a cell; "
+                'close it, and write a quote inside a cell as ""'
+            ) from None
+        if not tidy.tell():
+            return None
+        block = self._guess.parse(tidy.getvalue(), self._separator, self._width, numeric)
+        if block is None:
+            raise self._not_text()
+        return block
+
+    def _ragged(self, line: int, record: list[str], expected: int) -> RidgekitError:
+        remedy = "complete or remove it" if len(record) < expected else "quote cells that hold the separator"
+        start = re.sub(r"\s+", " ", self._separator.join(record))[:40]
+        return RidgekitError(
+            f"line {line:,} of {self.label} ({start!r}) has {len(record):,} "
+            f"{'cell' if len(record) == 1 else 'cells'} where the header has {expected:,}; {remedy}"
+        )

@@ -1,0 +1,98 @@
+"""One file of a table, and the files whose columns already have types: Parquet and Arrow."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import polars as pl
+
+from ridgekit.data.reading.layout import ROW_NAMES
+from ridgekit.errors import RidgekitError
+
+BYTES_PER_CELL = 8
+BYTES_PER_TEXT_CELL = 32
+
+
+class Part(Protocol):
+    label: str
+    schema: dict[str, pl.DataType]  # String wherever the cells still have to be typed
+    separator: str | None
+    decimal: str  # the mark that was in the text of any column that arrives as floats
+    notices: list[str]
+
+    @property
+    def size(self) -> int: ...
+
+    def blocks(
+        self, keys: Mapping[str, str], verbatim: Collection[str], rows: int | None
+    ) -> Iterator[pl.DataFrame]:
+        """The columns that `keys` names, each under its key, in blocks of about `rows` (None: any size).
+
+        Text columns that are not `verbatim` may arrive as numbers in blocks where that loses nothing.
+        """
+        ...
+
+
+def lazy_batches(frame: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
+    """The result of a query, `rows` at a time."""
+    yield from frame.collect_batches(chunk_size=rows, lazy=True)
+
+
+@contextmanager
+def naming_damage(label: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Turn a library's complaint about a file into one line that names the file."""
+    errors += (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+    try:
+        yield
+    except RidgekitError:
+        raise
+    except errors as error:
+        cause = getattr(error, "strerror", None) or (str(error).strip().splitlines() or ["damaged"])[0]
+        remedy = "check its permissions" if isinstance(error, PermissionError) else "save or copy it again"
+        raise RidgekitError(f"{label} cannot be read ({cause[:120]}); {remedy}") from error
+
+
+class FramePart:
+    """A file that polars scans, or a frame in memory."""
+
+    def __init__(self, frame: pl.LazyFrame, label: str, separator: str | None = ",") -> None:
+        self.label, self.separator, self.decimal = label, separator, "."
+        self.notices: list[str] = []
+        self._frame = frame
+        with naming_damage(label):
+            schema = frame.collect_schema()
+        names = [ROW_NAMES if name == "__index_level_0__" else name for name in schema]
+        if len({name.strip() for name in names}) == len(names):
+            names = [name.strip() for name in names]
+        self.schema = dict(zip(names, schema.dtypes()))
+        self._places = {name: place for place, name in enumerate(names)}
+
+    @property
+    def size(self) -> int:
+        with naming_damage(self.label):
+            rows: int = self._frame.select(pl.len()).collect().item()
+        widths = (
+            BYTES_PER_CELL if dtype.is_numeric() else BYTES_PER_TEXT_CELL for dtype in self.schema.values()
+        )
+        return rows * sum(widths)
+
+    def blocks(
+        self, keys: Mapping[str, str], verbatim: Collection[str], rows: int | None
+    ) -> Iterator[pl.DataFrame]:
+        # By position, since polars would take a name such as ^a$ or * for a pattern.
+        query = self._frame.select(pl.nth([self._places[name] for name in keys]))
+        with naming_damage(self.label):
+            for block in lazy_batches(query, rows) if rows else [query.collect()]:
+                block.columns = list(keys.values())
+                yield block
+
+
+def parquet_part(path: Path, label: str, *, partitioned: bool) -> Part:
+    with naming_damage(label):
+        return FramePart(pl.scan_parquet(path, glob=False, hive_partitioning=partitioned), label)
+
+
+def arrow_part(path: Path, label: str, *, stream: bool) -> Part:
+    with naming_damage(label):
+        return FramePart(pl.read_ipc_stream(path).lazy() if stream else pl.scan_ipc(path, glob=False), label)

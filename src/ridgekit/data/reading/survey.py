@@ -1,0 +1,154 @@
+"""Counting what the cells of each column look like, one block at a time."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+import polars as pl
+
+from ridgekit.data.reading import spellings as spelt
+from ridgekit.data.reading.dates import parse_moments
+
+MAX_LEVELS = 20_000
+
+
+class Look(StrEnum):
+    MISSING = auto()
+    INTEGER = auto()
+    CODE = auto()  # digits that a number would not keep: leading zeros, or too many
+    POINT = auto()  # 1.5 or 1,200.5
+    COMMA = auto()  # 1,5 or 1.200,5
+    POINT_OR_GROUP = auto()  # 1.200
+    COMMA_OR_GROUP = auto()  # 1,200
+    FLOAT = auto()  # 1e5 or inf
+    DATE = auto()
+    DAY_FIRST = auto()
+    MONTH_FIRST = auto()
+    EITHER_FIRST = auto()
+    TIME = auto()
+    BOOLEAN = auto()
+    WORD = auto()
+
+
+FRACTIONS = {Look.POINT, Look.COMMA, Look.POINT_OR_GROUP, Look.COMMA_OR_GROUP, Look.FLOAT}
+NUMBERS = FRACTIONS | {Look.INTEGER, Look.CODE}
+MARKS = {".": Look.POINT, ",": Look.COMMA}
+DATES = {Look.DATE, Look.DAY_FIRST, Look.MONTH_FIRST, Look.EITHER_FIRST}
+
+
+@dataclass
+class Tally:
+    """What has been seen of one column."""
+
+    counts: Counter[Look] = field(default_factory=Counter)
+    examples: dict[Look, str] = field(default_factory=dict)
+    levels: Counter[str] = field(default_factory=Counter)  # of the cells that are not plainly numbers
+    missing: set[str] = field(default_factory=set)
+    units: set[str] = field(default_factory=set)  # "" stands for numbers without one
+    decorated: bool = False  # some number needs more than a cast
+    has_clock: bool = False
+
+    def count(self, looks: Iterable[Look]) -> int:
+        return sum(self.counts[look] for look in looks)
+
+    def example(self, looks: Collection[Look]) -> str:
+        return next((cell for look, cell in self.examples.items() if look in looks), "")
+
+    @property
+    def filled(self) -> int:
+        return self.counts.total() - self.counts[Look.MISSING]
+
+
+def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], decimal: str) -> None:
+    """Add a block to the tallies. Its columns are text, or numbers already parsed with that decimal mark."""
+    texts = []
+    for column in block.iter_columns():
+        if column.dtype == pl.String:
+            texts.append(column)
+        elif filled := len(column) - column.null_count():
+            tally = tallies[column.name]
+            look = Look.INTEGER if column.dtype.is_integer() else MARKS[decimal]
+            tally.counts[look] += filled
+            if look not in tally.examples:
+                tally.examples[look] = str(column.drop_nulls()[0]).replace(".", decimal)
+            tally.units.add("")
+    if not texts:
+        return
+    # One long frame of distinct cells keeps the number of polars calls the same for any number of columns.
+    cells = pl.DataFrame(texts).unpivot(variable_name="column", value_name="cell").drop_nulls()
+    cells = cells.group_by("column", spelt.trimmed(pl.col("cell")), maintain_order=True).len()
+    cells = _with_dates(_with_looks(cells, na))
+    cell = pl.col("cell")
+    # A bare zero goes with any unit.
+    unit = pl.when(cell != "0").then(cell.str.extract(f"({spelt.UNIT})").fill_null(""))
+    groups = cells.group_by("column", "look", unit.alias("unit"), maintain_order=True).agg(
+        pl.col("len").sum().alias("count"),
+        cell.cast(pl.Float64, strict=False).is_null().any().alias("decorated"),
+        pl.col("has_clock").any(),
+        cell.head(MAX_LEVELS),
+        pl.col("len").head(MAX_LEVELS),
+    )
+    for key, name, unit_text, count, decorated, has_clock, levels, sizes in groups.iter_rows():
+        tally, look = tallies[key], Look(name)
+        tally.counts[look] += count
+        tally.examples.setdefault(look, levels[0])
+        tally.has_clock |= has_clock
+        if look is Look.MISSING:
+            tally.missing.update(levels)
+        if look in NUMBERS:
+            tally.decorated |= decorated
+            tally.units |= {unit_text} - {None}
+        elif len(tally.levels) < MAX_LEVELS:
+            tally.levels.update(dict(zip(levels, sizes)))
+
+
+def _with_looks(cells: pl.DataFrame, na: Collection[str]) -> pl.DataFrame:
+    cell, point, comma, lower = pl.col("cell"), pl.col("point"), pl.col("comma"), pl.col("lower")
+    too_long = cell.str.contains("^-?[0-9]{19,}$") & cell.cast(pl.Int64, strict=False).is_null()
+    tests = {
+        Look.MISSING: lower.is_in(spelt.MISSING_AMONG_VALUES) | cell.is_in(list(na)),
+        Look.CODE: cell.str.contains(spelt.whole(spelt.LEADING_ZERO)) | too_long,
+        Look.POINT: point & ~comma,
+        Look.COMMA: comma & ~point,
+        Look.POINT_OR_GROUP: point & cell.str.contains(".", literal=True),
+        Look.COMMA_OR_GROUP: point & cell.str.contains(",", literal=True),
+        Look.FLOAT: (point & lower.str.contains("[0-9]e[^u]|[0-9]{19}.|.[0-9]{19}"))
+        | cell.str.contains(spelt.whole(spelt.INFINITY)),
+        Look.INTEGER: point,
+        Look.BOOLEAN: lower.is_in(["true", "false"]),
+        Look.DATE: cell.str.contains(spelt.whole(spelt.MOMENT)),
+    }
+    cells = cells.with_columns(
+        point=cell.str.contains(spelt.whole(spelt.NUMBER["."])),
+        comma=cell.str.contains(spelt.whole(spelt.NUMBER[","])),
+        lower=cell.str.to_lowercase(),
+    )
+    return cells.select("column", "cell", "len", look=_first_that_holds(tests), has_clock=False)
+
+
+def _with_dates(cells: pl.DataFrame) -> pl.DataFrame:
+    """Tell the cells that are shaped like a date or a time apart, by parsing them."""
+    shaped = cells["look"] == Look.DATE.value
+    if not shaped.any():
+        return cells
+    dmy, mdy, time = pl.col("dmy"), pl.col("mdy"), pl.col("time")
+    dates = cells.filter(shaped).drop("has_clock")
+    dates = dates.hstack(parse_moments(dates["cell"]))
+    tests = {
+        Look.WORD: pl.col("has_clock") & time.is_null(),
+        Look.TIME: ~pl.col("has_day"),
+        Look.DATE: dmy == mdy,
+        Look.EITHER_FIRST: dmy != mdy,
+        Look.DAY_FIRST: dmy.is_not_null(),
+        Look.MONTH_FIRST: mdy.is_not_null(),
+    }
+    dates = dates.with_columns(
+        look=_first_that_holds(tests), has_clock=(time.cast(pl.Int64) > 0).fill_null(False)
+    )
+    return pl.concat([cells.filter(~shaped), dates.select(cells.columns)])
+
+
+def _first_that_holds(tests: dict[Look, pl.Expr]) -> pl.Expr:
+    found = [pl.when(test).then(pl.lit(look.value)) for look, test in tests.items()]
+    return pl.coalesce(*found, pl.lit(Look.WORD.value))

@@ -1,0 +1,161 @@
+"""Writing a table as CSV, TSV, Parquet or xlsx."""
+
+import gzip
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from ridgekit.data.atomic import replacing
+from ridgekit.data.reading import Table
+from ridgekit.data.reading.parts import FramePart
+from ridgekit.data.reading.spellings import INFINITY, NUMBER, whole
+from ridgekit.errors import RidgekitError, TooLargeError
+
+SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+SHEET_DIGITS = 15
+
+Batches = Iterable[pl.DataFrame]
+
+
+def write_table(batches: Batches, path: str | os.PathLike[str] | None) -> None:
+    """Write in the format of the path's extension, or as CSV to standard output if there is no path."""
+    if path is None:
+        sys.stdout.flush()
+        _write_text(batches, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    name = os.fspath(path)
+    for extension, write in _WRITERS.items():
+        if name.lower().endswith(extension):
+            with replacing(path) as stream:
+                write(batches, stream)
+            return
+    raise RidgekitError(
+        f"cannot tell a format from the name {name!r}; end it in one of {', '.join(_WRITERS)}"
+    )
+
+
+def _defused(text: pl.Expr) -> pl.Expr:
+    """A leading apostrophe makes a spreadsheet show a cell where it would have run it."""
+    is_harmless = text.str.strip_chars(" ").str.contains(
+        whole("|".join([*NUMBER.values(), INFINITY, "[-+]+"]))
+    )
+    is_formula = text.str.contains(r"^(?:\s*[-=+@]|[\t\r])") & ~is_harmless
+    return pl.when(is_formula).then("'" + text).otherwise(text)
+
+
+def _flat(batch: pl.DataFrame) -> pl.DataFrame:
+    """The batch under positional names, with text in place of the types that a cell cannot hold."""
+    columns = []
+    for place, column in enumerate(batch.iter_columns()):
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
+            column = pl.Series(
+                [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
+            )
+        elif column.dtype in (pl.Categorical, pl.Enum):
+            column = column.cast(pl.String)
+        columns.append(column.alias(str(place)))
+    return pl.DataFrame(columns)
+
+
+def _write_text(batches: Batches, stream: BinaryIO | gzip.GzipFile, separator: str = ",") -> None:
+    for number, batch in enumerate(batches):
+        frames = [_flat(batch)]
+        if number == 0:
+            frames.insert(0, pl.DataFrame([[name or None] for name in batch.columns], orient="col"))
+        for frame in frames:
+            # Written by Python, a closed pipe or a full disk raises the usual OSError.
+            buffer = io.BytesIO()
+            frame = frame.with_columns(_defused(pl.col(pl.String)).name.keep())
+            frame.write_csv(buffer, include_header=False, separator=separator)
+            stream.write(buffer.getbuffer())
+
+
+def _write_gzip(batches: Batches, stream: BinaryIO) -> None:
+    with gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0) as packed:
+        _write_text(batches, packed)
+
+
+def _write_parquet(batches: Batches, stream: BinaryIO) -> None:
+    # polars streams to Parquet only from a query, so the batches wait on disk.
+    with tempfile.TemporaryDirectory(prefix="ridgekit-") as folder:
+        scans = []
+        for number, batch in enumerate(batches):
+            piece = Path(folder, str(number))
+            batch.write_ipc(piece, compression="lz4")
+            scans.append(pl.scan_ipc(piece, glob=False))
+        try:
+            pl.concat(scans or [pl.LazyFrame()], how="vertical_relaxed").sink_parquet(stream)
+        except pl.exceptions.ComputeError as error:
+            raise OSError(str(error).splitlines()[0]) from error
+
+
+def _write_workbook(batches: Batches, stream: BinaryIO) -> None:
+    import xlsxwriter
+
+    names, frame = _gather_sheet(batches)
+    frame = _with_numbers(frame)
+    forms = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+    buffer = io.BytesIO()
+    options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
+    with xlsxwriter.Workbook(buffer, options) as book:
+        sheet = book.add_worksheet()
+        # Left alone, `write` would turn some text into formulas and links.
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.freeze_panes(1, 0)
+        for place, (name, dtype) in enumerate(zip(names, frame.dtypes)):
+            form = next((form for base, form in forms.items() if dtype == base), "")
+            width = min(max(len(name), len(form), 10) + 2, 40)
+            sheet.set_column(place, place, width, book.add_format({"num_format": form}) if form else None)
+        sheet.write_row(0, 0, names, book.add_format({"bold": True}))
+        for number, row in enumerate(frame.iter_rows(), start=1):
+            sheet.write_row(number, 0, row)
+    stream.write(buffer.getbuffer())
+
+
+def _gather_sheet(batches: Batches) -> tuple[list[str], pl.DataFrame]:
+    names: list[str] = []
+    frames, rows = [], 0
+    for batch in batches:
+        names, rows = batch.columns, rows + len(batch)
+        frames.append(_flat(batch))
+        lengths = (column.str.len_chars() for column in frames[-1].select(pl.col(pl.String)))
+        is_too_long = any((length > SHEET_CELL_CHARACTERS).any() for length in lengths)
+        if rows >= SHEET_ROWS or batch.width > SHEET_COLUMNS or is_too_long:
+            raise TooLargeError(
+                f"a sheet holds at most {SHEET_ROWS - 1:,} rows, {SHEET_COLUMNS:,} columns and "
+                f"{SHEET_CELL_CHARACTERS:,} characters in a cell; write .csv or .parquet instead"
+            )
+    return names, pl.concat(frames or [pl.DataFrame()], how="vertical_relaxed")
+
+
+def _with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text columns that the reader takes for numbers become numbers, if a sheet can keep their digits."""
+    table = Table([FramePart(frame.lazy(), "the output", separator=None)])
+    for column in frame.get_columns():
+        typed = column
+        if column.dtype == pl.String:
+            with suppress(RidgekitError):
+                typed = table.read([column.name]).to_series()
+        if typed.dtype.is_integer() and (typed.cast(pl.Float64).abs() >= 10**SHEET_DIGITS).any():
+            frame = frame.with_columns(column.cast(pl.String))
+        elif typed.dtype.is_numeric():
+            frame = frame.with_columns(typed)
+    return frame
+
+
+_WRITERS: dict[str, Callable[[Batches, BinaryIO], None]] = {
+    ".csv": _write_text,
+    ".tsv": partial(_write_text, separator="\t"),
+    ".csv.gz": _write_gzip,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_workbook,
+}
