@@ -8,7 +8,7 @@ from ridgekit.data.reading.spellings import CLOCK
 
 
 def parse_moments(cells: pl.Series) -> pl.DataFrame:
-    """For cells that match `MOMENT`: the date read as `dmy` and as `mdy`, the `time` and the `offset` from UTC.
+    """Of cells that match `MOMENT`: the date as `dmy` and as `mdy`, the `time` and the `offset` from UTC.
 
     Each is null where it is absent or impossible; `has_day` and `has_clock` tell the two apart.
     """

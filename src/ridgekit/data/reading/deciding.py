@@ -107,8 +107,7 @@ def _refuse_strays(column: Column, noun: str, expected: set[Look]) -> None:
 def _refuse_untruths(column: Column) -> None:
     tally = column.tally
     words = tally.levels.keys() - tally.missing
-    numbers = {cell for look, cell in tally.examples.items() if look in NUMBERS}
-    if strays := sorted(cell for cell in words | numbers if cell.lower() not in TRUTHS):
+    if strays := sorted(cell for cell in words | tally.numbers if cell.lower() not in TRUTHS):
         raise column.refusal(
             f"should hold true or false but has {_shown(strays[0])}; correct the file, or pass it to --na"
         )
@@ -129,14 +128,16 @@ def _number_format(column: Column, kind: str, setting: Setting) -> Format:
             f"column {column.name!r} was in percent when the model was fitted and has no % here: "
             "0.5 is read as 50%"
         )
-    grouped, fractions = Look.COMMA_OR_GROUP, FRACTIONS
+    grouped, fractional = Look.COMMA_OR_GROUP, Look.POINT_OR_GROUP
     if decimal == ",":
-        grouped = Look.POINT_OR_GROUP
+        grouped, fractional = fractional, grouped
     if tally.counts[grouped]:
-        column.record["grouped"], fractions = True, FRACTIONS - {grouped}
+        column.record["grouped"] = True
     if decimal:
         column.record["decimal"] = decimal
-    is_whole = kind == "integer" and not (percent or tally.count(fractions | {Look.CODE}))
+    is_whole = kind == "integer" and not (
+        percent or tally.has_fraction or tally.count({fractional, Look.CODE})
+    )
     return Format(
         "integer" if is_whole else "number",
         tally.missing,

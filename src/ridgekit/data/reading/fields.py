@@ -31,21 +31,26 @@ def find_separator(lines: Sequence[str], known: Collection[str]) -> str:
     if declared := re.fullmatch(r'"?sep=([,;|\t:])"?\s*', lines[0]):
         return declared[1]
     lines = [line for line in lines if line.strip()][:_LINES_JUDGED]
-    if not lines or folded(lines[0].strip('"\n')) in known:
-        return NO_SEPARATOR
     shares = {separator: _agreement(lines, separator) for separator in _SEPARATORS}
     if shares[ALIGNED] and 2 * sum(map(_has_other_separator, lines)) > len(lines):
         shares[ALIGNED] = 0
     best = max(shares, key=shares.__getitem__)
-    if shares[best] < 0.5 and not (best != ALIGNED and (best in lines[0] or best in lines[-1])):
+    if not shares[best] or (shares[best] < 0.5 and (best == ALIGNED or best not in lines[0] + lines[-1])):
         return NO_SEPARATOR
-    # Under a header of one field, the commas of 1,5 and the spaces of dates and names are part of the cells.
-    if best in (",", ALIGNED) and len(next(split(lines, best))[1]) == 1:
-        if sum(best in line.strip() for line in lines) <= len(lines) / 2 and best == ALIGNED:
-            return NO_SEPARATOR
-        if all(_is_one_value(line.strip()) for line in lines[1:]):
-            return NO_SEPARATOR
-    return best
+    return NO_SEPARATOR if _is_one_column([line.strip() for line in lines], best, known) else best
+
+
+def _is_one_column(lines: Sequence[str], separator: str, known: Collection[str]) -> bool:
+    """Whether the commas or spaces of a file are part of its cells, as in 1,5 or New York."""
+    header, *body = lines
+    if separator not in (",", ALIGNED) or not body:
+        return False
+    if folded(header.strip('"')) in known:
+        return not any(folded(cell) in known for line in body for cell in line.split(separator))
+    if separator == ALIGNED and 2 * sum(len(line.split()) > 1 for line in body) < len(body):
+        return True
+    is_timestamp = re.compile(r"[-/.0-9]{6,10} [0-9]+:[:.0-9]+").fullmatch
+    return separator not in header and all(is_number(line) or is_timestamp(line) for line in body)
 
 
 def _agreement(lines: Sequence[str], separator: str) -> float:
@@ -61,7 +66,3 @@ def _agreement(lines: Sequence[str], separator: str) -> float:
 def _has_other_separator(line: str) -> bool:
     words = re.sub('"[^"]*"', "", line).split()
     return any(re.search("[,;|]", word) and not is_number(word) for word in words[:_LINES_JUDGED])
-
-
-def _is_one_value(line: str) -> bool:
-    return is_number(line) or line.isalpha() or bool(re.fullmatch(r"[-/.0-9]{6,10} [0-9]+:[:.0-9]+", line))

@@ -84,6 +84,6 @@ def trimmed(cells: pl.Expr) -> pl.Expr:
 
 
 def bare_number(text: pl.Expr, decimal: str) -> pl.Expr:
-    """The text of a number that matches `NUMBER[decimal]`, reduced to its sign, digits, point and exponent."""
+    """A cell that matches `NUMBER[decimal]`, reduced to its sign, digits, point and exponent."""
     text = text.str.replace_all(f"{UNIT}|[{_SPACES}'’){',' if decimal == '.' else '.'}]", "")
     return text.str.replace_many(["−", "–", "(", ","], ["-", "-", "-", "."]).str.replace("^(.+)-$", "-$1")

@@ -11,6 +11,7 @@ from ridgekit.data.reading import spellings as spelt
 from ridgekit.data.reading.dates import parse_moments
 
 MAX_LEVELS = 20_000
+_GROUPED_INTEGER = "^[^.,]*(?:(?:,[0-9]{2,3}){2,}|(?:[.][0-9]{3}){2,})[^.,0-9]*$"
 
 
 class Look(StrEnum):
@@ -44,9 +45,11 @@ class Tally:
     counts: Counter[Look] = field(default_factory=Counter)
     examples: dict[Look, str] = field(default_factory=dict)
     levels: Counter[str] = field(default_factory=Counter)  # of the cells that are not plainly numbers
+    numbers: set[str] = field(default_factory=set)  # the first few
     missing: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)  # "" stands for numbers without one
     decorated: bool = False  # some number needs more than a cast
+    has_fraction: bool = False  # beyond doubt, which 1.200 is not
     has_clock: bool = False
 
     def count(self, looks: Iterable[Look]) -> int:
@@ -70,6 +73,7 @@ def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], 
             tally = tallies[column.name]
             look = Look.INTEGER if column.dtype.is_integer() else MARKS[decimal]
             tally.counts[look] += filled
+            tally.has_fraction |= look is not Look.INTEGER
             if look not in tally.examples:
                 tally.examples[look] = str(column.drop_nulls()[0]).replace(".", decimal)
             tally.units.add("")
@@ -85,11 +89,12 @@ def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], 
     groups = cells.group_by("column", "look", unit.alias("unit"), maintain_order=True).agg(
         pl.col("len").sum().alias("count"),
         cell.cast(pl.Float64, strict=False).is_null().any().alias("decorated"),
+        (~cell.str.contains(_GROUPED_INTEGER)).any().alias("has_fraction"),
         pl.col("has_clock").any(),
         cell.head(MAX_LEVELS),
         pl.col("len").head(MAX_LEVELS),
     )
-    for key, name, unit_text, count, decorated, has_clock, levels, sizes in groups.iter_rows():
+    for key, name, unit_text, count, decorated, has_fraction, has_clock, levels, sizes in groups.iter_rows():
         tally, look = tallies[key], Look(name)
         tally.counts[look] += count
         tally.examples.setdefault(look, levels[0])
@@ -98,6 +103,8 @@ def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], 
             tally.missing.update(levels)
         if look in NUMBERS:
             tally.decorated |= decorated
+            tally.has_fraction |= look is Look.FLOAT or (has_fraction and look in MARKS.values())
+            tally.numbers.update(levels[:3])
             tally.units |= {unit_text} - {None}
         elif len(tally.levels) < MAX_LEVELS:
             tally.levels.update(dict(zip(levels, sizes)))

@@ -149,6 +149,8 @@ class Table:
     def _stored_blocks(
         self, names: Sequence[str], verbatim: Collection[str], rows: int | None
     ) -> Iterator[pl.DataFrame]:
+        if len({part.decimal for part in self._parts}) > 1:
+            verbatim = names
         is_empty = True
         for part, spellings in zip(self._parts, self._spellings):
             spelt = {name: spellings[int(self._keys[name])] for name in names}
