@@ -74,6 +74,8 @@ FORMS = {
     "two header rows": "Money,,Place,\n" + TEXT,
     "lower header with a gap": "rate,Money,Place,\n,price,town,day\n" + BODY,
     "units row": f"{HEADER}\n(%),(USD),,\n{BODY}",
+    "sparse units row": f"{HEADER}\n,$,,\n{BODY}",
+    "total row": TEXT + "Total,1252120,,\n",
     "row names": CLEAN.with_row_index("", offset=1).write_csv(quote_style="non_numeric"),
     "row names without a heading": HEADER + "\n" + CLEAN.with_row_index().write_csv(include_header=False),
     "empty rows": TEXT.replace("\n", "\n\n  \n,,,\n"),
@@ -139,7 +141,7 @@ def test_sheets_keep_every_digit_and_their_text(tmp_path):
         (1.23456789012e-12, "007", time(18), True),
         (None, "010", time(0), False),
     ]
-    assert "--sheet" in open_table(path).notices[0]
+    assert "read sheet 'Data'; --sheet" in open_table(path).notices[-1]
 
 
 @pytest.mark.parametrize(
@@ -153,6 +155,8 @@ def test_sheets_keep_every_digit_and_their_text(tmp_path):
         ("0,1,2\n0.5,1.5,2.5\n0.7,0.1,0.2\n", ["0", "1", "2"]),
         ("Report\nname,town\nAnn,Bath\nBob,York\n", ["name", "town"]),
         ("Report,\nx,y\n1,2\n3,4\n", ["x", "y"]),
+        ("# x y\n1 2\n3 4\n", ["x", "y"]),
+        ("town\nNew York\nLos Angeles\nBath\n", ["town"]),
         ("length,mass\ncm,kg\n1,2\n3,4\n", ["length", "mass"]),
         ('"first\nline",y\n1,2\n', ["first\nline", "y"]),
         ("speed\n1,5\n2,5\n", ["speed"]),

@@ -63,6 +63,7 @@ def test_clean_tables(suffix):
     for path in (shared(entry["file"]) for entry in entries if entry["file"].endswith(suffix)):
         frame = open_table(path).read()
         cells = pl.read_csv(path, infer_schema=False, null_values=["NA", "?"])
+        cells = cells.select(pl.all().str.strip_chars())
         truths = [name for name, dtype in frame.schema.items() if dtype == pl.Boolean]
         cells = cells.with_columns(pl.col(truths) == "TRUE", pl.col("^dteday$").str.to_date())
         assert_frame_equal(frame, cells.cast(frame.schema), check_exact=True)

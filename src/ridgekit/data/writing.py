@@ -140,6 +140,8 @@ def _gather_sheet(batches: Batches) -> tuple[list[str], pl.DataFrame]:
 def _with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
     """Text columns that the reader takes for numbers become numbers, if a sheet can keep their digits."""
     table = Table([FramePart(frame.lazy(), "the output", separator=None)])
+    with suppress(RidgekitError):
+        table.read()  # looks at every column in one go, which makes the reads below cheap
     for column in frame.get_columns():
         typed = column
         if column.dtype == pl.String:

@@ -206,7 +206,7 @@ def _date_order(column: Column, setting: Setting) -> str:
         if not order:
             raise column.refusal(
                 f"has dates such as {_shown(doubtful)}, where the day or the month may come first; "
-                "pass --date-order dmy or --date-order mdy"
+                f"pass --date-order dmy or --date-order mdy{column.as_category}"
             )
     if order:
         column.record["date_order"] = order

@@ -17,7 +17,7 @@ import polars as pl
 from ridgekit.data.reading.fields import ALIGNED, find_separator, split
 from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
 from ridgekit.data.reading.options import MAX_LINE_CHARACTERS, ReadOptions
-from ridgekit.data.reading.parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, naming_damage
+from ridgekit.data.reading.parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, naming_damage, without_total
 from ridgekit.data.reading.plain import contains, guess_from
 from ridgekit.errors import RidgekitError, TooLargeError
 
@@ -35,6 +35,7 @@ class TextPart:
         self, path: Path, label: str, options: ReadOptions, known: Collection[str], *, gzipped: bool
     ) -> None:
         self.label = label
+        self._keeps_every_row = bool(known)
         self._path, self._encoding, self._gzipped = path, options.encoding, gzipped
         with self._opened() as stream:
             lines = self._head(stream)
@@ -67,16 +68,18 @@ class TextPart:
     ) -> Iterator[pl.DataFrame]:
         numeric = {self._places[name] for name in keys if name not in verbatim}
         line = self._lines_above
-        for text, block in self._parsed_ahead(numeric):
+        for text, block, is_last in self._parsed_ahead(numeric):
             lines = text.count("\n") if block is None or '"' in text else len(block)
             if block is None:
                 block = self._parse_tidied(text, numeric, line)
             if block is not None:
+                if is_last and not self._keeps_every_row:
+                    block = without_total(block, self.label, self.notices)
                 columns = block.get_columns()
                 yield pl.DataFrame([columns[self._places[name]].alias(key) for name, key in keys.items()])
             line += lines
 
-    def _parsed_ahead(self, numeric: set[int]) -> Iterator[tuple[str, pl.DataFrame | None]]:
+    def _parsed_ahead(self, numeric: set[int]) -> Iterator[tuple[str, pl.DataFrame | None, bool]]:
         """polars parses the next blocks while Python decodes the one after them."""
         # Each block costs time per column, so a wide table gets larger ones.
         size = min(max(BLOCK_CHARACTERS, _BLOCK_ROWS_WHEN_WIDE * self._line_length), 8 * BLOCK_CHARACTERS)
@@ -89,7 +92,7 @@ class TextPart:
                     pending.append((text, pool.submit(self._parse_if_regular, text, numeric)))
                 if not text or len(pending) > _BLOCKS_AHEAD:
                     oldest, parsing = pending.popleft()
-                    yield oldest, parsing.result()
+                    yield oldest, parsing.result(), not pending
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:

@@ -49,6 +49,8 @@ def _is_one_column(lines: Sequence[str], separator: str, known: Collection[str])
         return not any(folded(cell) in known for line in body for cell in line.split(separator))
     if separator == ALIGNED and 2 * sum(len(line.split()) > 1 for line in body) < len(body):
         return True
+    if separator == ALIGNED and " " not in header and all(line.replace(" ", "").isalpha() for line in lines):
+        return True
     is_timestamp = re.compile(r"[-/.0-9]{6,10} [0-9]+:[:.0-9]+").fullmatch
     return separator not in header and all(is_number(line) or is_timestamp(line) for line in body)
 

@@ -54,7 +54,9 @@ def find_layout(rows: Sequence[Row], label: str, known: Collection[str] = ()) ->
         notices.append(f"{label}: the column names are taken from row {numbered[at][0] + 1}")
     if titles:
         notices.append(f"{label}: skipped {titles} title {'row' if titles == 1 else 'rows'} above the header")
-    if _lacks_row_name_heading(header, body):
+    if header[0] == "#" and len(header) == len(body[0]) + 1:
+        del header[0]  # numpy.savetxt writes the header as a comment
+    elif _lacks_row_name_heading(header, body):
         header, upper = ["", *header], []
     return Layout(_names(header, upper, body), numbered[at][0] + 1, notices)
 
@@ -104,6 +106,8 @@ def _header_index(table: Sequence[Row], known: Collection[str]) -> int | None:
         fitting = sum(seen == kind for seen, kind in kinds)
         names = sum(seen == "name" for seen, _ in kinds)
         is_complete = _filled(row) >= usual
+        if names and not fitting and found == index - 1 and _are_units(row, table[index - 1]):
+            return index
         if names > fitting or (names and found is None and is_complete):
             if found is not None and _is_data_with_strays(row, table[found], lower, values):
                 break
@@ -127,7 +131,7 @@ def _is_data_with_strays(row: Row, above: Row, lower: Sequence[Row], values: dic
         row[place] in other[place : place + 1] for place in words for other in lower if other is not row
     )
     has_value = any(_kind(cell) in ("number", "moment") for cell in row)
-    return recurs or has_value or (len(values) == 1 and not _are_units(row, above))
+    return recurs or has_value or len(values) == 1
 
 
 def _is_numbered_header(row: Row) -> bool:
@@ -156,7 +160,7 @@ def _lacks_row_name_heading(header: Row, body: Sequence[Row]) -> bool:
         all(len(row) == len(header) + 1 for row in body)
         and any(row[-1] for row in body)
         and _are_row_names([row[0] for row in body])
-        and (len(body) > 1 or body[0][0] == "1")
+        and (len(body) > 1 or (len(header) > 1 and body[0][0] == "1"))
     )
 
 

@@ -69,20 +69,22 @@ class Guess:
         if not places:
             return block
         cells = pl.col([str(place) for place in sorted(places)])
+        text = spelt.trimmed(cells)
+        plain = block.select(pl.when(~text.is_in(spelt.MISSING)).then(text).name.keep())
         is_integer = cells.str.contains(spelt.whole(_INTEGER))
         is_float = cells.str.contains(spelt.whole(_FLOAT[self.decimal]))
         shows_mark = cells.str.contains(self.decimal, literal=True) & ~cells.str.contains(
             spelt.whole(_DOUBTFUL)
         )
-        facts = (block.select(test).row(0) for test in (is_integer.all(), is_float.all(), shows_mark.any()))
+        facts = (plain.select(test).row(0) for test in (is_integer.all(), is_float.all(), shows_mark.any()))
         casts = []
-        for place, all_integers, all_floats, has_mark in zip(sorted(places), *facts):
+        for column, all_integers, all_floats, has_mark in zip(plain.columns, *facts):
             if all_integers:
-                casts.append(pl.col(str(place)).cast(pl.Int64))
+                casts.append(pl.col(column).cast(pl.Int64))
             elif all_floats and has_mark:
-                self.dtypes[place] = pl.Float64()
-                casts.append(pl.col(str(place)).str.replace(",", ".", literal=True).cast(pl.Float64))
-        return block.with_columns(casts)
+                self.dtypes[int(column)] = pl.Float64()
+                casts.append(pl.col(column).str.replace(",", ".", literal=True).cast(pl.Float64))
+        return block.with_columns(plain.select(casts).get_columns())
 
 
 def guess_from(rows: Sequence[Sequence[str]], separator: str, decimal: str | None) -> Guess:

@@ -1,6 +1,7 @@
 """How numbers, dates and missing values are written. The patterns suit both `re` and polars."""
 
 import re
+import unicodedata
 
 import polars as pl
 
@@ -72,7 +73,7 @@ def whole(pattern: str) -> str:
 
 def folded(name: str) -> str:
     """A name without its letter case and stray spaces."""
-    return " ".join(name.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 def is_number(cell: str) -> bool:

@@ -49,7 +49,9 @@ class Table:
     ) -> None:
         stored = formats or {}
         self.paths = list(paths)
-        self.notices = [notice for part in parts[:1] for notice in part.notices]
+        self.notices = parts[0].notices
+        for part in parts:
+            part.notices = self.notices  # what the others found on opening would only repeat the first
         self._parts = parts
         self._stored_columns: Mapping[str, Any] = stored.get("columns", {})
         self._headings = list(parts[0].schema)

@@ -10,7 +10,7 @@ import polars as pl
 
 from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
 from ridgekit.data.reading.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
-from ridgekit.data.reading.parts import FramePart, Part, naming_damage
+from ridgekit.data.reading.parts import FramePart, Part, naming_damage, without_total
 from ridgekit.data.reading.spellings import folded, trimmed
 from ridgekit.errors import RidgekitError, TooLargeError, listed, unknown
 
@@ -22,18 +22,26 @@ def sheet_part(path: Path, label: str, sheet: str | None, known: Collection[str]
     with naming_damage(label, *damage):
         _refuse_oversized(path, label)
         book = fastexcel.read_excel(path.read_bytes())
+        loaded = None
         for name in book.sheet_names if sheet is None else [_sheet_name(sheet, book.sheet_names)]:
-            loaded = book.load_sheet(name, header_row=None, dtypes="string")
-            if loaded.height and (loaded.visible == "visible" or sheet is not None):
-                break
-        else:
+            other = book.load_sheet(name, header_row=None, dtypes="string")
+            if other.height and (other.visible == "visible" or sheet is not None):
+                # A cover sheet of notes gives way to the first sheet with a table on it.
+                if min(other.height, other.width) > 1:
+                    loaded = other
+                    break
+                loaded = loaded or other
+        if loaded is None:
             raise RidgekitError(
                 f"{label} is empty" if sheet is None else f"sheet {sheet!r} of {label} is empty"
             )
+        name = loaded.name
         cells = _exact(loaded.to_polars(), book.load_sheet(name, header_row=None, dtypes="float").to_polars())
     blank = trimmed(pl.all()).fill_null("")
     layout = find_layout(cells.head(HEAD_ROWS).select(blank).rows(), f"sheet {name!r} of {label}", known)
     cells = cells.slice(layout.start).filter(pl.any_horizontal(blank != ""))
+    if not known:
+        cells = without_total(cells, label, layout.notices)
     columns = []
     for place, (column, heading) in enumerate(zip(cells.iter_columns(), layout.names)):
         if heading is not None or column.str.strip_chars().str.len_bytes().sum():
