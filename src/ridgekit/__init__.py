@@ -1,0 +1,59 @@
+"""Ridge regression that tunes itself. Names are imported when first used, so importing the package is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ridgekit.bases.specs import RBF, Kernel, Linear, Polynomial, Spline
+    from ridgekit.errors import ConvergenceError, ModelFileError, RidgekitError, TooLargeError
+    from ridgekit.estimators.fitted import load
+    from ridgekit.estimators.ridge import RidgeClassifier, RidgeRegressor
+    from ridgekit.losses.regression import Huber, Quantile
+    from ridgekit.report import plot
+    from ridgekit.solvers.descent import GradientDescent
+    from ridgekit.tuning.banded import Banded
+
+__version__ = "0.1.0"
+__all__ = [
+    "RBF",
+    "Banded",
+    "ConvergenceError",
+    "GradientDescent",
+    "Huber",
+    "Kernel",
+    "Linear",
+    "ModelFileError",
+    "Polynomial",
+    "Quantile",
+    "RidgeClassifier",
+    "RidgeRegressor",
+    "RidgekitError",
+    "Spline",
+    "TooLargeError",
+    "load",
+    "plot",
+]
+
+_MODULES = {
+    "bases.specs": ("RBF", "Kernel", "Linear", "Polynomial", "Spline"),
+    "errors": ("ConvergenceError", "ModelFileError", "RidgekitError", "TooLargeError"),
+    "estimators.fitted": ("load",),
+    "estimators.ridge": ("RidgeClassifier", "RidgeRegressor"),
+    "losses.regression": ("Huber", "Quantile"),
+    "solvers.descent": ("GradientDescent",),
+    "tuning.banded": ("Banded",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("ridgekit.report.plot")
+    for module, names in _MODULES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"ridgekit.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'ridgekit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -86,14 +87,17 @@ class FramePart:
         self.schema = dict(zip(names, schema.dtypes()))
         self._places = {name: place for place, name in enumerate(names)}
 
+    @cached_property
+    def count(self) -> int:
+        with naming_damage(self.label):
+            return int(self._frame.select(pl.len()).collect().item())
+
     @property
     def size(self) -> int:
-        with naming_damage(self.label):
-            rows: int = self._frame.select(pl.len()).collect().item()
         widths = (
             BYTES_PER_CELL if dtype.is_numeric() else BYTES_PER_TEXT_CELL for dtype in self.schema.values()
         )
-        return rows * sum(widths)
+        return self.count * sum(widths)
 
     def blocks(
         self, keys: Mapping[str, str], verbatim: Collection[str], rows: int | None

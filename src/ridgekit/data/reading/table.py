@@ -15,7 +15,7 @@ from ridgekit.data.reading.deciding import Column, Setting, decide
 from ridgekit.data.reading.files import open_parts
 from ridgekit.data.reading.layout import ROW_NAMES
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.parts import Part
+from ridgekit.data.reading.parts import FramePart, Part
 from ridgekit.data.reading.schemas import kept_type, matched_names, shared_schema
 from ridgekit.data.reading.spellings import folded
 from ridgekit.data.reading.survey import Tally, survey
@@ -74,6 +74,12 @@ class Table:
     def size(self) -> int:
         """Roughly the bytes that the table needs in memory."""
         return sum(part.size for part in self._parts)
+
+    @property
+    def count(self) -> int | None:
+        """The number of rows, if the files state it."""
+        counts = [part.count for part in self._parts if isinstance(part, FramePart)]
+        return sum(counts) if len(counts) == len(self._parts) else None
 
     @property
     def formats(self) -> dict[str, Any]:

@@ -1,0 +1,3 @@
+from ridgekit.cli import main
+
+main()

@@ -1,0 +1,1 @@
+from ridgekit.bases.maps import Affine as Embedding

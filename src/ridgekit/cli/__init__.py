@@ -1,0 +1,54 @@
+"""The command line. Only click is imported up front, so that `--help` is instant."""
+
+import os
+import signal
+import sys
+
+import click
+
+from ridgekit.cli.commands import ridgekit
+from ridgekit.errors import RidgekitError
+
+INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
+
+
+def main() -> None:
+    # Leaving by an exception, not at once, lets a half-written file be removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status. A user's mistake is one line on standard error."""
+    try:
+        with ridgekit.make_context("ridgekit", arguments) as context:
+            ridgekit.invoke(context)
+        sys.stdout.flush()
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.ClickException as error:
+        return _failed(f"{error.format_message()} See --help.", error.exit_code)
+    except RidgekitError as error:
+        return _failed(str(error))
+    except BrokenPipeError:
+        # Python flushes standard output once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except OSError as error:
+        return _failed(
+            f"{error.filename!r}: {error.strerror}" if error.filename else str(error.strerror or error)
+        )
+    except MemoryError:
+        return _failed("out of memory; set --memory to what this machine can spare")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def _failed(message: str, status: int = 1) -> int:
+    from ridgekit.report.wording import printable
+
+    click.echo(f"ridgekit: error: {printable(message, None)}", err=True)
+    return status

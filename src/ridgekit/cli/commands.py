@@ -1,0 +1,136 @@
+"""The commands and their options. The work is imported only once a command runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ridgekit import __version__
+
+Command = Callable[..., None]
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def reading_options(command: Command) -> Command:
+    options = [
+        click.option("--encoding", default="utf-8", metavar="NAME", help="Of a text file, if not UTF-8."),
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is unclear."),
+        click.option(
+            "--date-order", type=click.Choice(["dmy", "mdy"]), help="Day or month first, if it is unclear."
+        ),
+        click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+        click.option("--na", multiple=True, metavar="TEXT", help="Another spelling of a missing value."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="ridgekit")
+def ridgekit() -> None:
+    """Ridge regression that tunes itself: bring a table and name a column."""
+
+
+@ridgekit.command()
+@click.argument("table")
+@click.argument("more_targets", nargs=-1, metavar="")
+@click.option(
+    "-t", "--target", "targets", multiple=True, required=True, metavar="COL...", help="What to predict."
+)
+@click.option("-o", "--output", metavar="MODEL", help="Save the model here.")
+@click.option("--report", metavar="PAGE.html", help="Write a page about the model.")
+@as_json
+@click.option("--drop", multiple=True, metavar="COL", help="Leave a column out.")
+@click.option("--features", multiple=True, metavar="COL", help="Use only the columns named so.")
+@click.option("--category", multiple=True, metavar="COL", help="Treat a column of codes as a category.")
+@click.option("--task", type=click.Choice(["auto", "regression", "classification"]), default="auto")
+@click.option(
+    "--basis",
+    default="auto",
+    metavar="NAMES",
+    help="linear, polynomial, spline, rbf or kernel; or a,b to compare.",
+)
+@click.option(
+    "--alpha", default="auto", metavar="VALUES", help="The penalty, or values such as 0.1,1,10 to search."
+)
+@click.option("--cv", default="auto", metavar="HOW", help="loo, gcv, evidence or a number of folds.")
+@click.option(
+    "--loss",
+    default="squared",
+    metavar="NAME",
+    help="huber, poisson, quantile:0.9, logistic or squared_hinge.",
+)
+@click.option("--weight", metavar="COL", help="The rows' weights.")
+@click.option("--group", metavar="COL", help="Hold out whole groups of rows.")
+@click.option("--time", metavar="COL", help="Predict later rows from earlier ones.")
+@reading_options
+@click.option("--memory", metavar="SIZE", help="A budget, such as 2GB. Larger files are streamed.")
+@click.option("--device", metavar="NAME", help="cuda, to fit on a GPU.")
+@click.option("--scheduler", metavar="ADDRESS", help="Fit Parquet files on this Dask cluster.")
+def fit(**options: Any) -> None:
+    """Fit and tune a model. TABLE is a file, a quoted glob, or - for standard input."""
+    from ridgekit.cli.fitting import run_fit
+
+    run_fit(**options)
+
+
+@ridgekit.command()
+@click.argument("model")
+@click.argument("table")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write .csv, .tsv, .parquet or .xlsx, not standard output."
+)
+@click.option("--interval", type=float, metavar="LEVEL", help="Add bounds at a level such as 0.9.")
+@reading_options
+def predict(**options: Any) -> None:
+    """Write TABLE's rows with a prediction added to each."""
+    from ridgekit.cli.using import run_predict
+
+    run_predict(**options)
+
+
+@ridgekit.command()
+@click.argument("model")
+@click.argument("table")
+@click.option(
+    "-t", "--target", "targets", multiple=True, metavar="COL", help="The target, if it has another name here."
+)
+@click.option("--weight", metavar="COL", help="The rows' weights.")
+@as_json
+@reading_options
+def score(**options: Any) -> None:
+    """Measure a model on rows whose target is known."""
+    from ridgekit.cli.using import run_score
+
+    run_score(**options)
+
+
+@ridgekit.command()
+@click.argument("model")
+@click.option("--coefficients", is_flag=True, help="List the coefficients of a linear or polynomial model.")
+@click.option("--report", metavar="PAGE.html", help="Write a page about the model.")
+@as_json
+def show(**options: Any) -> None:
+    """Describe a saved model."""
+    from ridgekit.cli.using import run_show
+
+    run_show(**options)
+
+
+@ridgekit.command()
+@click.option("--report", metavar="PAGE.html", help="Write a page about the model.")
+@click.pass_context
+def demo(context: click.Context, report: str | None) -> None:
+    """Fit the diabetes table that comes with scikit-learn."""
+    from ridgekit.cli.demo import demo_table
+
+    with demo_table() as path:
+        click.echo(
+            "Diabetes progression in 442 patients (Efron, Hastie, Johnstone and Tibshirani, 2004).", err=True
+        )
+        click.echo(f"$ ridgekit fit {path.name} --target progression\n", err=True)
+        arguments = [str(path), "--target", "progression", *(["--report", report] if report else [])]
+        with fit.make_context("fit", arguments, context) as inner:
+            fit.invoke(inner)

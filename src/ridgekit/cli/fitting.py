@@ -1,0 +1,99 @@
+"""The `fit` command."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from ridgekit.cli.outputs import check_outputs, print_json, print_notices
+from ridgekit.data.parts import FileParts
+from ridgekit.data.reading import ReadOptions, Table, open_table
+from ridgekit.data.rows import Inputs
+from ridgekit.errors import RidgekitError
+from ridgekit.losses.regression import Quantile
+from ridgekit.model.file import save_model
+from ridgekit.model.model import Model
+from ridgekit.report import wording
+from ridgekit.report.progress import progress_bar
+from ridgekit.report.summary import summary_data, summary_text
+from ridgekit.tuning.fit import fit
+from ridgekit.tuning.spec import Spec
+
+TASK_OF_LOSS = {"logistic": "classification", "squared_hinge": "classification", "squared": None}
+
+
+def run_fit(table: str, output: str | None, report: str | None, as_json: bool, **options: Any) -> None:
+    reading = {name: options[name] for name in ("encoding", "decimal", "sheet", "na", "date_order")}
+    opened = open_table(table, ReadOptions(**reading, text=options["category"]))
+    check_outputs([output, report], opened.paths)
+    model = _fitted(opened, options)
+    if output is not None:
+        save_model(model, output)
+    if report is not None:
+        from ridgekit.report.page import write_report
+
+        write_report(model, report)
+    if as_json:
+        print_json(summary_data(model))
+        print_notices(wording.notes(model))
+    else:
+        click.echo(summary_text(model))
+    print_notices(f"Wrote {path}" for path in (output, report) if path is not None)
+
+
+def _fitted(table: Table, options: dict[str, Any]) -> Model:
+    targets = _columns(table, [*options["targets"], *options["more_targets"]])
+    dropped = set(_columns(table, options["drop"]))
+    if both := dropped.intersection(targets):
+        raise RidgekitError(f"{both.pop()!r} is both a target and dropped; leave out one of the two")
+    features = tuple(
+        name for name in _columns(table, options["features"]) or table.names if name not in dropped
+    )
+    y = targets[0] if len(targets) == 1 else targets
+    inputs = Inputs(table, y, options["weight"], options["group"], options["time"], features)
+    task = TASK_OF_LOSS.get(options["loss"], "regression") if options["task"] == "auto" else options["task"]
+    with ExitStack() as stack:
+        if options["scheduler"] is not None:
+            from ridgekit.cli.cluster import on_cluster
+
+            found = FileParts.of(table, inputs)
+            inputs = replace(
+                found.inputs, X=stack.enter_context(on_cluster(options["scheduler"], table, found.columns))
+            )
+        progress = stack.enter_context(progress_bar(sys.stderr.isatty()))
+        return fit(replace(_spec(options), progress=progress), inputs, task)  # type: ignore[arg-type]
+
+
+def _columns(table: Table, names: Sequence[str]) -> list[str]:
+    """A name that is no column's may be a list with commas."""
+    found: list[str] = []
+    for name in names:
+        try:
+            found.append(table.find(name))
+        except RidgekitError:
+            found += map(table.find, name.split(","))
+    return list(dict.fromkeys(found))
+
+
+def _spec(options: dict[str, Any]) -> Spec:
+    basis, alpha, cv, loss = (options[name] for name in ("basis", "alpha", "cv", "loss"))
+    if loss.startswith("quantile"):
+        loss = Quantile(*_numbers("--loss quantile:", loss.partition(":")[2] or "0.5")[:1])
+    return Spec(
+        basis=basis.split(",") if "," in basis else basis,
+        alpha=alpha if alpha == "auto" else _numbers("--alpha", alpha),
+        cv=int(cv) if cv.isdecimal() else cv,
+        loss=loss,
+        device=options["device"],
+        memory=options["memory"],
+    )
+
+
+def _numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise RidgekitError(f"{option} takes numbers, such as 0.5, not {text!r}") from None

@@ -1,0 +1,137 @@
+"""The commands that use a saved model: `predict`, `score` and `show`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+from ridgekit.cli.outputs import check_outputs, print_json, print_notices
+from ridgekit.data.frames import Frame, label_text
+from ridgekit.data.rows import Inputs
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array
+from ridgekit.losses.classification import probabilities
+from ridgekit.model.file import load_model
+from ridgekit.model.model import Model
+from ridgekit.model.scoring import measured
+from ridgekit.report import wording
+from ridgekit.report.summary import aligned, summary_data, summary_text
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from ridgekit.data.reading import Table
+
+
+def run_predict(model: str, table: str, output: str | None, interval: float | None, **reading: Any) -> None:
+    from ridgekit.data.writing import write_table
+
+    loaded = load_model(model)
+    opened = _opened(loaded, table, reading)
+    check_outputs([output], [model, *opened.paths])
+    write_table(_predicted(loaded, opened, interval), output)
+    print_notices(opened.notices)
+
+
+def run_score(
+    model: str, table: str, targets: tuple[str, ...], weight: str | None, as_json: bool, **reading: Any
+) -> None:
+    loaded = load_model(model)
+    if not (names := list(targets or loaded.target.names or ())):
+        raise RidgekitError("the model does not know its target's name; give it with --target")
+    opened = _opened(loaded, table, reading)
+    found = measured(loaded, Inputs(opened, names, weight))
+    counts = {name: found.pop(name) for name in ("rows", "rows_without_target")}
+    if as_json:
+        data = {"task": loaded.target.task, **counts} | {
+            name: float(np.mean(value)) for name, value in found.items()
+        }
+        each = (
+            {name: {key: found[key][k] for key in found} for k, name in enumerate(names)}
+            if len(names) > 1
+            else {}
+        )
+        print_json(data | ({"targets": each} if each else {}))
+    else:
+        header = [
+            "target",
+            *({"rmse": "RMSE", "mae": "MAE", "r2": "R²"}.get(key, key.replace("_", " ")) for key in found),
+        ]
+        columns = zip(names, *map(np.atleast_1d, found.values()))
+        rows = [
+            [wording.printable(name), *(wording.number(value, 4) for value in values)]
+            for name, *values in columns
+        ]
+        click.echo("\n".join([f"On {wording.counted(counts['rows'], 'row')}:", *aligned([header, *rows])]))
+    skipped = counts["rows_without_target"]
+    print_notices(
+        [*opened.notices, *[f"Left out {wording.counted(skipped, 'row')} without a target."] * bool(skipped)]
+    )
+
+
+def run_show(model: str, coefficients: bool, report: str | None, as_json: bool) -> None:
+    loaded = load_model(model)
+    check_outputs([report], [model])
+    if report is not None:
+        from ridgekit.report.page import write_report
+
+        write_report(loaded, report)
+    if as_json:
+        print_json(summary_data(loaded, coefficients))
+    else:
+        click.echo(summary_text(loaded, coefficients or None))
+
+
+def _opened(model: Model, table: str, reading: dict[str, Any]) -> "Table":
+    from ridgekit.data.parts import opened
+    from ridgekit.data.reading import ReadOptions
+
+    return opened(table, model.column_formats, ReadOptions(**reading))
+
+
+def _predicted(model: Model, table: "Table", level: float | None) -> Iterator["pl.DataFrame"]:
+    import polars as pl
+
+    encoding, unseen = (
+        model.encoding,
+        dict.fromkeys((category.name for category in model.encoding.categories), 0),
+    )
+    for cells, typed in table.batches_with_cells(encoding.used if encoding.inputs else None):
+        frame = Frame(typed)
+        added = _columns(model, encoding.encode_named(frame, frame.names), level)
+        for category in encoding.categories:
+            unseen[category.name] += int(
+                ((category.places(frame) < 0) & (frame.labels(category.name).codes >= 0)).sum()
+            )
+        # An input that already has such a column, as an earlier output does, keeps it under a longer name.
+        renamed = {
+            name: _free_name(f"{name}_input", {*cells.columns, *added})
+            for name in added
+            if name in cells.columns
+        }
+        yield cells.rename(renamed).hstack([pl.Series(name, values) for name, values in added.items()])
+    print_notices(
+        f"Column {name!r} has a level unseen in training in {wording.counted(count, 'row')}; it counts as average."
+        for name, count in unseen.items()
+        if count
+    )
+
+
+def _columns(model: Model, X: Array, level: float | None) -> dict[str, Array]:
+    target = model.target
+    if target.classes is not None and level is None:
+        logits = model.logits(X)
+        names = [f"probability_{label_text(label)}" for label in target.classes.tolist()]
+        return {"prediction": model.labels(logits).tolist()} | dict(zip(names, probabilities(logits).T))
+    parts = {"prediction": model.predictor.predict(X)}
+    if level is not None:
+        parts["lower"], parts["upper"] = model.interval(X, level, parts["prediction"])
+    suffixes = [""] if target.count == 1 else [f"_{label}" for label in target.labels]
+    return {
+        name + suffix: values[:, k] for k, suffix in enumerate(suffixes) for name, values in parts.items()
+    }
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    return _free_name(f"{name}_", taken) if name in taken else name

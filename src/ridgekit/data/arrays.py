@@ -1,0 +1,102 @@
+"""Checking the arrays that users pass, without copying those that are fit for use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats, double, is_sparse, is_tensor, namespace, to_numpy
+
+
+def as_matrix(X: Any) -> Array:
+    """X as a two-dimensional float32 or float64 array, tensor or CSR matrix."""
+    if is_sparse(X):
+        from scipy.sparse import csr_array
+
+        X = csr_array(_as_floats(X, "X"))
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    elif type(X) is not np.ndarray or X.dtype.char not in "df":
+        X = as_numbers(X, "X")
+    if X.ndim != 2:
+        raise RidgekitError(
+            f"X must have two dimensions, rows by columns, but its shape is {tuple(X.shape)}. Reshape your "
+            "data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row"
+        )
+    return X
+
+
+def as_numbers(values: Any, what: str) -> Array:
+    if is_sparse(values):
+        raise RidgekitError(f"{what} cannot be sparse; pass a dense array")
+    if is_tensor(values):
+        values = values.detach()
+        return values if values.is_floating_point() and values.element_size() >= 4 else double(values)
+    return _as_floats(_unmasked(values), what)
+
+
+def as_weights(values: Any, rows: int, first_row: int = 0) -> Floats:
+    weights: Floats = double(as_numbers(to_numpy(values), "the weights"))
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise RidgekitError(f"there are {rows:,} rows, but sample_weight has shape {weights.shape}")
+    if len(wrong := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise RidgekitError(
+            f"row {first_row + wrong[0]} (counting from 0) has the weight {weights[wrong[0]]:g}; "
+            "weights must be finite and not negative"
+        )
+    return weights
+
+
+def is_finite(X: Array) -> bool:
+    """Whether every cell is finite, by one pass that allocates nothing."""
+    values = X.data if is_sparse(X) else X
+    if type(values) is np.ndarray and values.flags.forc:
+        flat = values.ravel(order="K")
+        total = np.vdot(flat, flat)
+    else:
+        total = values.sum()
+    # A sum that overflows says nothing, so then the cells are looked at.
+    return bool(abs(total) < np.inf) or bool(namespace(values).isfinite(values).all())
+
+
+def refuse_infinite(X: Array, names: Sequence[str] | None) -> None:
+    """Missing cells can be filled in, except in a sparse matrix. Infinite ones mean nothing."""
+    if is_sparse(X):
+        cells = X.tocoo()
+        wrong = np.column_stack(cells.coords)[~np.isfinite(cells.data)]
+        cause = "an infinite or NaN value, which a sparse matrix cannot have"
+    else:
+        wrong, cause = (
+            np.argwhere(to_numpy(namespace(X).isinf(X))),
+            "an infinite value; mend it or make it missing",
+        )
+    if len(wrong):
+        row, column = wrong[0].tolist()
+        raise RidgekitError(
+            f"column {names[column] if names else column!r}, row {row} (counting from 0), holds {cause}"
+        )
+
+
+def _unmasked(values: Any) -> Array:
+    if isinstance(values, np.ma.MaskedArray):
+        return values.astype(np.float64).filled(np.nan)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise RidgekitError("the rows differ in length; give every row the same columns") from None
+
+
+def _as_floats(array: Array, what: str) -> Array:
+    if array.dtype.kind == "c":
+        raise RidgekitError(f"Complex data not supported: {what} must hold real numbers")
+    if array.dtype in (np.float32, np.float64):
+        return array
+    try:
+        return array.astype(np.float64)
+    except ValueError as error:
+        remedy = "pass a data frame for columns of text" if what == "X" else "use numbers"
+        raise RidgekitError(f"{what} is not numeric ({error}); {remedy}") from None

@@ -1,0 +1,76 @@
+"""Encoded rows behind a `Source`, and how they are made from a table in memory."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ridgekit.data.encoding import Encoding
+from ridgekit.data.frames import Frame, Labels, is_frame
+from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
+from ridgekit.data.source import MemorySource, Source
+from ridgekit.data.targets import Answers, Target, Task, suggested_task
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Floats, Mask
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Source
+    encoding: Encoding
+    target: Target
+    notices: tuple[str, ...] = ()
+    kept: Mask | None = None  # which of the rows offered are used, if they are in memory and not all are
+    times: Floats | None = None
+    as_offered: tuple[Answers, Labels | None] | None = None  # the targets and groups that a splitter sees
+    grouped: bool = False
+    formats: dict[str, Any] = field(default_factory=dict)  # how the columns of a file were read
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.source, MemorySource)
+
+
+def chosen_task(inputs: Inputs, task: Task | None) -> Task:
+    if task is None and is_frame(inputs.X) and (names := inputs.target_names):
+        frame = Frame(inputs.X)
+        frame.require(names)
+        return suggested_task(frame, names)
+    return task or "regression"
+
+
+def in_memory(
+    inputs: Inputs, task: Task | None, class_weight: Any = None, device: str | None = None
+) -> Dataset:
+    rows = Rows(inputs, chosen_task(inputs, task))
+    notices = row_notices(rows.offered, len(rows), rows.without_target)
+    layout = rows.layout()
+    totals = rows.answers.class_weights(rows.weight)
+    target = rows.answers.target(totals)
+    coding = Coding(
+        rows.survey(layout).encoding(layout),
+        target,
+        class_weight_factors(class_weight, target, totals),
+        device,
+    )
+    source = MemorySource(rows.block(coding, checked=True))
+    return Dataset(
+        source,
+        coding.encoding,
+        target,
+        notices + layout.notices,
+        rows.kept,
+        rows.times,
+        rows.as_offered,
+        rows.groups is not None,
+    )
+
+
+def row_notices(offered: int, used: int, without_target: int) -> tuple[str, ...]:
+    """What to tell the user about rows that were left out. Refuses a table with too few left."""
+    reasons = {"without a target": without_target, "with a weight of zero": offered - used - without_target}
+    left_out = [f"{count:,} row{'s' * (count > 1)} {reason}" for reason, count in reasons.items() if count]
+    if used < 2:
+        besides = f", besides {' and '.join(left_out)}" if left_out else ""
+        raise RidgekitError(
+            f"the table has {used} sample(s){besides}; checking a model takes at least two rows"
+        )
+    return tuple(f"Left out {rows}." for rows in left_out)

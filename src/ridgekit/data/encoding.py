@@ -1,0 +1,186 @@
+"""How a table's columns become the numeric matrix that the bases see, in the user's own units.
+
+The matrix holds the numeric columns, then their missing flags, then dates, then one column per level of each
+category. Categories with many levels come last and make the matrix sparse.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ridgekit.data.arrays import as_matrix, is_finite, refuse_infinite
+from ridgekit.data.frames import Frame, is_frame
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, double, join, like, namespace
+
+DAY = 86_400.0
+CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+
+
+@dataclass(frozen=True)
+class Date:
+    """A trend in days since 1970, and waves for the cycles that the dates span."""
+
+    name: str
+    fill: float
+    flagged: bool
+    waves: tuple[tuple[str, int], ...]  # (cycle, harmonic)
+
+    @property
+    def outputs(self) -> list[str]:
+        waves = [f"{self.name} {cycle} {side}{k}" for cycle, k in self.waves for side in ("sin", "cos")]
+        return [self.name, *waves, *[f"{self.name} missing"] * self.flagged]
+
+    def encode(self, seconds: Floats) -> Floats:
+        missing = np.isnan(seconds)
+        seconds = np.where(missing, self.fill, seconds)
+        angles = [2 * np.pi * k * (seconds % CYCLES[cycle]) / CYCLES[cycle] for cycle, k in self.waves]
+        waves = [side(angle) * ~missing for angle in angles for side in (np.sin, np.cos)]
+        return np.column_stack([seconds / DAY, *waves, *[missing] * self.flagged])
+
+
+@dataclass(frozen=True)
+class Category:
+    """One column of zeros and ones for each level. A level unseen in training has zeros in all of them."""
+
+    name: str
+    levels: tuple[str, ...]
+    flagged: bool
+    sparse: bool
+
+    @property
+    def outputs(self) -> list[str]:
+        return [*(f"{self.name}={level}" for level in self.levels), *[f"{self.name} missing"] * self.flagged]
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) + self.flagged
+
+    @cached_property
+    def _places(self) -> tuple[dict[str, int], dict[str, int]]:
+        exact = {level: place for place, level in enumerate(self.levels)}
+        loose: dict[str, int] = {}
+        for level, place in exact.items():
+            loose[_loosely(level)] = -1 if _loosely(level) in loose else place
+        return exact, loose
+
+    def places(self, frame: Frame) -> Indices:
+        """Each row's column among this category's, or −1."""
+        exact, loose = self._places
+        labels = frame.labels(self.name)
+        found = [exact[text] if text in exact else loose.get(_loosely(text), -1) for text in labels.texts]
+        places: Indices = labels.lookup(found, len(self.levels) if self.flagged else -1)
+        return places
+
+
+def _loosely(level: str) -> str:
+    return level.strip().casefold()
+
+
+@dataclass(frozen=True)
+class Encoding:
+    inputs: tuple[str, ...] | None  # every column offered as a feature; None for an array
+    numbers: tuple[str, ...] | None
+    fill: Floats  # for each numeric column, what stands in for a missing value: its mean
+    flagged: Indices  # the numeric columns that had missing values in training
+    dates: tuple[Date, ...] = ()
+    categories: tuple[Category, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)  # column name → the reason
+    text_names: bool = False
+
+    @property
+    def input_count(self) -> int:
+        return len(self.fill if self.inputs is None else self.inputs)
+
+    @cached_property
+    def used(self) -> list[str]:
+        """The input columns that the model reads."""
+        numbers = [f"x{place}" for place in range(len(self.fill))] if self.numbers is None else self.numbers
+        return [*numbers, *(column.name for column in self._others)]
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        flags = [f"{self.used[place]} missing" for place in self.flagged]
+        others = [output for column in self._others for output in column.outputs]
+        return [*self.used[: len(self.fill)], *flags, *others]
+
+    @cached_property
+    def owners(self) -> Indices:
+        """For each encoded column, the place in `used` of the column that it came from."""
+        sizes = [len(date.outputs) for date in self.dates] + [category.size for category in self.categories]
+        others = np.repeat(len(self.fill) + np.arange(len(sizes)), sizes)
+        return np.concatenate([np.arange(len(self.fill)), self.flagged, others])
+
+    @cached_property
+    def measured(self) -> Mask:
+        """The encoded columns that have units, and so are standardised. The rest lie within ±1."""
+        measured = np.arange(len(self.owners)) < len(self.fill)
+        for place in range(len(self.dates)):
+            measured[np.argmax(self.owners == len(self.fill) + place)] = True
+        return measured
+
+    @property
+    def dense_size(self) -> int:
+        """How many of the encoded columns come before the categories with many levels."""
+        return len(self.owners) - sum(category.size for category in self.categories if category.sparse)
+
+    @property
+    def _others(self) -> list[Date | Category]:
+        return [*self.dates, *self.categories]
+
+    def encode(self, X: Any) -> Array:
+        """New rows, matched by name where both they and the training table have names."""
+        if is_frame(X):
+            frame = Frame(X)
+            return self.encode_named(frame, frame.names)
+        if self.dates or self.categories:
+            raise RidgekitError("this model reads text or date columns by name; pass a data frame")
+        X = as_matrix(X)
+        if X.shape[1] != self.input_count:
+            raise RidgekitError(
+                f"X has {X.shape[1]} features, but ridgekit is expecting {self.input_count} features as input"
+            )
+        if self.left_out:
+            X = X[:, [place for place, name in enumerate(self.inputs or ()) if name not in self.left_out]]
+        return self.filled(X)
+
+    def encode_named(self, frame: Frame, features: list[str]) -> Array:
+        """`features` are taken in order if names cannot be matched."""
+        if self.numbers is None or (self.text_names and not frame.has_text_names):
+            return self.encode(frame.numbers(features))
+        frame.require(self.used)
+        return self.encode_frame(frame, frame.numbers(self.numbers))
+
+    def filled(self, numbers: Array) -> Array:
+        xp = namespace(numbers)
+        if is_finite(numbers):
+            if not len(self.flagged):
+                return numbers
+        else:
+            refuse_infinite(numbers, self.numbers)
+        numbers = dense(numbers)
+        missing = xp.isnan(numbers)
+        flags = double(missing[:, like(self.flagged, numbers)])
+        return join([xp.where(missing, like(self.fill, numbers), numbers), flags], axis=1)
+
+    def encode_frame(self, frame: Frame, numbers: Array) -> Array:
+        parts = [self.filled(numbers), *(date.encode(frame.seconds(date.name)) for date in self.dates)]
+        if not self.categories:
+            return join(parts, axis=1)
+        start = sum(part.shape[1] for part in parts)
+        starts = np.cumsum([start, *(category.size for category in self.categories)])
+        places = np.stack([category.places(frame) for category in self.categories])
+        which, rows = np.nonzero(places >= 0)
+        columns = starts[which] + places[which, rows]
+        if not self.categories[-1].sparse:
+            matrix = np.zeros((len(frame), starts[-1]))
+            matrix[:, :start], matrix[rows, columns] = join(parts, axis=1), 1.0
+            return matrix
+        from scipy import sparse
+
+        levels = sparse.csr_array(
+            (np.ones(len(rows)), (rows, columns - start)), (len(frame), starts[-1] - start)
+        )
+        return sparse.hstack([sparse.csr_array(join(parts, axis=1)), levels], format="csr")

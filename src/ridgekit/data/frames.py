@@ -1,0 +1,191 @@
+"""The columns of a pandas, polars or Arrow table as NumPy arrays."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from ridgekit.errors import RidgekitError, listed, unknown
+from ridgekit.linalg.backend import Array, Floats, Indices
+
+Kind = Literal["number", "date", "category"]
+
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?")
+CLOCK = re.compile(r"\d\d:\d\d:\d\d(\.\d+)?")
+TRUTH = {"true": 1.0, "false": 0.0, "": np.nan}
+
+
+def is_frame(table: object) -> bool:
+    return type(table) is not np.ndarray and hasattr(table, "columns")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column as its distinct values and each row's place among them, −1 where it is missing."""
+
+    codes: Indices
+    values: list[Any]
+
+    @property
+    def texts(self) -> list[str]:
+        return [label_text(value) for value in self.values]
+
+    def lookup(self, per_value: Sequence[Any], missing: Any) -> Array:
+        return np.array([*per_value, missing])[self.codes]
+
+
+def label_text(value: object) -> str:
+    """One spelling for a level, whether it arrives as 1, 1.0 or "1"."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+class Frame:
+    """A table whose columns are asked for by name, in the form that the caller needs."""
+
+    def __init__(self, table: Any) -> None:
+        import narwhals as nw
+
+        try:
+            self._table = nw.from_native(table, eager_only=True)
+        except nw.exceptions.DuplicateError:
+            names = list(getattr(table, "column_names", table.columns))
+            repeated = sorted({str(name) for name in names if names.count(name) > 1})
+            raise RidgekitError(f"more than one column is named {listed(repeated)}; rename them") from None
+        self._keys = {str(key): key for key in self._table.columns}
+        self._labels: dict[str, Labels] = {}
+        self._pandas = self._table.implementation.is_pandas_like()
+        self._native = self._table.to_native()
+        # NumPy's own types need no column-by-column look, which would dominate on wide pandas tables.
+        types = self._native.dtypes if self._pandas else self._table.schema.values()
+        self._plain = {name for name, dtype in zip(self._keys, types) if self._is_plain(dtype)}
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._keys)
+
+    @property
+    def has_text_names(self) -> bool:
+        return all(isinstance(key, str) for key in self._keys.values())
+
+    def require(self, names: Sequence[str]) -> None:
+        absent = [name for name in names if name not in self._keys]
+        if len(absent) == 1:
+            others = [name for name in self._keys if name not in set(names)]
+            raise unknown("column", absent[0], others or self._keys)
+        if absent:
+            raise RidgekitError(f"the table lacks the columns {listed(absent)}")
+
+    def take(self, rows: Indices) -> "Frame":
+        return Frame(self._table[rows].to_native())
+
+    def kind(self, name: str) -> Kind:
+        import narwhals as nw
+
+        if name in self._plain:
+            return "number"
+        dtype = self._column(name).dtype
+        if dtype.is_numeric() or dtype in (nw.Boolean, nw.Duration):
+            return "number"
+        if dtype in (nw.Datetime, nw.Date):
+            return "date"
+        if dtype in (nw.Categorical, nw.Enum):
+            return "category"
+        if dtype.is_nested():
+            raise RidgekitError(f"column {name!r} holds lists or records; unpack it or leave it out")
+        values = self.labels(name).values
+        if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
+            return "number"
+        return "date" if all(_is_date(str(value)) for value in values) else "category"
+
+    def numbers(self, names: Sequence[str]) -> Array:
+        """A (rows, columns) array with NaN for missing values, a view of the table where that is possible."""
+        if not names:
+            return np.empty((len(self), 0))
+        if not self._plain.issuperset(names):
+            return np.stack([self._number(name) for name in names]).T
+        keys = [self._keys[name] for name in names]
+        matrix = self._native[keys].to_numpy() if self._pandas else self._table[keys].to_numpy()
+        return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
+
+    def seconds(self, name: str) -> Floats:
+        """Dates as seconds since 1970, in UTC where they have a zone. Clock times count from midnight."""
+        import narwhals as nw
+
+        column = self._column(name)
+        if column.dtype in (nw.Datetime, nw.Date):
+            stamps = (column.cast(nw.Datetime) if column.dtype == nw.Date else column).dt.timestamp("us")
+            return np.asarray(stamps.cast(nw.Float64).to_numpy(), dtype=np.float64) / 1e6
+        return self._parsed(name, _iso_seconds, "a date such as 2024-01-31")
+
+    def labels(self, name: str) -> Labels:
+        if name not in self._labels:
+            self._labels[name] = self._factorised(name)
+        return self._labels[name]
+
+    def _is_plain(self, dtype: Any) -> bool:
+        if self._pandas:
+            return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+        return bool(dtype.is_float() or dtype.is_integer())
+
+    def _column(self, name: str) -> Any:
+        return self._table.get_column(self._keys[name])
+
+    def _factorised(self, name: str) -> Labels:
+        import narwhals as nw
+
+        column = self._column(name)
+        if self._pandas:
+            codes, values = column.to_native().factorize()
+            return Labels(codes, values.tolist())
+        if column.dtype in (nw.Categorical, nw.Enum):
+            column = column.cast(nw.String)
+        if column.dtype.is_float():
+            column = column.fill_nan(None)
+        present = column.drop_nulls().unique(maintain_order=True)
+        if not len(present):
+            return Labels(np.full(len(column), -1), [])
+        codes = column.replace_strict(present.to_list(), range(len(present)), return_dtype=nw.Int64)
+        return Labels(codes.fill_null(-1).to_numpy(), present.to_list())
+
+    def _number(self, name: str) -> Floats:
+        import narwhals as nw
+
+        column = self._column(name)
+        if column.dtype == nw.Duration:
+            return np.asarray(column.to_numpy() / np.timedelta64(1, "s"))
+        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+            return np.asarray(column.cast(nw.Float64).to_numpy(), dtype=np.float64)
+        return self._parsed(name, _number_of, "a number")
+
+    def _parsed(self, name: str, parse: Any, expected: str) -> Floats:
+        labels, parsed = self.labels(name), []
+        for value in labels.values:
+            try:
+                parsed.append(parse(value))
+            except (TypeError, ValueError):
+                raise RidgekitError(f"column {name!r} holds {value!r} where {expected} is needed") from None
+        values: Floats = labels.lookup(parsed, np.nan)
+        return values
+
+
+def _number_of(value: Any) -> float:
+    return float(TRUTH.get(value.strip().lower(), value) if isinstance(value, str) else value)
+
+
+def _is_date(text: str) -> bool:
+    return bool(ISO_DATE.fullmatch(text) or CLOCK.fullmatch(text))
+
+
+def _iso_seconds(value: object) -> float:
+    from datetime import UTC, datetime
+
+    text = str(value)
+    moment = datetime.fromisoformat(f"1970-01-01 {text}" if CLOCK.fullmatch(text) else text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

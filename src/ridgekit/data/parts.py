@@ -1,0 +1,107 @@
+"""Tables that are read a part at a time: files, polars queries and Dask collections."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from ridgekit.data.rows import Inputs
+from ridgekit.errors import RidgekitError
+
+if TYPE_CHECKING:
+    from ridgekit.data.reading import ReadOptions, Table
+
+Result = TypeVar("Result")
+
+BATCH_NUMBERS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Part:
+    inputs: Inputs
+    number: int
+    first_row: int  # among the rows offered; 0 where the earlier parts' lengths are not known
+
+
+class Parts(Protocol):
+    @property
+    def count(self) -> int | None:
+        """The rows offered, if that is known without a pass."""
+
+    def first(self) -> Inputs: ...
+
+    def fold(self, function: Callable[[Part], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """`function` of each part, merged in a fixed order."""
+
+
+def is_dask(X: object) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def is_stored(X: object) -> bool:
+    """Whether X is a path, a query or an opened table, as opposed to rows in memory."""
+    return (
+        isinstance(X, str | os.PathLike)
+        or hasattr(type(X), "collect")
+        or hasattr(type(X), "batches_with_cells")
+    )
+
+
+def opened(X: Any, formats: Mapping[str, Any] | None = None, options: "ReadOptions | None" = None) -> "Table":
+    from ridgekit.data.reading import ReadOptions, Table, open_table
+    from ridgekit.data.reading.parts import FramePart
+
+    if isinstance(X, str | os.PathLike):
+        return open_table(X, options or ReadOptions(), formats)
+    return X if isinstance(X, Table) else Table([FramePart(X, "the LazyFrame")], formats=formats)
+
+
+@dataclass(frozen=True)
+class FileParts:
+    table: "Table"
+    inputs: Inputs  # with the columns' names as the table spells them
+    columns: list[str]
+    batch_numbers: int = BATCH_NUMBERS
+
+    @classmethod
+    def of(cls, table: "Table", inputs: Inputs) -> "FileParts":
+        names = inputs.target_names
+        if not names or not all(
+            role is None or isinstance(role, str) for role in (inputs.weight, inputs.groups)
+        ):
+            raise RidgekitError(
+                "with a file or a LazyFrame, give the target, weights and groups as column names"
+            )
+        weight, groups, time = (
+            role and table.find(role) for role in (inputs.weight, inputs.groups, inputs.time)
+        )
+        y = table.find(inputs.y) if isinstance(inputs.y, str) else [table.find(name) for name in names]
+        found = Inputs(table, y, weight, groups, time)
+        offered = table.names if inputs.features is None else map(table.find, inputs.features)
+        features = tuple(name for name in dict.fromkeys(offered) if name not in found.roles)
+        if not features:
+            raise RidgekitError("there is no column to predict from, besides the target")
+        columns = list(dict.fromkeys([*features, *found.roles, *filter(None, [time])]))
+        return cls(table, replace(found, features=features), columns)
+
+    @property
+    def count(self) -> int | None:
+        return self.table.count
+
+    def whole(self) -> Inputs:
+        return replace(self.inputs, X=self.table.read(self.columns))
+
+    def first(self) -> Inputs:
+        return next(self._parts()).inputs
+
+    def fold(self, function: Callable[[Part], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return reduce(merge, map(function, self._parts()))
+
+    def _parts(self) -> Iterator[Part]:
+        first_row = 0
+        for number, batch in enumerate(
+            self.table.batches(self.columns, max(self.batch_numbers // len(self.columns), 1000))
+        ):
+            yield Part(replace(self.inputs, X=batch), number, first_row)
+            first_row += len(batch)

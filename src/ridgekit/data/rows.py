@@ -1,0 +1,222 @@
+"""Picking the features, targets, weights and groups out of what the user passed."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ridgekit.data.arrays import as_matrix, as_weights
+from ridgekit.data.encoding import Encoding
+from ridgekit.data.frames import Frame, Labels, is_frame
+from ridgekit.data.source import Block
+from ridgekit.data.survey import Layout, Survey
+from ridgekit.data.targets import Answers, Target, Task, given_answers, labels_of, named_answers
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, is_sparse, like, to_device, to_numpy
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """With named columns in X, each of the others may be a column's name."""
+
+    X: Any
+    y: Any
+    weight: Any = None
+    groups: Any = None
+    time: str | None = None  # a column to order the folds by; it stays a feature
+    features: tuple[str, ...] | None = None
+
+    @property
+    def target_names(self) -> list[str] | None:
+        if isinstance(self.y, str):
+            return [self.y]
+        # A list of texts as long as the table is a list of labels.
+        named = isinstance(self.y, list | tuple) and self.y and all(isinstance(name, str) for name in self.y)
+        if not named or len(self.y) == getattr(self.X, "shape", [None])[0] and not self._has_columns(self.y):
+            return None
+        return None if isinstance(self.X, list | tuple) else list(self.y)
+
+    @property
+    def roles(self) -> list[str]:
+        """The columns that are not features."""
+        return [
+            *(self.target_names or ()),
+            *(name for name in (self.weight, self.groups) if isinstance(name, str)),
+        ]
+
+    def _has_columns(self, names: list[str]) -> bool:
+        return is_frame(self.X) and len(set(names)) == len(names) and set(names) <= set(Frame(self.X).names)
+
+
+class Rows:
+    """The rows that count: those with a target and a positive weight."""
+
+    def __init__(self, inputs: Inputs, task: Task, first_row: int = 0) -> None:
+        self.frame = Frame(inputs.X) if is_frame(inputs.X) else None
+        self._numbers: tuple[tuple[str, ...] | None, Array] | None = None
+        if self.frame is None:
+            if inputs.roles:
+                raise RidgekitError(f"X has no column names, so {inputs.roles[0]!r} cannot name one of them")
+            self._numbers = (None, as_matrix(inputs.X))
+        else:
+            self.frame.require([*inputs.roles, *(inputs.features or ()), *filter(None, [inputs.time])])
+            self.features = [name for name in inputs.features or self.frame.names if name not in inputs.roles]
+        self.offered = len(self.frame) if self.frame is not None else self.numbers(None).shape[0]
+        self.answers = self._answers(inputs, task)
+        self.weight = self._weight(inputs.weight, first_row)
+        self.groups = self._groups(inputs.groups)
+        self.times = self._times(inputs.time)
+        self.as_offered = (self.answers, self.groups)
+        self.kept: Mask | None = None
+        self.without_target = 0
+        self._leave_out_rows(may_lack_target=inputs.target_names is not None)
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    def layout(self) -> Layout:
+        if self.frame is not None:
+            return Layout.of(self.frame, self.features)
+        if not (shape := tuple(self.numbers(None).shape))[1]:
+            raise RidgekitError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+        return Layout()
+
+    def survey(self, layout: Layout) -> Survey:
+        return Survey.of(layout, self.frame, self.numbers(layout.numbers), self.weight)
+
+    def numbers(self, names: tuple[str, ...] | None) -> Array:
+        if self.frame is not None and (self._numbers is None or self._numbers[0] != names):
+            self._numbers = (names, self.frame.numbers(names or ()))
+        assert self._numbers is not None
+        return self._numbers[1]
+
+    def block(self, coding: "Coding", place: int = 0, checked: bool = False) -> Block:
+        """The encoded rows. `checked` says that the encoding was learnt from these very rows."""
+        encoding, target = coding.encoding, coding.target
+        X = self.numbers(encoding.numbers)
+        if self.frame is not None and (encoding.dates or encoding.categories):
+            X = encoding.encode_frame(self.frame, X)
+        elif not checked or len(encoding.flagged):
+            X = encoding.filled(X)
+        if coding.device is not None and not is_sparse(X):
+            X = to_device(X, coding.device)
+        y, weight = self.answers.values, self.weight
+        if isinstance(y, Labels):
+            numbers = target.class_numbers(y)
+            y = target.codes(numbers)
+            if coding.class_weight is not None:
+                weight = coding.class_weight[numbers] * (1.0 if weight is None else weight)
+        group = None if self.groups is None else _group_numbers(self.groups, coding.streamed)
+        return Block(X, like(y, X), None if weight is None else like(weight, X), group, place)
+
+    def _answers(self, inputs: Inputs, task: Task) -> Answers:
+        if self.frame is not None and (names := inputs.target_names):
+            return named_answers(self.frame, names, isinstance(inputs.y, str), task)
+        answers = given_answers(inputs.y, task)
+        self._check_length("y", len(answers))
+        return answers
+
+    def _weight(self, weight: Any, first_row: int) -> Floats | None:
+        if isinstance(weight, str) and self.frame is not None:
+            weight = self.frame.numbers([weight])[:, 0]
+        return None if weight is None else as_weights(weight, self.offered, first_row)
+
+    def _groups(self, groups: Any) -> Labels | None:
+        if groups is None:
+            return None
+        if isinstance(groups, str) and self.frame is not None:
+            labels = self.frame.labels(groups)
+        else:
+            values = np.asarray(to_numpy(groups))
+            if values.ndim != 1:
+                raise RidgekitError(f"groups must give one label a row, but its shape is {values.shape}")
+            labels = labels_of(values)
+        self._check_length("groups", len(labels.codes))
+        return labels
+
+    def _times(self, name: str | None) -> Floats | None:
+        if name is None or self.frame is None:
+            return None
+        times: Floats = (
+            self.frame.seconds(name) if self.frame.kind(name) == "date" else self.frame.numbers([name])[:, 0]
+        )
+        return times
+
+    def _check_length(self, what: str, length: int) -> None:
+        if length != self.offered:
+            raise RidgekitError(f"X has {self.offered:,} rows, but {what} has {length:,}")
+
+    def _leave_out_rows(self, may_lack_target: bool) -> None:
+        dropped = self.answers.missing
+        if dropped is not None:
+            self.without_target = int(dropped.sum())
+            if not may_lack_target:
+                raise RidgekitError(
+                    f"y is NaN or missing in row {dropped.argmax()} (counting from 0); drop it"
+                )
+        if self.weight is not None and not self.weight.all():
+            dropped = (self.weight == 0) | (False if dropped is None else dropped)
+        for what, gaps in [
+            ("group", None if self.groups is None else self.groups.codes < 0),
+            ("time", None if self.times is None else np.isnan(self.times)),
+        ]:
+            if gaps is not None and (gaps := gaps if dropped is None else gaps & ~dropped).any():
+                raise RidgekitError(
+                    f"row {gaps.argmax()} (counting from 0) has no {what}; give one or drop it"
+                )
+        if dropped is not None:
+            self.kept = ~dropped
+            self._take(np.flatnonzero(self.kept))
+
+    def _take(self, rows: Indices) -> None:
+        if self.frame is not None:
+            self.frame = self.frame.take(rows)
+        else:
+            self._numbers = (None, self.numbers(None)[rows])
+        self.answers = self.answers.take(rows)
+        self.weight = None if self.weight is None else self.weight[rows]
+        self.times = None if self.times is None else self.times[rows]
+        self.groups = None if self.groups is None else Labels(self.groups.codes[rows], self.groups.values)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Everything that turns `Rows` into a `Block`."""
+
+    encoding: Encoding
+    target: Target
+    class_weight: Floats | None = None
+    device: str | None = None
+    streamed: bool = False
+
+
+def class_weight_factors(setting: Any, target: Target, totals: Mapping[Any, float]) -> Floats | None:
+    if setting is None or target.classes is None:
+        return None
+    classes = target.classes.tolist()
+    if isinstance(setting, str) and setting == "balanced":
+        weights = np.array([totals[label] for label in classes])
+        balanced: Floats = weights.mean() / weights
+        return balanced
+    if not isinstance(setting, Mapping):
+        raise RidgekitError(f"class_weight must be None, 'balanced' or a dict by class, not {setting!r}")
+    if (
+        strangers := [label for label in setting if label not in classes]
+        if set(classes) - set(setting)
+        else []
+    ):
+        raise RidgekitError(f"class_weight names {strangers[0]!r}, which is not one of the classes")
+    factors = np.array([setting.get(label, 1.0) for label in classes], dtype=np.float64)
+    if not (np.isfinite(factors) & (factors > 0)).all():
+        raise RidgekitError("every class_weight must be positive; drop a class's rows to leave it out")
+    return factors
+
+
+def _group_numbers(groups: Labels, streamed: bool) -> Indices:
+    """Parts of a stream never meet, so there the numbers come from the labels themselves."""
+    if not streamed:
+        return groups.codes
+    numbers: Indices = groups.lookup([zlib.crc32(text.encode()) for text in groups.texts], -1)
+    return numbers

@@ -1,0 +1,194 @@
+"""Learning an encoding from the training rows, in one pass whose parts merge."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ridgekit.data.arrays import is_finite, refuse_infinite
+from ridgekit.data.encoding import CYCLES, Category, Date, Encoding
+from ridgekit.data.frames import Frame, Labels
+from ridgekit.errors import RidgekitError, TooLargeError
+from ridgekit.linalg.backend import Array, Floats, double, like, namespace, to_numpy
+
+HARMONICS = {"year": 2, "week": 3, "day": 3}
+MOST_DENSE_LEVELS = 128  # of one category
+MOST_DENSE_COLUMNS = 1024  # of all categories together
+MOST_LEVELS = 2_000_000
+FEWEST_ROWS_TO_JUDGE = 20
+ID_NAME = re.compile(r"(?i:(.*[_ .-])?id|index|idx|row[_ .]?(names?|num(ber)?)?|unnamed: 0|)|.*[a-z](Id|ID)")
+NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What kind of column each feature is."""
+
+    inputs: tuple[str, ...] | None = None
+    numbers: tuple[str, ...] | None = None
+    dates: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+    text_names: bool = False
+
+    @classmethod
+    def of(cls, frame: Frame, names: list[str]) -> "Layout":
+        kinds: dict[str, list[str]] = {"number": [], "date": [], "category": []}
+        left_out, notices = {}, []
+        for name in names:
+            kind = frame.kind(name)
+            if len(frame) >= FEWEST_ROWS_TO_JUDGE and (reason := _reason_to_leave_out(frame, name, kind)):
+                left_out[name] = reason
+            else:
+                kinds[kind].append(name)
+            if kind == "category" and (stray := _stray_text(frame.labels(name))):
+                notices.append(f"Column {name!r} is mostly numbers, but counts as text because of {stray!r}.")
+        numbers, dates, categories = map(tuple, kinds.values())
+        return cls(tuple(names), numbers, dates, categories, left_out, tuple(notices), frame.has_text_names)
+
+
+def _reason_to_leave_out(frame: Frame, name: str, kind: str) -> str | None:
+    if kind == "number" and ID_NAME.fullmatch(name):
+        values = frame.numbers([name])[:, 0]
+        distinct = (values == np.round(values)).all() and len(np.unique(values)) == len(values)
+        return "it is an identifier" if distinct else None
+    if kind != "category":
+        return None
+    labels = frame.labels(name)
+    present = int((labels.codes >= 0).sum())
+    if present < FEWEST_ROWS_TO_JUDGE or len(labels.values) < 0.5 * present:
+        return None
+    if np.mean([str(value).count(" ") for value in labels.values[:1000]]) >= 4:
+        return "it is free text"
+    return (
+        "nearly every value is different, like an identifier" if len(labels.values) > 0.95 * present else None
+    )
+
+
+def _stray_text(labels: Labels) -> str | None:
+    values = [str(value) for value in labels.values[:1000]]
+    strays = [value for value in values if not NUMBER.fullmatch(value)]
+    return strays[0] if strays and len(strays) <= len(values) / 10 else None
+
+
+@dataclass(frozen=True)
+class Presence:
+    """For each numeric column: the weighted sum of its values, their weight, and whether any is missing."""
+
+    sums: Floats
+    weights: Floats
+    gaps: Array
+
+    @classmethod
+    def of(cls, X: Array, weight: Floats | None, names: tuple[str, ...] | None) -> "Presence":
+        xp, columns = namespace(X), X.shape[1]
+        weights = np.ones(X.shape[0]) if weight is None else weight
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = to_numpy(double(like(weights, X, X.dtype) @ X))
+        if is_finite(sums):
+            return cls(sums, np.full(columns, weights.sum()), np.zeros(columns, dtype=bool))
+        refuse_infinite(X, names)
+        missing, weights = xp.isnan(X), like(weights, X)
+        sums, present = weights @ double(xp.where(missing, 0.0, X)), weights @ double(~missing)
+        return cls(to_numpy(sums), to_numpy(present), to_numpy(missing.any(0)))
+
+    def merge(self, other: "Presence") -> "Presence":
+        return Presence(self.sums + other.sums, self.weights + other.weights, self.gaps | other.gaps)
+
+    @property
+    def means(self) -> Floats:
+        return self.sums / np.where(self.weights > 0, self.weights, 1.0)
+
+
+@dataclass(frozen=True)
+class Survey:
+    numbers: Presence
+    dates: Presence | None = None
+    date_bounds: Floats | None = None  # (dates, 3): the first, minus the last, and the smallest step
+    levels: tuple[Counter[str | None], ...] = ()
+
+    @classmethod
+    def of(cls, layout: Layout, frame: Frame | None, numbers: Array, weight: Floats | None) -> "Survey":
+        presence = Presence.of(numbers, weight, layout.numbers)
+        if frame is None:
+            return cls(presence)
+        levels = tuple(_level_counts(frame.labels(name)) for name in layout.categories)
+        if not layout.dates:
+            return cls(presence, levels=levels)
+        seconds = np.column_stack([frame.seconds(name) for name in layout.dates])
+        bounds = np.array([_bounds(np.unique(column[~np.isnan(column)])) for column in seconds.T])
+        return cls(presence, Presence.of(seconds, weight, layout.dates), bounds, levels)
+
+    def merge(self, other: "Survey") -> "Survey":
+        levels = tuple(ours + theirs for ours, theirs in zip(self.levels, other.levels))
+        if any(len(counts) > MOST_LEVELS for counts in levels):
+            raise TooLargeError(f"a text column has more than {MOST_LEVELS:,} levels; leave it out")
+        if self.dates is None or other.dates is None:
+            return Survey(self.numbers.merge(other.numbers), levels=levels)
+        bounds = np.minimum(np.asarray(self.date_bounds), np.asarray(other.date_bounds))
+        return Survey(self.numbers.merge(other.numbers), self.dates.merge(other.dates), bounds, levels)
+
+    def encoding(self, layout: Layout) -> Encoding:
+        left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0
+        if names is None:
+            return Encoding(None, None, self.numbers.means, np.flatnonzero(self.numbers.gaps))
+        dates = self._dates(layout)
+        categories = _categories(layout.categories, self.levels)
+        numbers = tuple(name for name, present in zip(names, kept) if present)
+        used = {*numbers, *(date.name for date in dates), *(category.name for category in categories)}
+        left_out |= {
+            name: "it is empty" for name in layout.inputs or () if name not in used and name not in left_out
+        }
+        if not used:
+            reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:5])
+            raise RidgekitError("there is no column to predict from" + (f" ({reasons})" if reasons else ""))
+        fill, flagged = self.numbers.means[kept], np.flatnonzero(self.numbers.gaps[kept])
+        return Encoding(layout.inputs, numbers, fill, flagged, dates, categories, left_out, layout.text_names)
+
+    def _dates(self, layout: Layout) -> tuple[Date, ...]:
+        if self.dates is None or self.date_bounds is None:
+            return ()
+        columns = zip(layout.dates, self.dates.means, self.dates.gaps, self.date_bounds)
+        return tuple(
+            Date(name, float(mean), bool(gaps), _waves(-minus_last - first, step))
+            for name, mean, gaps, (first, minus_last, step) in columns
+            if np.isfinite(first)
+        )
+
+
+def _bounds(seconds: Floats) -> list[float]:
+    return [values.min(initial=np.inf) for values in (seconds, -seconds, np.diff(seconds))]
+
+
+def _waves(span: float, step: float) -> tuple[tuple[str, int], ...]:
+    """The waves that the dates cover about once and sample more than twice a period."""
+    return tuple(
+        (cycle, harmonic)
+        for cycle, period in CYCLES.items()
+        for harmonic in range(1, HARMONICS[cycle] + 1)
+        if span >= 0.9 * period and 2 * step * harmonic < period
+    )
+
+
+def _level_counts(labels: Labels) -> Counter[str | None]:
+    counts: Counter[str | None] = Counter()
+    for level, count in zip([None, *labels.texts], np.bincount(labels.codes + 1).tolist()):
+        counts[level] += count
+    return +counts
+
+
+def _categories(names: tuple[str, ...], counts: tuple[Counter[str | None], ...]) -> tuple[Category, ...]:
+    present = [(name, count) for name, count in zip(names, counts) if count.keys() - {None}]
+    room, sparse = MOST_DENSE_COLUMNS, set()
+    for name, count in sorted(present, key=lambda column: len(column[1])):
+        room -= len(count)
+        if room < 0 or len(count) > MOST_DENSE_LEVELS:
+            sparse.add(name)
+    return tuple(
+        Category(
+            name, tuple(sorted(level for level in count if level is not None)), None in count, name in sparse
+        )
+        for name, count in sorted(present, key=lambda column: column[0] in sparse)
+    )

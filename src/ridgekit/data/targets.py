@@ -1,0 +1,177 @@
+"""What is predicted: one or more numbers, or a class."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ridgekit.data.arrays import as_numbers, is_finite
+from ridgekit.data.frames import Frame, Labels, is_frame, label_text
+from ridgekit.errors import RidgekitError, TooLargeError, listed
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, is_sparse, namespace, to_numpy
+
+Task = Literal["regression", "classification"]
+
+MOST_CLASSES = 2000
+
+
+@dataclass(frozen=True)
+class Target:
+    count: int  # columns that are fitted: targets, or codes of classes
+    flat: bool  # whether predictions are a vector
+    names: tuple[str, ...] | None = None
+    classes: Array | None = None
+
+    @property
+    def task(self) -> Task:
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.names or (["y"] if self.flat else [f"y{place}" for place in range(self.count)]))
+
+    @classmethod
+    def of_classes(cls, weights: Counter[Any], dtype: Any, names: tuple[str, ...] | None) -> "Target":
+        try:
+            classes = np.array(sorted(weights), dtype=dtype)
+        except TypeError:
+            raise RidgekitError(
+                f"the classes mix text and numbers: {listed(weights)}; use one type"
+            ) from None
+        if len(classes) < 2:
+            raise RidgekitError(f"the target has only one class, {listed(weights)}; a classifier needs two")
+        if len(classes) > MOST_CLASSES:
+            raise TooLargeError(
+                f"the target has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}; "
+                "if it is a quantity, make it numeric and use regression"
+            )
+        return cls(1 if len(classes) == 2 else len(classes), True, names, classes)
+
+    def class_numbers(self, labels: Labels) -> Indices:
+        """Each row's place in `classes`, or −1."""
+        assert self.classes is not None
+        places = {label_text(value): place for place, value in enumerate(self.classes.tolist())}
+        numbers: Indices = labels.lookup([places.get(text, -1) for text in labels.texts], -1)
+        return numbers
+
+    def codes(self, class_numbers: Indices) -> Floats:
+        """+1 for the row's class and −1 for the others. Two classes share one column."""
+        columns = np.arange(self.count) + (self.count == 1)
+        return np.where(class_numbers[:, None] == columns, 1.0, -1.0)
+
+
+def class_numbers(scores: Array) -> Indices:
+    """The classes that ±1 codes stand for, or that scores favour."""
+    scores = to_numpy(scores)
+    numbers: Indices = (scores[..., 0] > 0).astype(np.intp) if scores.shape[-1] == 1 else scores.argmax(-1)
+    return numbers
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The target's values in some rows, as given."""
+
+    values: Array | Labels
+    flat: bool = True
+    names: tuple[str, ...] | None = None
+    dtype: Any = None
+
+    def __len__(self) -> int:
+        return len(self.values.codes if isinstance(self.values, Labels) else self.values)
+
+    @property
+    def missing(self) -> Mask | None:
+        if isinstance(self.values, Labels):
+            return self.values.codes < 0 if self.values.codes.min(initial=0) < 0 else None
+        if is_finite(self.values):
+            return None
+        xp = namespace(self.values)
+        if len(rows := np.flatnonzero(to_numpy(xp.isinf(self.values).any(1)))):
+            raise RidgekitError(f"the target is infinite in row {rows[0]} (counting from 0); mend or drop it")
+        missing: Mask = to_numpy(xp.isnan(self.values).any(1))
+        return missing
+
+    def take(self, rows: Indices) -> "Answers":
+        values = self.values
+        taken = Labels(values.codes[rows], values.values) if isinstance(values, Labels) else values[rows]
+        return Answers(taken, self.flat, self.names, self.dtype)
+
+    def target(self, class_weights: Counter[Any]) -> Target:
+        if isinstance(self.values, Labels):
+            return Target.of_classes(class_weights, self.dtype, self.names)
+        return Target(self.values.shape[1], self.flat, self.names)
+
+    def class_weights(self, weight: Floats | None) -> Counter[Any]:
+        if not isinstance(self.values, Labels):
+            return Counter()
+        totals = np.bincount(self.values.codes, weight, len(self.values.values))
+        return +Counter(dict(zip(self.values.values, totals.tolist())))
+
+
+def suggested_task(frame: Frame, names: list[str]) -> Task:
+    """Text, or a column of two whole numbers, is a class. Anything else is a quantity."""
+    if len(names) > 1:
+        return "regression"
+    if frame.kind(names[0]) != "number":
+        return "classification"
+    values = frame.numbers(names)[:, 0]
+    values = values[~np.isnan(values)]
+    ends = (values == values.min(initial=np.inf)) | (values == values.max(initial=-np.inf))
+    two_values = len(values) > 2 and ends.all() and np.ptp(values) > 0 and (values == np.round(values)).all()
+    return "classification" if two_values else "regression"
+
+
+def named_answers(frame: Frame, names: list[str], flat: bool, task: Task) -> Answers:
+    if task == "regression":
+        if dates := [name for name in names if frame.kind(name) == "date"]:
+            raise RidgekitError(f"the target {dates[0]!r} holds dates; give it as a number, such as of days")
+        return Answers(frame.numbers(names), flat, tuple(names))
+    if len(names) > 1:
+        raise RidgekitError(f"a classifier takes one target, but {len(names)} were given")
+    labels = _checked(frame.labels(names[0]))
+    plain = all(type(value) in (bool, int, float) for value in labels.values)
+    return Answers(labels, names=tuple(names), dtype=None if plain else object)
+
+
+def given_answers(y: Any, task: Task) -> Answers:
+    if y is None:
+        raise RidgekitError("ridgekit requires y to be passed, but the target y is None")
+    if hasattr(y, "to_frame") and not is_frame(y):
+        frame = Frame(y.to_frame())
+        answers = named_answers(frame, frame.names, True, task)
+        return answers if y.name else Answers(answers.values, dtype=answers.dtype)
+    if is_frame(y):
+        frame = Frame(y)
+        return named_answers(frame, frame.names, False, task)
+    if task == "regression":
+        values = as_numbers(y, "y")
+        if values.ndim not in (1, 2) or values.shape[1:] == (0,):
+            raise RidgekitError(f"y must be a vector or a matrix, but its shape is {tuple(values.shape)}")
+        return Answers(values[:, None] if values.ndim == 1 else values, values.ndim == 1)
+    values = np.asarray(to_numpy(y.toarray() if is_sparse(y) else y))
+    if values.shape[1:] == (1,):
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise RidgekitError(f"a classifier takes one label a row: y should be a 1d array, not {values.shape}")
+    return Answers(_checked(labels_of(values)), dtype=values.dtype)
+
+
+def labels_of(values: Array) -> Labels:
+    if values.dtype != object:
+        distinct, codes = np.unique(values, return_inverse=True)
+        present = distinct == distinct
+        return Labels(np.where(present[codes], codes, -1), list(distinct[present].tolist()))
+    items = values.tolist()
+    distinct = [value for value in dict.fromkeys(items) if value is not None and (value == value) is True]
+    places = {value: place for place, value in enumerate(distinct)}
+    return Labels(np.array([places.get(item, -1) for item in items], dtype=np.intp), distinct)
+
+
+def _checked(labels: Labels) -> Labels:
+    for value in labels.values:
+        if isinstance(value, complex):
+            raise RidgekitError("Complex data not supported: classes must be text or whole numbers")
+        if isinstance(value, float) and not value.is_integer():
+            raise RidgekitError(f"Unknown label type: continuous. The target holds {value!r}; use regression")
+    return labels

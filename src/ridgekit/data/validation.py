@@ -1,0 +1,233 @@
+"""Which rows are held out from which fits.
+
+Held-out predictions always have the shape (partitions, rows, targets), with NaN for a row that a partition does
+not test.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ridgekit.data.hashing import scramble
+from ridgekit.data.source import Block
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Floats, Indices, Mask, to_numpy
+
+# Past this many folds, correcting the residuals of one fit is cheaper than a decomposition per fold.
+MOST_FOLDS = 100
+
+
+@dataclass(frozen=True)
+class LeaveOut:
+    """Each row in turn, or each unit of rows, is predicted from all the others."""
+
+    units: Indices | None = None  # each row's unit, numbered from 0
+    name: str = "leave-one-out"
+
+    @cached_property
+    def by_size(self) -> list[Indices]:
+        """The rows of the units, as one (units, size) array for each size."""
+        assert self.units is not None
+        sizes = np.bincount(self.units)[self.units]
+        order = np.lexsort((self.units, sizes))
+        runs = np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1)
+        return [run.reshape(-1, sizes[run[0]]) for run in runs]
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Rows cut into cells, and splits that each train on some cells and test others."""
+
+    cells: Callable[[Block], Indices]
+    train: Floats  # (splits, cells): how many times the cell counts
+    tested_by: Indices  # for each cell, the split that tests it, or −1
+
+    @classmethod
+    def k_fold(cls, cells: Callable[[Block], Indices], folds: int, tested: int | None = None) -> "Partition":
+        """Each of the first `tested` folds is predicted from all the other folds."""
+        tested, numbers = tested or folds, np.arange(folds)
+        return cls(cells, 1 - np.eye(tested, folds), np.where(numbers < tested, numbers, -1))
+
+    def splits(self, block: Block) -> Iterator[tuple[Floats, Mask]]:
+        """For each split, how many times each row is trained on, and whether it is tested."""
+        cells = self.cells(block)
+        tested_by = self.tested_by[cells]
+        for split, counts in enumerate(self.train):
+            yield counts[cells], tested_by == split
+
+    @property
+    def complementary(self) -> bool:
+        """Whether every split trains once on exactly the rows that it does not test."""
+        return bool((self.train == (self.tested_by != np.arange(len(self.train))[:, None])).all())
+
+
+@dataclass(frozen=True)
+class Folds:
+    partitions: tuple[Partition, ...]
+    name: str
+
+
+Validation: TypeAlias = LeaveOut | Folds
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Cells given row by row."""
+
+    labels: Indices
+
+    def __call__(self, block: Block) -> Indices:
+        return self.labels[block.positions]
+
+
+@dataclass(frozen=True)
+class Dealt:
+    """Shuffled folds of even size that need no list: each run of rows is dealt out from a random fold on."""
+
+    folds: int
+    seed: int
+
+    def __call__(self, block: Block) -> Indices:
+        positions = block.positions
+        starts = (scramble(positions // self.folds, self.seed) >> np.uint64(32)).astype(np.intp)
+        return (starts + positions) % self.folds
+
+
+@dataclass(frozen=True)
+class HashedGroups:
+    """Folds of whole groups, for rows that are not in memory."""
+
+    folds: int
+    seed: int
+
+    def __call__(self, block: Block) -> Indices:
+        assert block.group is not None
+        return (scramble(block.group, self.seed) % np.uint64(self.folds)).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class FirstFold:
+    """Two cells: the first of some folds, and all the others."""
+
+    folds: Callable[[Block], Indices]
+
+    def __call__(self, block: Block) -> Indices:
+        return np.minimum(self.folds(block), 1)
+
+
+def stratified_folds(classes: Indices, folds: int, seed: int) -> Indices:
+    shuffled = np.random.default_rng(seed).permutation(len(classes))
+    labels = np.empty(len(classes), dtype=np.intp)
+    labels[shuffled[np.argsort(classes[shuffled], kind="stable")]] = np.arange(len(classes)) % folds
+    return labels
+
+
+def grouped_folds(units: Indices, folds: int, seed: int) -> Indices:
+    """Whole units dealt back and forth from the largest down, which evens out the folds."""
+    sizes = np.bincount(units)
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    turn = np.arange(len(sizes)) % (2 * folds)
+    labels = np.empty(len(sizes), dtype=np.intp)
+    labels[shuffled[np.argsort(-sizes[shuffled], kind="stable")]] = np.minimum(turn, 2 * folds - 1 - turn)
+    return labels[units]
+
+
+def forward_folds(times: Floats, folds: int) -> Folds:
+    """Each stretch of time is predicted from all that came before it. Equal times stay together."""
+    edges = np.unique(np.quantile(times, np.arange(1, folds + 1) / (folds + 1), method="higher"))
+    edges = edges[edges > times.min()]
+    if not len(edges):
+        edges = np.unique(times)[1:2]
+    if not len(edges):
+        raise RidgekitError("every row has the same time, so none can be predicted from earlier ones")
+    labels, splits = np.searchsorted(edges, times, side="right"), len(edges)
+    partition = Partition(Listed(labels), np.tri(splits, splits + 1), np.arange(splits + 1) - 1)
+    return Folds((partition,), f"{splits} folds forward in time")
+
+
+def from_pairs(pairs: Iterable[Any], kept: Mask, may_leave_out: bool) -> Validation:
+    """The validation for (train, test) indices into the given rows, of which only the `kept` ones are used."""
+    partitions: list[Partition] = []
+    draft = _Draft(int(kept.sum()))
+    for pair in pairs:
+        train, test = _counts(pair, kept)
+        if not test.any():
+            continue
+        if not train.any():
+            raise RidgekitError("a split of `cv` has no rows to train on")
+        if not draft.add(train, test > 0):
+            partitions.append(draft.partition())
+            draft = _Draft(len(train))
+            draft.add(train, test > 0)
+    if not draft.splits:
+        raise RidgekitError("`cv` gave no split with rows to test; a generator can be used only once")
+    name = f"{draft.splits + sum(len(partition.train) for partition in partitions)} given splits"
+    if may_leave_out and not partitions and draft.splits > MOST_FOLDS and draft.is_leave_out():
+        return LeaveOut(None if draft.splits == len(draft.tested_by) else draft.tested_by, name)
+    return Folds((*partitions, draft.partition()), name)
+
+
+def _counts(pair: Any, kept: Mask) -> tuple[Indices, Indices]:
+    rows = np.arange(len(kept))
+    try:
+        train, test = (rows[np.asarray(side)] if len(side) else rows[:0] for side in pair)
+    except (IndexError, TypeError, ValueError):
+        raise RidgekitError(
+            f"each split of `cv` must be a (train, test) pair of row numbers below {len(kept):,}"
+        ) from None
+    return np.bincount(train, minlength=len(kept))[kept], np.bincount(test, minlength=len(kept))[kept]
+
+
+class _Draft:
+    """A partition that takes splits for as long as they test no row twice and its cells stay few."""
+
+    def __init__(self, rows: int) -> None:
+        self.splits = 0
+        self.tested_by = np.full(rows, -1)
+        self._cells = np.zeros(rows, dtype=np.intp)
+        self._irregular: dict[int, Indices] = {}  # training counts, where not simply the untested rows
+
+    def add(self, train: Indices, test: Mask) -> bool:
+        if (self.tested_by[test] >= 0).any():
+            return False
+        keys = (self._cells * (train.max() + 1) + train) * 2 + test
+        numbers = np.cumsum(np.bincount(keys) > 0) - 1
+        if self.splits and numbers[-1] > 3 * (self.splits + 1):
+            return False
+        if (train == test).any() or train.max() > 1:
+            self._irregular[self.splits] = train
+        self._cells, self.tested_by[test] = numbers[keys], self.splits
+        self.splits += 1
+        return True
+
+    def is_leave_out(self) -> bool:
+        return not self._irregular and bool((self.tested_by >= 0).all())
+
+    def partition(self) -> Partition:
+        examples = np.empty(self._cells.max() + 1, dtype=np.intp)
+        examples[self._cells] = np.arange(len(self._cells))
+        tested_by = self.tested_by[examples]
+        train = (tested_by != np.arange(self.splits)[:, None]).astype(np.float64)
+        for split, counts in self._irregular.items():
+            train[split] = counts[examples]
+        return Partition(Listed(self._cells), train, tested_by)
+
+
+def held_out_means(validation: Validation, block: Block) -> Floats:
+    """The held-out predictions of a model that only knows the mean."""
+    y, weights = to_numpy(block.y).astype(np.float64), to_numpy(block.weights)
+    if isinstance(validation, Folds):
+        means = np.full((len(validation.partitions), *y.shape), np.nan)
+        for layer, partition in zip(means, validation.partitions):
+            for train, test in partition.splits(block):
+                layer[test] = np.average(y, axis=0, weights=train * weights if train.any() else weights)
+        return means
+    sums, totals = weights[:, None] * y, weights
+    if (units := validation.units) is not None:
+        sums = np.column_stack([np.bincount(units, column) for column in sums.T])[units]
+        totals = np.bincount(units, weights)[units]
+    others: Floats = (weights @ y - sums) / (weights.sum() - totals)[:, None]
+    return others[None]

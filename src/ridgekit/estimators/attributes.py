@@ -1,0 +1,150 @@
+"""The fitted attributes, each read off the model."""
+
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases.specs import Basis
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats
+from ridgekit.model.coefficients import (
+    Coefficients,
+    coefficients,
+    formula_member,
+    standard_errors,
+    term_names,
+)
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Member
+
+
+class Attributes:
+    _model: Model
+
+    @property
+    def model_(self) -> Model:
+        """The frozen result, which the plots take."""
+        return self._model
+
+    @property
+    def alpha_(self) -> float | Floats:
+        """One for each target with `alpha_per_target`. Of a blend, that of its largest member."""
+        model = self.model_
+        alpha = model.predictor.leader.alpha
+        return alpha * np.ones(model.target.count) if model.record.alpha_per_target else float(alpha[0])
+
+    @property
+    def basis_(self) -> Basis:
+        return self.model_.record.basis
+
+    @property
+    def coef_(self) -> Floats:
+        return self._by_target(coefficients(self._formula("coef_")).slopes.T)
+
+    @property
+    def intercept_(self) -> float | Floats:
+        return self._scalar_by_target(coefficients(self._formula("intercept_")).intercept)
+
+    @property
+    def coef_std_(self) -> Floats:
+        return self._by_target(self._standard_errors().slopes.T)
+
+    @property
+    def intercept_std_(self) -> float | Floats:
+        return self._scalar_by_target(self._standard_errors().intercept)
+
+    @property
+    def noise_variance_(self) -> float | Floats:
+        """The residual sum of squares over the degrees of freedom that are left."""
+        predictor = self.model_.predictor
+        if predictor.shares is not None or (noise := predictor.leader.solution.noise) is None:
+            raise AttributeError(
+                "noise_variance_ needs one basis, fitted in closed form with the squared loss"
+            )
+        return self._scalar_by_target(noise)
+
+    @property
+    def objective_history_(self) -> Floats:
+        if (history := self.model_.predictor.leader.solution.history) is None:
+            raise AttributeError("objective_history_ needs solver=GradientDescent(...)")
+        return history
+
+    @property
+    def cv_error_(self) -> float:
+        return float(self.cv_errors_.mean())
+
+    @property
+    def cv_errors_(self) -> Floats:
+        return self.model_.record.errors
+
+    @property
+    def cv_score_(self) -> float:
+        if (score := self.model_.record.score) is None:
+            raise AttributeError("cv_score_ needs `scoring`")
+        return score
+
+    @property
+    def cv_results_(self) -> dict[str, Array]:
+        return self.model_.record.results
+
+    @property
+    def path_(self) -> dict[str, Array]:
+        """The chosen basis at each α tried: `alpha`, `error`, `train_error`, `df`, `norm` and, if small, `coef`."""
+        path, member = dict(self.model_.record.path), formula_member(self.model_)
+        if (coef := path.pop("coef", None)) is not None and member is not None:
+            path["coef"] = np.stack([self._by_target(coefficients(member, one).slopes.T) for one in coef])
+        return path
+
+    @property
+    def feature_relevance_(self) -> dict[str, float]:
+        """Each input column's share of the variation in the predictions."""
+        return dict(zip(self.model_.encoding.used, self.model_.insight.value.relevance.tolist()))
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.model_.encoding.input_count
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self.model_.encoding.text_names:
+            raise AttributeError("feature_names_in_ needs a table with named columns")
+        return np.array(self.model_.encoding.inputs, dtype=object)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names that go with `coef_`: encoded columns, or a polynomial's terms."""
+        encoding = self.model_.encoding
+        columns = encoding.outputs
+        if input_features is not None and encoding.inputs is None:
+            if len(names := [str(name) for name in input_features]) != encoding.input_count:
+                raise RidgekitError(
+                    f"input_features should have length {encoding.input_count}, not {len(names)}"
+                )
+            columns = [*names, *(f"{names[place]} missing" for place in encoding.flagged)]
+        return np.array(term_names(self.model_, columns), dtype=object)
+
+    def _held_out(self) -> Floats:
+        if (predictions := self.model_.record.predictions) is None:
+            raise AttributeError("cv_predictions_ is kept only for rows in memory, and saved only when small")
+        return predictions
+
+    def _formula(self, attribute: str) -> Member:
+        if (member := formula_member(self.model_)) is None:
+            raise AttributeError(
+                f"{attribute} needs a linear or polynomial model, but this one is: {self.basis_}"
+            )
+        return member
+
+    def _standard_errors(self) -> Coefficients:
+        if (errors := standard_errors(self._formula("coef_std_"))) is None:
+            raise AttributeError(
+                "standard errors need the squared loss and a basis of at most 2,000 features"
+            )
+        return errors
+
+    def _by_target(self, values: Floats) -> Floats:
+        target = self.model_.target
+        return np.asarray(values[0]) if target.flat and target.classes is None else values
+
+    def _scalar_by_target(self, values: Floats) -> float | Floats:
+        values = self._by_target(values)
+        return values if values.ndim else float(values)

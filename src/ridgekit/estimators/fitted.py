@@ -1,0 +1,123 @@
+"""What a fitted model can do. `load` returns these classes; the estimators add fitting to them."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ridgekit.data.rows import Inputs
+from ridgekit.data.targets import class_numbers
+from ridgekit.estimators.attributes import Attributes
+from ridgekit.linalg.backend import Array, is_tensor, like
+from ridgekit.losses.classification import log_probabilities, probabilities
+from ridgekit.model import posterior
+from ridgekit.model.applying import applied
+from ridgekit.model.file import load_model, save_model
+from ridgekit.model.model import Model
+from ridgekit.model.scoring import measured
+from ridgekit.report.summary import summary_text
+
+
+class Fitted(Attributes):
+    def summary(self, coefficients: bool | None = None) -> str:
+        """The result in a few lines. By default, coefficients are listed where there are few."""
+        return summary_text(self.model_, coefficients)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page about the model."""
+        from ridgekit.report.page import write_report
+
+        write_report(self.model_, path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `ridgekit.load` opens. A failure leaves an earlier file whole."""
+        save_model(self.model_, path)
+
+    def raw_scores(self, X: Any) -> Array:
+        """φ(x)·θ + b, before any link or calibration."""
+        return self._flat(self._applied(self.model_.predictor.scores, X))
+
+    def group_predictions(self, X: Any) -> dict[Any, Array]:
+        """With a `Banded` penalty, each group's part of `raw_scores`. The intercept makes up the rest."""
+        parts = self.model_.predictor.bands()
+        return {name: self._flat(self._applied(part.scores, X)) for name, part in parts.items()}
+
+    def _applied(self, function: Callable[[Array], Array], X: Any) -> Array:
+        return applied(self.model_, function, X, getattr(self, "device", None))
+
+    def _flat(self, values: Array) -> Array:
+        target = self.model_.target
+        return values[..., 0] if target.flat and target.count == 1 else values
+
+
+class FittedRegressor(Fitted):
+    @property
+    def cv_predictions_(self) -> Array:
+        """Each training row's held-out prediction; NaN for a row that was left out or never tested."""
+        return self._flat(self._held_out())
+
+    def predict(self, X: Any, return_std: bool = False) -> Array:
+        """The mean on the target's own scale. `return_std` adds the posterior deviation of a new observation."""
+        model = self.model_
+        mean = self._flat(self._applied(model.predictor.predict, X))
+        return (mean, self._flat(self._applied(posterior.deviation_of(model), X))) if return_std else mean
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """Bounds that hold a new row's target with probability `level`, from the held-out residuals."""
+        bounds = self._flat(self._applied(partial(_bounds, self.model_, level), X))
+        return bounds[:, 0], bounds[:, 1]
+
+    def sample_posterior(self, X: Any, draws: int = 1, random_state: int | None = 0) -> Array:
+        """Draws of the fitted function at X, without noise, as (rows, draws) or (rows, draws, targets)."""
+        return self._flat(self._applied(posterior.draws_of(self.model_, draws, random_state), X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets."""
+        return float(measured(self.model_, Inputs(X, y, sample_weight))["r2"].mean())
+
+
+class FittedClassifier(Fitted):
+    @property
+    def classes_(self) -> Array:
+        return self.model_.target.classes
+
+    @property
+    def cv_predictions_(self) -> Array:
+        """Each training row's held-out class; None for a row that was left out or never tested."""
+        logits = self._held_out()
+        labels, untested = self.model_.labels(logits), np.isnan(logits[:, 0])
+        return np.where(untested, np.array(None), labels) if untested.any() else labels
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class."""
+        labels = self.classes_[class_numbers(self._applied(self.model_.logits, X))]
+        return like(labels, X) if is_tensor(X) and labels.dtype.kind in "biuf" else labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated probabilities, in the order of `classes_`."""
+        return probabilities(self._applied(self.model_.logits, X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return log_probabilities(self._applied(self.model_.logits, X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Calibrated logits; with two classes, that of the second."""
+        return self._flat(self._applied(self.model_.logits, X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share classified rightly."""
+        return float(measured(self.model_, Inputs(X, y, sample_weight))["accuracy"])
+
+
+def load(path: str | os.PathLike[str]) -> FittedRegressor | FittedClassifier:
+    """Open a saved model. No code is run, and predicting on arrays then needs only NumPy."""
+    model = load_model(path)
+    fitted = FittedRegressor() if model.target.classes is None else FittedClassifier()
+    fitted._model = model
+    return fitted
+
+
+def _bounds(model: Model, level: float, X: Array) -> Array:
+    return np.stack(model.interval(X, level), axis=1)

@@ -1,0 +1,175 @@
+"""The two scikit-learn estimators."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import column_or_1d
+
+from ridgekit.bases.specs import Linear
+from ridgekit.data.rows import Inputs
+from ridgekit.data.targets import Task
+from ridgekit.estimators.fitted import Fitted, FittedClassifier, FittedRegressor
+from ridgekit.estimators.scorers import as_scorer
+from ridgekit.model.model import Model
+from ridgekit.report.progress import progress_bar
+from ridgekit.tuning.fit import fit
+from ridgekit.tuning.partial import Seen, add_rows, model_of
+from ridgekit.tuning.spec import Progress, Spec, is_word
+
+SETTINGS = (
+    *("basis", "alpha", "cv", "loss", "penalty", "solver", "standardize", "fit_intercept"),
+    *("alpha_per_target", "blend", "device", "memory", "n_jobs", "random_state"),
+)
+
+
+def _is_linear(estimator: "_Ridge") -> bool:
+    if not (is_word(estimator.basis, "linear") or isinstance(estimator.basis, Linear)):
+        raise AttributeError("partial_fit needs basis='linear'")
+    return True
+
+
+class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
+    _task: ClassVar[Task]
+
+    def __init__(
+        self,
+        basis: Any = "auto",
+        *,
+        alpha: Any = "auto",
+        cv: Any = "auto",
+        scoring: Any = None,
+        loss: Any = "squared",
+        penalty: Any = None,
+        solver: Any = "auto",
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        alpha_per_target: bool = False,
+        blend: bool = True,
+        device: str | None = None,
+        memory: str | float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.basis = basis
+        self.alpha = alpha
+        self.cv = cv
+        self.scoring = scoring
+        self.loss = loss
+        self.penalty = penalty
+        self.solver = solver
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.alpha_per_target = alpha_per_target
+        self.blend = blend
+        self.device = device
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Tune and fit. With named columns, `y`, `sample_weight` and `groups` may each be a column's name."""
+        with progress_bar(self.verbose) as progress:
+            self._model = fit(self._spec(progress), self._inputs(X, y, sample_weight, groups), self._task)
+        self.__dict__.pop("_seen", None)
+        return self
+
+    @available_if(_is_linear)  # type: ignore[untyped-decorator]
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, classes: Any = None
+    ) -> Self:
+        """Add rows. The result is that of one `fit` on all rows so far with the same folds, α included."""
+        spec, seen = self._spec(None), self.__dict__.get("_seen")
+        if seen is None and "_model" in self.__dict__:
+            seen = Seen.after_fit(spec, self._model)
+        self._seen = add_rows(spec, seen, self._inputs(X, y, sample_weight, groups), self._task, classes)
+        # The model is made when it is next wanted, not after every chunk.
+        self.__dict__.pop("_model", None)
+        return self
+
+    @property
+    def model_(self) -> Model:
+        if "_model" not in self.__dict__:
+            if "_seen" not in self.__dict__:
+                raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call `fit` first")
+            self._model = model_of(self._spec(None), self._seen)
+        return self._model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in self.__dict__ or "_seen" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._task == "regression"
+        return tags
+
+    def _spec(self, progress: Progress | None) -> Spec:
+        settings = {name: getattr(self, name) for name in SETTINGS}
+        class_weight = getattr(self, "class_weight", None)
+        return Spec(**settings, class_weight=class_weight, scorer=as_scorer(self.scoring), progress=progress)
+
+    def _inputs(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Inputs:
+        if self._task == "classification" and isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        return Inputs(X, y, sample_weight, groups)
+
+
+class RidgeRegressor(FittedRegressor, RegressorMixin, _Ridge):  # type: ignore[misc]
+    """Ridge regression that chooses its basis, α and every width by held-out error.
+
+    For each setting, "auto" is tuned, a list is searched and a single value is used as given.
+
+    basis: "linear", "polynomial", "spline", "rbf", "kernel", a basis object, or a list of these to compare.
+    alpha: the α of Σ w·loss + α‖θ‖². A dict fixes one for each target.
+    cv: "loo", "gcv", "evidence", a number of folds, a splitter, or (train, test) index pairs.
+    scoring: a scikit-learn scorer or its name, to tune by in place of the loss.
+    loss: "squared", "huber", "poisson", `Quantile(q)`, or an object with `value`, `gradient` and `curvature`.
+    penalty: a factor for each feature, `Banded(groups)`, or an object with `value` and `gradient`.
+    solver: "auto" or `GradientDescent(...)`.
+    blend: whether the bases that were compared may be mixed.
+    device, memory, n_jobs: "cuda"; a budget such as "2GB"; the number of threads.
+    """
+
+    _task = "regression"
+
+
+class RidgeClassifier(FittedClassifier, ClassifierMixin, _Ridge):  # type: ignore[misc]
+    """Classification by ridge on ±1 codes, with probabilities calibrated on held-out scores.
+
+    The settings are those of `RidgeRegressor`, except:
+
+    loss: "squared", "logistic", "squared_hinge", or an object with `value`, `gradient` and `curvature`.
+    class_weight: "balanced", or a dict of weights by class.
+    """
+
+    _task = "classification"
+
+    def __init__(
+        self,
+        basis: Any = "auto",
+        *,
+        alpha: Any = "auto",
+        cv: Any = "auto",
+        scoring: Any = None,
+        loss: Any = "squared",
+        penalty: Any = None,
+        solver: Any = "auto",
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        alpha_per_target: bool = False,
+        blend: bool = True,
+        class_weight: Any = None,
+        device: str | None = None,
+        memory: str | float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        given = locals()
+        super().__init__(**{name: given[name] for name in (*SETTINGS, "scoring", "verbose")})
+        self.class_weight = class_weight

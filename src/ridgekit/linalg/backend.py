@@ -1,0 +1,174 @@
+"""What NumPy, SciPy and torch do differently. The array chooses the library.
+
+Everything else is written once against `namespace(array)`. Only NumPy is imported up front, so that a saved
+model predicts without the others.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ridgekit.errors import RidgekitError
+
+Array: TypeAlias = Any
+"""A NumPy array or a torch tensor; for input rows, also a SciPy CSR matrix."""
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+
+EPSILON = float(np.finfo(np.float64).eps)
+# Above this order SciPy's in-place routines save more memory than its second BLAS costs time.
+IN_PLACE_ORDER = 1024
+
+
+class NotPositiveDefiniteError(ArithmeticError):
+    """A Cholesky factorisation broke down."""
+
+
+def is_sparse(array: object) -> bool:
+    return hasattr(array, "tocsr")
+
+
+def is_tensor(array: object) -> bool:
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
+def on_gpu(array: object) -> bool:
+    return bool(getattr(array, "is_cuda", False))
+
+
+def namespace(array: Array) -> Any:
+    if type(array) is np.ndarray or not is_tensor(array):
+        return np
+    import array_api_compat.torch
+
+    return array_api_compat.torch
+
+
+def to_numpy(array: Array) -> Any:
+    return array.detach().cpu().numpy() if is_tensor(array) else array
+
+
+def like(values: Array, reference: Array, dtype: Any = None) -> Array:
+    """`values` in the library and on the device of `reference`."""
+    if type(reference) is np.ndarray or not is_tensor(reference):
+        return np.asarray(to_numpy(values), dtype=dtype)
+    moved = to_device(values, reference.device)
+    return moved if dtype is None else moved.to(dtype)
+
+
+def to_device(array: Array, device: Any) -> Array:
+    try:
+        import torch
+    except ImportError:
+        raise RidgekitError("a device needs torch; install ridgekit with its `torch` extra") from None
+    if isinstance(device, str):
+        if device.partition(":")[0] not in ("cpu", "cuda"):
+            raise RidgekitError(f"there is no device {device!r}; use 'cuda' or 'cpu'")
+        if device != "cpu" and not torch.cuda.is_available():
+            raise RidgekitError(f"torch finds no CUDA card for device {device!r}; leave the device unset")
+    if not is_tensor(array):
+        array = np.asarray(array)
+        # torch shares memory only with writable arrays that run forwards.
+        shareable = array.flags.writeable and min(array.strides, default=0) >= 0
+        array = torch.from_numpy(array if shareable else array.copy())
+    return array.detach().to(device)
+
+
+def free_device_bytes(array: Array) -> int:
+    cuda = sys.modules["torch"].cuda
+    cached = cuda.memory_reserved(array.device) - cuda.memory_allocated(array.device)
+    return int(cuda.mem_get_info(array.device)[0] + cached)
+
+
+def double(array: Array) -> Array:
+    return array.double() if is_tensor(array) else array.astype(np.float64, copy=False)
+
+
+def single(array: Array) -> Array:
+    return array.float() if is_tensor(array) else array.astype(np.float32, copy=False)
+
+
+def dense(array: Array) -> Array:
+    return array.toarray() if is_sparse(array) else array
+
+
+def join(arrays: Sequence[Array], axis: int = 0) -> Array:
+    return arrays[0] if len(arrays) == 1 else namespace(arrays[0]).concat(list(arrays), axis=axis)
+
+
+def row_squares(matrix: Array) -> Array:
+    """Each row's sum of squares, without a squared copy of the matrix."""
+    if is_sparse(matrix):
+        return matrix.power(2).sum(axis=1)
+    return namespace(matrix).einsum("...j,...j->...", matrix, matrix)
+
+
+def raise_to(array: Array, floor: float) -> Array:
+    """Lift values below `floor` to it, in place."""
+    return array.clamp_(min=floor) if is_tensor(array) else np.maximum(array, floor, out=array)
+
+
+def add_to_diagonal(matrix: Array, values: Array) -> Array:
+    diagonal = matrix.diagonal(0, -2, -1) if is_tensor(matrix) else np.einsum("...ii->...i", matrix)
+    diagonal += values
+    return matrix
+
+
+def eigh(matrix: Array) -> tuple[Floats, Array]:
+    """Ascending eigenvalues, on the host, and eigenvectors. May overwrite `matrix`."""
+    if is_tensor(matrix) or len(matrix) <= IN_PLACE_ORDER:
+        values, vectors = namespace(matrix).linalg.eigh(matrix)
+        return to_numpy(values), vectors
+    import scipy.linalg
+
+    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+    return values, vectors
+
+
+def cholesky(matrix: Array) -> Array:
+    """The upper triangular R with RᵀR = `matrix`. Reads the upper triangle, and may overwrite it."""
+    if is_tensor(matrix):
+        lower, failures = sys.modules["torch"].linalg.cholesky_ex(matrix.mT)
+        failed, root = failures.any(), lower.mT
+    else:
+        lower, failed = _lapack("potrf", matrix)(matrix.T, lower=True, overwrite_a=True, clean=True)
+        root = lower.T
+    if failed:
+        raise NotPositiveDefiniteError
+    return root
+
+
+def invert_upper(root: Array) -> Array:
+    """The inverse of an upper triangular matrix. May overwrite `root`."""
+    if is_tensor(root):
+        torch = sys.modules["torch"]
+        identity = torch.eye(root.shape[-1], dtype=root.dtype, device=root.device)
+        return torch.linalg.solve_triangular(root, identity, upper=True)
+    return _lapack("trtri", root)(root.T, lower=True, overwrite_c=True)[0].T
+
+
+def cholesky_solve(root: Array, right: Array) -> Array:
+    """(RᵀR)⁻¹ `right`, for the R that `cholesky` gave."""
+    if is_tensor(root):
+        return sys.modules["torch"].cholesky_solve(right, root.mT)
+    return _lapack("potrs", root)(root.T, right, lower=True)[0]
+
+
+def pivoted_qr(matrix: Floats) -> tuple[Floats, Floats]:
+    """Q with orthonormal columns and the W with `matrix`·W = Q, whatever the scales of rows and columns."""
+    import scipy.linalg
+
+    # Householder steps keep small rows accurate only if the large ones come first.
+    order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
+    q, r, pivots = scipy.linalg.qr(matrix[order], mode="economic", pivoting=True, check_finite=False)
+    return q[np.argsort(order)], invert_upper(np.ascontiguousarray(r))[np.argsort(pivots)]
+
+
+def _lapack(name: str, array: Array) -> Any:
+    import scipy.linalg
+
+    return scipy.linalg.get_lapack_funcs(name, (array,))

@@ -1,0 +1,79 @@
+"""The memory budget, and the block sizes that follow from it and from the cache."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ridgekit.errors import RidgekitError, TooLargeError
+from ridgekit.linalg.backend import on_gpu
+
+SHARE_OF_FREE = 0.6
+# Needs below this are granted without asking the system, which would slow small fits.
+TRIVIAL_BYTES = 32 * 10**6
+CACHED_NUMBERS = 100_000
+# A GPU wants few large calls.
+GPU_NUMBERS = 50_000_000
+UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+CONTAINER_FILES = [
+    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
+    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_rss"),
+]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How many bytes a fit may allocate. `given` is None for a share of what is free."""
+
+    given: int | None = None
+
+    @classmethod
+    def parse(cls, memory: str | float | None) -> "Budget":
+        if memory is None:
+            return cls()
+        match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) ?([kmgt]i?|)b?", str(memory).strip().lower())
+        if not match or not float(match[1]):
+            raise RidgekitError(f"memory={memory!r} is not a size; write it like '2GB' or '500MB'")
+        return cls(int(float(match[1]) * UNITS[match[2]]))
+
+    @cached_property
+    def bytes(self) -> int:
+        return self.given or int(SHARE_OF_FREE * _free_bytes())
+
+    def allows(self, need: float) -> bool:
+        return (self.given is None and need < TRIVIAL_BYTES) or need <= self.bytes
+
+    def require(self, need: float, what: str, alternative: str) -> None:
+        if not self.allows(need):
+            raise TooLargeError(
+                f"{what} needs {size_text(need)}, but the memory budget is {size_text(self.bytes)}; "
+                f"{alternative}, or allow more memory"
+            )
+
+
+def size_text(count: float) -> str:
+    unit = next((unit for unit in "tgmk" if count >= UNITS[unit]), "")
+    return f"{count / UNITS[unit]:,.1f} {unit.upper()}B"
+
+
+def block_rows(width: int, least: int = 256, like: object = None) -> int:
+    """Rows per block, such that `width` numbers for each of them stay in the cache of the device of `like`."""
+    return max(least, (GPU_NUMBERS if on_gpu(like) else CACHED_NUMBERS) // max(width, 1))
+
+
+def slices(count: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def _free_bytes() -> int:
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    for limit_file, usage_file, used_key in CONTAINER_FILES:
+        # Outside a container the files are absent or say "max".
+        with suppress(OSError, ValueError, KeyError):
+            usage = dict(line.split() for line in Path(usage_file).read_text().splitlines())
+            free = min(free, int(Path(limit_file).read_text()) - int(usage[used_key]))
+    return max(free, TRIVIAL_BYTES)

@@ -1,0 +1,236 @@
+"""One decomposition that solves (G + αP)θ = b for every α.
+
+Vectors V with VᵀGV = diag(g) and VᵀPV = diag(p) give (G + αP)⁻¹ = V diag(1 / (g + αp)) Vᵀ. Where the columns
+have like scales, V comes from one `eigh`. Elsewhere `eigh` would lose the small columns beside the large ones,
+so G + α₀P is first whitened by a factorisation that does not mind scale. That is accurate for α within four
+decades of the anchor α₀, so each such window of α gets its own vectors when it is first asked for.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ridgekit.linalg import backend
+from ridgekit.linalg.backend import EPSILON, Array, Floats, Mask, join, like, namespace, row_squares, to_numpy
+
+LIKE_SCALES = 1e5
+WINDOW_SPAN = 1e8
+NULL_TOLERANCE = 16 * EPSILON
+# α = 0 is taken as this share of the smallest eigenvalue: the limit from above, so the minimum norm.
+VANISHING = 1e-15
+
+
+@dataclass(frozen=True)
+class Window:
+    """The diagonalised problem. The vectors and loadings stay on their device; the rest is on the host."""
+
+    vectors: Array
+    loadings: Array  # Vᵀb
+    gram: Floats
+    penalty: Floats
+    rounding: Floats  # how far rounding may have moved each g, in units of the machine epsilon
+    log_det: float = 0.0  # of the matrix that was whitened
+
+    def effective(self, alphas: Floats) -> Floats:
+        present = (self.gram > 0) & (self.penalty > 0)
+        smallest = (self.gram[present] / self.penalty[present]).min() if present.any() else 1.0
+        return np.maximum(alphas, VANISHING * smallest)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """The solutions at some alphas: θ(αₖ) = vectors · (gains[:, k] ∘ loadings)."""
+
+    vectors: Array
+    loadings: Array
+    gram: Floats
+    penalty: Floats
+    rounding: Floats
+    gains: Floats  # (vectors, alphas); 0 outside each α's window
+    log_det: Floats  # of G + αP
+
+    def shrunk(self, chosen: slice = slice(None)) -> Array:
+        """Coefficients on the vectors, as (alphas, vectors, targets)."""
+        return like(self.gains.T[chosen, :, None], self.loadings) * self.loadings
+
+    def shrunk_per_target(self) -> Array:
+        """Coefficients on the vectors, where the filter has one α for all targets or one for each."""
+        return like(self.gains, self.loadings) * self.loadings
+
+    def weighted_energy(self, weights: Floats) -> Floats:
+        """Σⱼ weights[j, k] · loadings[j, t]², as (alphas, targets)."""
+        energy: Floats = to_numpy(like(weights.T, self.loadings) @ self.loadings**2)
+        return energy
+
+    @property
+    def df(self) -> Floats:
+        return self.gram @ self.gains
+
+    @property
+    def condition(self) -> Floats:
+        """The factor by which rounding grows in the solution, for each α."""
+        growth: Floats = (self.rounding[:, None] * self.gains).max(axis=0, initial=1.0)
+        return growth
+
+
+class Spectrum:
+    def __init__(self, decompose: Callable[[float], Window], anchors: Floats) -> None:
+        self._decompose = decompose
+        self._anchors = anchors
+        self._windows: dict[int, Window] = {}
+        self._latest: tuple[bytes, Filter] | None = None
+
+    @classmethod
+    def of_gram(cls, gram: Array, right: Array, penalty: Floats, live: Mask) -> "Spectrum":
+        """For a diagonal penalty. Columns that are not `live` get no coefficient."""
+        if not live.all():
+            kept = like(np.flatnonzero(live), gram)
+            gram, right, penalty = gram[kept][:, kept], right[kept], penalty[live]
+        ratios = _ratios(to_numpy(gram.diagonal()), penalty)
+        if not penalty.all() or ratios.max() > LIKE_SCALES * ratios.min():
+            return cls(
+                lambda anchor: _primal(_whitened(gram, right, penalty, anchor), live), _anchors(ratios)
+            )
+        scale = like(penalty**-0.5, gram)[:, None]
+        window = _plain(gram * scale * scale.T, right * scale)
+        window = _primal(replace(window, vectors=window.vectors * scale, log_det=np.log(penalty).sum()), live)
+        return cls(lambda _: window, ratios[:1])
+
+    @classmethod
+    def of_kernel(
+        cls, gram: Array, right: Array, lift: Callable[[Array], Array], size: float, graded: bool
+    ) -> "Spectrum":
+        """For P = I and a large G, which is overwritten. `lift` maps the vectors to the caller's coordinates.
+
+        `size` is the norm of the matrix that G was cut from, and so sets its rounding. A `graded` G has some
+        rows and columns far above that.
+        """
+
+        def lifted(window: Window) -> Window:
+            return _with_exact_nulls(replace(window, vectors=lift(window.vectors)))
+
+        if graded:
+            ones, ratios = np.ones(len(gram)), np.array([size / len(gram), float(gram.diagonal().max())])
+            return cls(lambda anchor: lifted(_whitened(gram, right, ones, anchor)), _anchors(ratios))
+        window = _plain(gram, right)
+        window = lifted(replace(window, rounding=np.maximum(window.rounding, size)))
+        return cls(lambda _: window, np.array([size or 1.0]))
+
+    @classmethod
+    def of_factor(cls, root: Array, projected: Array, penalty_root: Floats, live: Mask) -> "Spectrum":
+        """For G = RᵀR, b = Rᵀ·`projected` and P = SᵀS, without forming any of them."""
+        data, targets, penalty_root = to_numpy(root)[:, live], to_numpy(projected), penalty_root[:, live]
+
+        def decompose(anchor: float) -> Window:
+            return _primal(_stacked(data, targets, penalty_root, anchor, root), live)
+
+        return cls(decompose, _anchors(_ratios(row_squares(data.T), row_squares(penalty_root.T))))
+
+    def span(self) -> tuple[float, float]:
+        """The smallest and largest eigenvalues of G relative to P: α matters between them."""
+        ends = []
+        for index in {0, len(self._anchors) - 1}:
+            window = self._window(index)
+            resolved = (window.gram > 0) & (window.penalty * self._anchors[index] > 1e-12)
+            ends += [window.gram[resolved] / window.penalty[resolved]]
+        values = np.concatenate(ends)
+        return (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
+
+    def at(self, alphas: Floats) -> Filter:
+        # Callers ask for the same alphas several times running.
+        latest = self._latest
+        if latest is None or latest[0] != alphas.tobytes():
+            self._latest = latest = (alphas.tobytes(), self._filter(alphas))
+        return latest[1]
+
+    def _filter(self, alphas: Floats) -> Filter:
+        owners = np.searchsorted(self._anchors[:-1] * WINDOW_SPAN**0.5, alphas)
+        windows, gains, log_det = [], [], np.zeros(len(alphas))
+        for index in sorted(set(owners.tolist())):
+            window, owned = self._window(index), owners == index
+            pivots = window.gram[:, None] + window.penalty[:, None] * window.effective(alphas)
+            pivots[:, ~owned] = 1.0
+            windows.append(window)
+            gains.append(owned / pivots)
+            log_det += owned * (window.log_det + np.log(pivots).sum(axis=0))
+        return Filter(
+            join([window.vectors for window in windows], axis=1),
+            join([window.loadings for window in windows]),
+            join([window.gram for window in windows]),
+            join([window.penalty for window in windows]),
+            join([window.rounding for window in windows]),
+            join(gains),
+            log_det,
+        )
+
+    def _window(self, index: int) -> Window:
+        if index not in self._windows:
+            self._windows[index] = self._decompose(float(self._anchors[index]))
+        return self._windows[index]
+
+
+def _ratios(gram_diagonal: Floats, penalty_diagonal: Floats) -> Floats:
+    present = (gram_diagonal > 0) & (penalty_diagonal > 0)
+    return gram_diagonal[present] / penalty_diagonal[present] if present.any() else np.ones(1)
+
+
+def _anchors(ratios: Floats) -> Floats:
+    lowest = ratios.min() * 1e-2
+    steps = np.log(ratios.max() / lowest / WINDOW_SPAN**0.5) / np.log(WINDOW_SPAN)
+    anchors: Floats = lowest * WINDOW_SPAN ** np.arange(np.ceil(max(steps, 0)) + 1)
+    return anchors
+
+
+def _plain(gram: Array, right: Array) -> Window:
+    values, vectors = backend.eigh(gram)
+    return Window(
+        vectors, vectors.T @ right, values, np.ones(len(values)), np.full(len(values), values.max(initial=0))
+    )
+
+
+def _whitened(gram: Array, right: Array, penalty: Floats, anchor: float) -> Window:
+    xp, anchored = namespace(gram), like(anchor * penalty, gram)
+    root = backend.cholesky(backend.add_to_diagonal(xp.asarray(gram, copy=True), anchored))
+    log_det = 2 * float(xp.log(root.diagonal()).sum())
+    whitener = backend.invert_upper(root)
+    penalty_root = xp.sqrt(anchored)[:, None] * whitener
+    shares, rotation = backend.eigh(penalty_root.T @ penalty_root)
+    vectors, shares = whitener @ rotation, shares.clip(0, 1)
+    rounding = 1 + to_numpy(gram.diagonal() @ vectors**2)
+    return Window(vectors, vectors.T @ right, 1 - shares, shares / anchor, rounding, log_det)
+
+
+def _stacked(data: Floats, targets: Floats, penalty_root: Floats, anchor: float, reference: Array) -> Window:
+    norms = np.sqrt(row_squares(data.T))
+    # The last block is far below rounding. It keeps repeated unpenalised columns from making R singular.
+    floor = np.diag(1e-12 * np.where(norms > 0, norms, ~penalty_root.any(axis=0)))
+    q, whitener = backend.pivoted_qr(np.vstack([data, anchor**0.5 * penalty_root, floor]))
+    # Zero rows make the SVD give a full set of right vectors where there are fewer rows than columns.
+    padding = ((0, max(len(norms) - len(data), 0)), (0, 0))
+    left, cosines, rotation = np.linalg.svd(np.pad(q[: len(data)], padding), full_matrices=False)
+    vectors = whitener @ rotation.T
+    loadings = cosines[:, None] * (left[: len(data)].T @ targets)
+    shares = row_squares(rotation @ q[len(data) :].T)
+    rounding = len(norms) * NULL_TOLERANCE * (1 + norms**2 @ vectors**2)
+    log_det = -2 * np.linalg.slogdet(whitener)[1]
+    return Window(
+        like(vectors, reference), like(loadings, reference), cosines**2, shares / anchor, rounding, log_det
+    )
+
+
+def _with_exact_nulls(window: Window) -> Window:
+    null = window.gram <= NULL_TOLERANCE * window.rounding
+    return replace(window, gram=np.where(null, 0.0, window.gram)) if null.any() else window
+
+
+def _primal(window: Window, live: Mask) -> Window:
+    """Xᵀy has no part in the null space of XᵀX. Columns that were left out come back as zeros."""
+    window = _with_exact_nulls(window)
+    if not window.gram.all():
+        window = replace(window, loadings=like(window.gram[:, None] > 0, window.loadings) * window.loadings)
+    if live.all():
+        return window
+    vectors = like(np.zeros((len(live), len(window.gram))), window.loadings)
+    vectors[like(live, vectors)] = window.vectors
+    return replace(window, vectors=vectors)

@@ -1,0 +1,70 @@
+"""Losses for classes, whose codes in y are ±1."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ridgekit.linalg.backend import Array, double, join, namespace
+from ridgekit.losses.regression import sigmoid, softplus
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """log(1 + exp(−y·f))"""
+
+    name: ClassVar[str] = "logistic"
+
+    def value(self, y: Array, f: Array) -> Array:
+        return softplus(-y * f)
+
+    def gradient(self, y: Array, f: Array) -> Array:
+        return -y * sigmoid(-y * f)
+
+    def curvature(self, y: Array, f: Array) -> Array:
+        rarer = sigmoid(-abs(f))
+        return rarer * (1 - rarer)
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """The logistic loss for many classes. It couples a row's scores: the Hessian is diag(p) − ppᵀ."""
+
+    name: ClassVar[str] = "logistic"
+
+    def value(self, y: Array, f: Array) -> Array:
+        return -log_probabilities(f) * (y > 0)
+
+    def gradient(self, y: Array, f: Array) -> Array:
+        return probabilities(f) - double(y > 0)
+
+    def curvature(self, y: Array, f: Array) -> Array:
+        """The p of the Hessian."""
+        return probabilities(f)
+
+
+@dataclass(frozen=True)
+class SquaredHinge:
+    """max(0, 1 − y·f)²"""
+
+    name: ClassVar[str] = "squared_hinge"
+
+    def value(self, y: Array, f: Array) -> Array:
+        return (1 - y * f).clip(min=0) ** 2
+
+    def gradient(self, y: Array, f: Array) -> Array:
+        return -2 * y * (1 - y * f).clip(min=0)
+
+    def curvature(self, y: Array, f: Array) -> Array:
+        return 2 * double(y * f < 1)
+
+
+def log_probabilities(logits: Array) -> Array:
+    """Two classes share one logit, that of the second."""
+    xp = namespace(logits)
+    if logits.shape[-1] == 1:
+        logits = join([0 * logits, logits], axis=-1)
+    logits = logits - xp.max(logits, axis=-1, keepdims=True)
+    return logits - xp.log(xp.sum(xp.exp(logits), axis=-1, keepdims=True))
+
+
+def probabilities(logits: Array) -> Array:
+    return namespace(logits).exp(log_probabilities(logits))

@@ -1,0 +1,64 @@
+"""The coefficients of linear and polynomial models, in the user's own units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.bases.maps import LinearMap
+from ridgekit.bases.polynomial import PolynomialMap
+from ridgekit.linalg.backend import Floats
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Member
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    slopes: Floats  # (terms, targets)
+    intercept: Floats
+
+
+def formula_member(model: Model) -> Member | None:
+    """The model's only member, if its features are the columns or their products."""
+    member, *others = model.predictor.members
+    plain = (
+        not others
+        and model.predictor.shares is None
+        and isinstance(member.features, LinearMap | PolynomialMap)
+    )
+    return member if plain else None
+
+
+def term_names(model: Model, columns: list[str]) -> list[str]:
+    member = formula_member(model)
+    return (
+        member.features.names(columns) if member and isinstance(member.features, PolynomialMap) else columns
+    )
+
+
+def coefficients(member: Member, coef: Floats | None = None) -> Coefficients:
+    """Of the member's solution, or of other coefficients on its features."""
+    return _in_own_units(member, member.solution.coef if coef is None else coef, member.solution.intercept)
+
+
+def standard_errors(member: Member) -> Coefficients | None:
+    """Posterior standard deviations. At α = 0 they are those of least squares."""
+    covariance, noise = member.solution.covariance, member.solution.noise
+    if covariance is None or noise is None:
+        return None
+    vectors, gains = covariance.vectors, covariance.gains
+    if covariance.prior is not None:
+        if isinstance(member.features, PolynomialMap):
+            return None
+        slopes = vectors**2 @ gains + covariance.prior
+        at_zero = covariance.leverage(np.zeros((1, len(vectors))))[0]
+    else:
+        directions = _in_own_units(member, vectors, -covariance.centre @ vectors)
+        slopes, at_zero = directions.slopes**2 @ gains, directions.intercept**2 @ gains + covariance.intercept
+    return Coefficients(np.sqrt(slopes.clip(0) * noise), np.sqrt(at_zero * noise))
+
+
+def _in_own_units(member: Member, coef: Floats, intercept: Floats) -> Coefficients:
+    if not isinstance(member.features, PolynomialMap):
+        return Coefficients(coef, intercept)
+    slopes, constant = member.features.in_own_units(coef)
+    return Coefficients(slopes, intercept + constant)

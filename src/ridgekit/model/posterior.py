@@ -1,0 +1,107 @@
+"""Ridge as Bayes: with θ ~ N(0, σ²/α) and noise of variance σ², the fit is the posterior's mean."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.bases.kernel import KernelMap, gram
+from ridgekit.bases.shapes import SHAPES
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, dense, row_squares, to_numpy
+from ridgekit.linalg.memory import Budget, block_rows, slices
+from ridgekit.model.leverage import leverage
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Member
+
+
+def deviation_of(model: Model) -> Callable[[Array], Floats]:
+    """The posterior standard deviation of a new observation, as (rows, targets)."""
+    member, noise = _member_and_noise(model)
+    if member.solution.covariance is not None:
+        return lambda X: np.sqrt(noise * (1 + np.asarray(leverage(member, X))))
+    process = _Process.of(member)
+    return lambda X: np.sqrt(noise * (1 + process.variance(to_numpy(X))))
+
+
+def draws_of(model: Model, draws: int, seed: int | None) -> Callable[[Array], Floats]:
+    """Draws of the fitted function, as (rows, draws, targets)."""
+    (member, noise), random = _member_and_noise(model), np.random.default_rng(seed)
+    covariance, targets = member.solution.covariance, len(noise)
+    if covariance is None:
+        process = _Process.of(member)
+
+        def deviations(X: Array) -> Floats:
+            return process.root(X) @ random.standard_normal((X.shape[0], draws * targets))
+    else:
+        coef, intercept = covariance.draws(draws, targets, random)
+
+        def deviations(X: Array) -> Floats:
+            moved: Floats = (dense(member.features(X)) - covariance.centre) @ coef + intercept
+            return moved
+
+    def function_draws(X: Array) -> Floats:
+        X = to_numpy(X)
+        drawn: Floats = member.scores(X)[:, None] + np.sqrt(noise) * deviations(X).reshape(-1, draws, targets)
+        return drawn
+
+    return function_draws
+
+
+def _member_and_noise(model: Model) -> tuple[Member, Floats]:
+    member = model.predictor.leader
+    if model.predictor.shares is not None or member.link is not None:
+        raise RidgekitError("a blend has no posterior; use predict_interval, or fit a single basis")
+    exact_kernel = member.row_weights is not None and len(member.alpha) == 1 and member.alpha[0] > 0
+    if member.solution.noise is None or (member.solution.covariance is None and not exact_kernel):
+        raise RidgekitError(
+            "this fit kept no posterior, which takes the squared loss and an exact kernel or at most 2,000 "
+            "features; use predict_interval"
+        )
+    return member, member.solution.noise
+
+
+@dataclass(frozen=True)
+class _Process:
+    """An exact kernel's posterior, rebuilt from its centres: a model file need not hold an n × n factor."""
+
+    kernel: KernelMap
+    alpha: float
+    whitener: Floats  # W with WᵀW = (K + α/w)⁻¹
+    ones: Floats | None  # W·1, if there is an intercept
+
+    @classmethod
+    def of(cls, member: Member) -> "_Process":
+        kernel, weights, alpha = member.features, member.row_weights, float(member.alpha[0])
+        assert isinstance(kernel, KernelMap) and weights is not None
+        Budget().require(32 * len(weights) ** 2, "The posterior of this kernel", "use predict_interval")
+        matrix = gram(kernel.centres.astype(np.float64), SHAPES[kernel.shape], kernel.trend_rows)
+        whitener = np.linalg.inv(np.linalg.cholesky(add_to_diagonal(matrix, alpha / weights)))
+        return cls(kernel, alpha, whitener, whitener.sum(axis=1) if member.solution.intercept.any() else None)
+
+    def variance(self, X: Array) -> Floats:
+        variances = []
+        for rows in slices(max(X.shape[0], 1), block_rows(len(self.whitener), least=1024)):
+            explained, added = self._parts(X[rows])
+            trend = row_squares(self.kernel.trend(X[rows])) if self.kernel.trend else 0
+            variances.append(1 + trend - row_squares(explained) + added**2)
+        return np.concatenate(variances).clip(0)[:, None] / self.alpha
+
+    def root(self, X: Array) -> Floats:
+        Budget().require(40 * X.shape[0] ** 2, f"A joint draw at {X.shape[0]:,} rows", "draw at fewer rows")
+        kernel, (explained, added) = self.kernel, self._parts(X)
+        prior = gram(kernel.embedding(X), SHAPES[kernel.shape], kernel.trend(X) if kernel.trend else None)
+        values, vectors = np.linalg.eigh(prior - explained @ explained.T + np.outer(added, added))
+        root: Floats = vectors * np.sqrt(values.clip(0) / self.alpha)
+        return root
+
+    def _parts(self, X: Array) -> tuple[Floats, Floats]:
+        """Roots of what the training rows explain, and of what not knowing the intercept adds back."""
+        features, count = self.kernel(X), len(self.whitener)
+        cross = features[:, :count]
+        if self.kernel.trend_rows is not None:
+            cross = cross + features[:, count:] @ self.kernel.trend_rows.T
+        explained = cross @ self.whitener.T
+        if self.ones is None:
+            return explained, np.zeros(len(explained))
+        return explained, (1 - explained @ self.ones) / np.linalg.norm(self.ones)

@@ -1,0 +1,119 @@
+"""From encoded rows to scores: one fitted basis, or a weighted sum of several."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.maps import FeatureMap, LinearMap, leading_columns
+from ridgekit.bases.specs import Basis
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats, Indices, double, is_sparse, join, like, namespace
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.threads import parallel_map
+from ridgekit.model.links import Link
+from ridgekit.solvers.solver import Solution
+
+POOLED_NUMBERS = 4_000_000
+KERNEL_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Groups of features that each have an α of their own."""
+
+    names: tuple[str | int, ...]
+    of_feature: Indices
+    alphas: Floats  # (groups, 1 or targets)
+
+
+@dataclass(frozen=True)
+class Member:
+    basis: Basis
+    features: FeatureMap
+    solution: Solution
+    alpha: Floats
+    link: Link | None = None  # from φ(x)·θ + b to the target's scale
+    row_weights: Floats | None = None  # of an exact kernel's centres, which are the training rows
+    bands: Bands | None = None
+
+    def scores(self, X: Array) -> Array:
+        """φ(x)·θ + b, as (rows, targets)."""
+        features, coef, rows = self.features, self.solution.coef, X.shape[0]
+        if isinstance(features, LinearMap) and (is_sparse(X) or X.itemsize == 8):
+            scores = X @ like(coef, X)
+        elif isinstance(features, KernelMap):
+            scores = join([features.times(X[part], coef) for part in slices(max(rows, 1), KERNEL_ROWS)])
+        else:
+            weights, parts = like(coef, X), slices(max(rows, 1), block_rows(features.size, like=X))
+            pooled = rows * features.size > POOLED_NUMBERS
+            scores = join(parallel_map(lambda part: double(features(X[part])) @ weights, parts, pooled))
+        scores += like(self.solution.intercept, scores)
+        return scores
+
+    def predict(self, X: Array) -> Array:
+        return self.scores(X) if self.link is None else self.link.mean(self.scores(X))
+
+
+@dataclass(frozen=True)
+class Fence:
+    """Curves cannot be trusted far from the training rows, so beyond a margin the linear fit takes over."""
+
+    low: Floats
+    high: Floats
+    slope: Floats  # (columns, targets)
+    doubt: Floats  # for each target, how far the curved and the linear fit lie apart within the fence
+
+    def split(self, X: Array) -> tuple[Array, Array]:
+        """The rows moved inside the fence, and the rest of the way."""
+        columns = double(leading_columns(X, len(self.low)))
+        inside = columns.clip(like(self.low, columns), like(self.high, columns))
+        if len(self.low) == X.shape[1]:
+            return inside, columns - inside
+        from scipy import sparse
+
+        return sparse.hstack(
+            [sparse.csr_array(inside), X[:, len(self.low) :]], format="csr"
+        ), columns - inside
+
+
+@dataclass(frozen=True)
+class Predictor:
+    members: tuple[Member, ...]
+    shares: Floats | None = None  # (members, targets); None for a single member
+    fence: Fence | None = None
+    logarithmic: bool = False  # whether the scores are the log of the mean
+
+    @property
+    def leader(self) -> Member:
+        return self.members[0 if self.shares is None else int(np.argmax(self.shares.sum(axis=1)))]
+
+    def bands(self) -> dict[str | int, Member]:
+        """For each group of a banded fit, a member with that group's coefficients alone."""
+        member, bands = self.leader, self.leader.bands
+        if bands is None:
+            raise RidgekitError("only a model fitted with penalty=Banded(groups) has groups")
+        coef, no_intercept = member.solution.coef, 0 * member.solution.intercept
+        return {
+            name: replace(member, solution=Solution(coef * (bands.of_feature == band)[:, None], no_intercept))
+            for band, name in enumerate(bands.names)
+        }
+
+    def predict(self, X: Array) -> Array:
+        """Values on the target's scale, or class scores, as (rows, targets)."""
+        return self.mean(self.scores(X))
+
+    def mean(self, scores: Array) -> Array:
+        return namespace(scores).exp(scores.clip(max=700)) if self.logarithmic else scores
+
+    def scores(self, X: Array) -> Array:
+        if self.fence is None:
+            return self._blended(X)
+        inside, beyond = self.fence.split(X)
+        return self._blended(inside) + beyond @ like(self.fence.slope, beyond)
+
+    def _blended(self, X: Array) -> Array:
+        if self.shares is None:
+            return self.members[0].predict(X)
+        parts = namespace(X).stack([member.predict(X) for member in self.members])
+        return (like(self.shares[:, None], parts) * parts).sum(0)

@@ -1,0 +1,62 @@
+"""What the tuning found, kept for attributes, the summary and the report."""
+
+from dataclasses import dataclass
+
+from ridgekit.bases.specs import Basis
+from ridgekit.linalg.backend import Array, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The best setting of one basis."""
+
+    basis: Basis
+    alpha: float
+    error: float  # measured as the model's own `errors` are
+    share: float  # its weight in the model
+
+
+@dataclass(frozen=True)
+class Record:
+    basis: Basis
+    rows: int
+    validation: str
+    loss: str
+    errors: Floats  # expected on new rows, for each target
+    baseline_errors: Floats  # the same for a model that ignores the features
+    candidates: tuple[Candidate, ...]
+    results: dict[str, Array]  # a row for each setting tried
+    path: dict[str, Array]  # the leading member at each α tried
+    notices: tuple[str, ...]
+    alpha_per_target: bool
+    predictions: Floats | None = None  # held out, for each row that was offered
+    score: float | None = None  # by the user's scorer
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One of the most relevant input columns."""
+
+    place: int  # in the encoding's `used`
+    alone: float  # the share of the target's variation that it explains by itself
+    grid: Floats  # values that span it: numbers, seconds, or places among a category's levels
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Held-out predictions for some rows. For classes, `actual` holds their numbers and `predicted` logits."""
+
+    rows: Indices  # counted from 0 among the rows offered
+    actual: Floats
+    predicted: Floats
+    weight: Floats
+
+
+@dataclass(frozen=True)
+class Insight:
+    relevance: Floats  # for each column used: its share of the variation in the predictions
+    features: tuple[Feature, ...]
+    typical: Floats  # an encoded row of medians and commonest levels
+    sample: Examples
+    worst: Examples
+    only_feature: Floats | None = None  # the sample's values, where the model has a single numeric column

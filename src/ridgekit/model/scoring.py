@@ -1,0 +1,86 @@
+"""How well a model does on rows whose targets are known. Sums merge, so that files can stream."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ridgekit.data.frames import Labels
+from ridgekit.data.parts import FileParts, Part, is_dask, is_stored, opened
+from ridgekit.data.rows import Inputs, Rows
+from ridgekit.data.targets import class_numbers
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Floats, to_numpy
+from ridgekit.linalg.moments import Moments
+from ridgekit.losses.classification import log_probabilities
+from ridgekit.model.model import Model
+
+LEAST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Weighted means and spreads of some measures, one column each."""
+
+    measures: Moments | None
+    without_target: int
+
+    def merge(self, other: "_Sums") -> "_Sums":
+        ours, theirs = self.measures, other.measures
+        return _Sums(
+            ours.merge(theirs) if ours and theirs else ours or theirs,
+            self.without_target + other.without_target,
+        )
+
+
+def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
+    """Row counts, then `rmse`, `mae` and `r2` with a value for each target, or `accuracy` and `log_loss`."""
+    summarise = partial(_sums, model)
+    if is_dask(inputs.X):
+        from ridgekit.data.dask_parts import DaskParts
+
+        sums = DaskParts(inputs).fold(summarise, _Sums.merge)
+    elif is_stored(inputs.X):
+        wanted = replace(inputs, features=tuple(model.encoding.used) if model.encoding.inputs else None)
+        sums = FileParts.of(opened(inputs.X, model.column_formats), wanted).fold(summarise, _Sums.merge)
+    else:
+        sums = summarise(Part(inputs, 0, 0))
+    if sums.measures is None:
+        raise RidgekitError("no row has a target to compare with")
+    counts, means = (
+        {"rows": sums.measures.count, "rows_without_target": sums.without_target},
+        sums.measures.y_mean,
+    )
+    if model.target.classes is not None:
+        return counts | {"accuracy": float(means[0]), "log_loss": float(means[1])}
+    squared, absolute, _ = means.reshape(3, -1)
+    variance = sums.measures.yy.reshape(3, -1)[2] / sums.measures.weight
+    r2 = np.where(variance > 0, 1 - squared / np.where(variance > 0, variance, 1), squared == 0)
+    return counts | {"rmse": np.sqrt(squared), "mae": absolute, "r2": r2}
+
+
+def _sums(model: Model, part: Part) -> _Sums:
+    rows = Rows(part.inputs, model.target.task, part.first_row)
+    if not len(rows):
+        return _Sums(None, rows.without_target)
+    encoding, answers = model.encoding, rows.answers.values
+    X = (
+        encoding.encode(rows.numbers(None))
+        if rows.frame is None
+        else encoding.encode_named(rows.frame, rows.features)
+    )
+    if isinstance(answers, Labels):
+        measures = _class_measures(to_numpy(model.logits(X)), model.target.class_numbers(answers))
+    else:
+        y, predicted = to_numpy(answers), to_numpy(model.predictor.predict(X))
+        if y.shape != predicted.shape:
+            raise RidgekitError(f"y has {y.shape[1]} targets, but the model predicts {predicted.shape[1]}")
+        measures = np.hstack([(y - predicted) ** 2, np.abs(y - predicted), y])
+    return _Sums(Moments.of(measures[:, :0], measures, rows.weight), rows.without_target)
+
+
+def _class_measures(logits: Floats, actual: Any) -> Floats:
+    """A class that the model has never seen, numbered −1, is always missed."""
+    logs = np.where(actual >= 0, log_probabilities(logits)[np.arange(len(actual)), actual], -np.inf)
+    return np.column_stack([class_numbers(logits) == actual, -np.maximum(logs, np.log(LEAST_PROBABILITY))])

@@ -1,0 +1,87 @@
+"""A model as JSON plus a list of arrays, and back. Only the classes listed here can be named in a file.
+
+Their names and fields are the file format: changing one needs a new version and a migration.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases import specs
+from ridgekit.bases.embedding import Embedding
+from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.maps import Affine, LinearMap
+from ridgekit.bases.polynomial import PolynomialMap
+from ridgekit.bases.ramps import Ramps
+from ridgekit.bases.spline import Curve, SplineMap
+from ridgekit.data.encoding import Category, Date, Encoding
+from ridgekit.data.targets import Target
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array
+from ridgekit.model.calibration import Calibration
+from ridgekit.model.deferred import Deferred, known
+from ridgekit.model.intervals import Intervals, Noise
+from ridgekit.model.links import LogLink
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Bands, Fence, Member, Predictor
+from ridgekit.model.record import Candidate, Examples, Feature, Insight, Record
+from ridgekit.solvers.solver import Covariance, Solution
+
+CLASSES: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(Model, Encoding, Date, Category, Target, Calibration, Intervals, Noise),
+        *(Predictor, Member, Bands, Fence, LogLink, Solution, Covariance),
+        *(LinearMap, Affine, PolynomialMap, SplineMap, Curve, KernelMap, Embedding, Ramps),
+        *(Record, Candidate, Insight, Feature, Examples, specs.Blend, *specs.BY_NAME.values()),
+    )
+}
+
+
+def flattened(value: Any, arrays: list[Array]) -> Any:
+    """JSON for `value`. Its arrays are appended to `arrays`, and named by their place there."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, Deferred):
+        return {"deferred": flattened(value.value, arrays)}
+    if isinstance(value, dict):
+        return {"dict": [[flattened(part, arrays) for part in item] for item in value.items()]}
+    if isinstance(value, list):
+        return [flattened(item, arrays) for item in value]
+    if isinstance(value, tuple | np.ndarray):
+        return {"tuple" if isinstance(value, tuple) else "objects": flattened(list(value), arrays)}
+    if CLASSES.get(type(value).__name__) is not type(value):
+        raise RidgekitError(f"a model file cannot hold {value!r}; use text or numbers as class labels")
+    names = [field.name for field in fields(value) if field.metadata.get("saved", True)]
+    parts = {name: flattened(getattr(value, name), arrays) for name in names}
+    return {type(value).__name__: parts}
+
+
+def rebuilt(node: Any, arrays: list[Array]) -> Any:
+    if isinstance(node, list):
+        return [rebuilt(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((kind, content),) = node.items()
+    match kind:
+        case "float":
+            return float(content)
+        case "array":
+            return arrays[content]
+        case "deferred":
+            return known(rebuilt(content, arrays))
+        case "dict":
+            return dict(rebuilt(content, arrays))
+        case "tuple":
+            return tuple(rebuilt(content, arrays))
+        case "objects":
+            return np.array(rebuilt(content, arrays), dtype=object)
+    return CLASSES[kind](**{name: rebuilt(part, arrays) for name, part in content.items()})

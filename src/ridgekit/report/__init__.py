@@ -1,0 +1,1 @@
+"""Showing a model: the summary, plots and the HTML page."""

@@ -1,0 +1,1 @@
+"""Ways of solving one problem for many α and of scoring each on held-out rows."""

@@ -1,0 +1,70 @@
+"""Very many targets, a batch at a time. Each batch's solver is built anew, which costs less than one α does."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ridgekit.data.source import Block
+from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.linalg.memory import slices
+from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
+
+
+class TargetBatches:
+    """`predictions` covers only the `reported` rows."""
+
+    def __init__(
+        self, problem: Problem, build: Callable[[Problem], Solver], batch: int, reported: Indices
+    ) -> None:
+        self._problem, self._build, self._reported = problem, build, reported
+        self._batches = slices(problem.targets, batch)
+        self._paths: dict[bytes, Path] = {}
+
+    def range(self) -> Range:
+        return replace(next(self._solvers())[1].range(), guess=None, tolerance=1e-3)
+
+    def held_out(self, alphas: Floats) -> Floats:
+        errors, paths = zip(
+            *((solver.held_out(alphas), solver.path(alphas)) for _, solver in self._solvers())
+        )
+        joined = {
+            name: np.hstack([getattr(path, name) for path in paths]) for name in ("train_error", "norm")
+        }
+        self._paths[alphas.tobytes()] = replace(paths[0], coef=None, **joined)
+        return np.hstack(errors)
+
+    def path(self, alphas: Floats) -> Path:
+        if alphas.tobytes() not in self._paths:
+            self.held_out(alphas)
+        return self._paths[alphas.tobytes()]
+
+    def predictions(self, alpha: Floats) -> Floats:
+        parts = [
+            solver.predictions(_of(alpha, batch))[:, self._reported] for batch, solver in self._solvers()
+        ]
+        return np.concatenate(parts, axis=2)
+
+    def solve(self, alpha: Floats) -> Solution:
+        parts = [solver.solve(_of(alpha, batch)) for batch, solver in self._solvers()]
+        noise = [part.noise for part in parts if part.noise is not None]
+        return Solution(
+            np.hstack([part.coef for part in parts]),
+            np.concatenate([part.intercept for part in parts]),
+            parts[0].covariance if len(alpha) == 1 else None,
+            np.concatenate(noise) if noise else None,
+        )
+
+    def _solvers(self) -> Iterator[tuple[slice, Solver]]:
+        for batch in self._batches:
+            source = self._problem.source.changed(partial(_with_targets, batch))
+            yield batch, self._build(replace(self._problem, source=source, targets=batch.stop - batch.start))
+
+
+def _with_targets(batch: slice, block: Block) -> Block:
+    return replace(block, y=block.y[:, batch])
+
+
+def _of(alpha: Floats, batch: slice) -> Floats:
+    return alpha if len(alpha) == 1 else alpha[batch]

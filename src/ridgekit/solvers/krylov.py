@@ -1,0 +1,153 @@
+"""Sparse features too many for either Gram matrix. XᵀX + αI has one Krylov space for every α.
+
+So one Lanczos run for each fold serves them all, and the runs advance together, as the columns of one product.
+"""
+
+import numpy as np
+
+from ridgekit.data.validation import Folds
+from ridgekit.errors import ConvergenceError, RidgekitError
+from ridgekit.linalg.backend import Floats, row_squares
+from ridgekit.linalg.memory import slices
+from ridgekit.linalg.threads import parallel_map, thread_count
+from ridgekit.solvers.scaled import ScaledFeatures
+from ridgekit.solvers.solver import Path, Problem, Range, Solution
+from ridgekit.solvers.spectral import OVERWHELMING
+
+# The bound on the error of the fitted values, as a share of the target's spread.
+TOLERANCE = 1e-8
+MOST_STEPS = 3000
+SMALLEST_ALPHA = 1e-10
+
+
+class Krylov:
+    """Runs are laid out as (splits + the whole fit, targets)."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert isinstance(problem.validation, Folds)
+        self._problem, self._features = problem, ScaledFeatures(problem)
+        features, block = self._features, self._features.block
+        if features.free.any():
+            raise RidgekitError(
+                "at this size every feature needs a penalty; use a small factor in place of 0"
+            )
+        matrix = next(features.strips(features.factor))[1]
+        self._bands = [(rows, matrix[rows]) for rows in slices(len(block), -(-len(block) // thread_count()))]
+        self._weights, self._size = block.weights, float(features.squares.sum()) or 1.0
+        splits = [
+            (layer, counts, np.flatnonzero(test))
+            for layer, partition in enumerate(problem.validation.partitions)
+            for counts, test in partition.splits(block)
+        ]
+        self._layers = len(problem.validation.partitions)
+        self._tests = [(layer, test) for layer, _, test in splits]
+        self._train = (
+            np.stack([*(counts for _, counts, _ in splits), np.ones(len(block))]) * self._weights
+        ).T[..., None]
+        self._shares = self._train / self._train.sum(axis=0) * problem.intercept
+        self._means = (self._shares * block.y[:, None]).sum(axis=0)
+        centred = block.y[:, None] - self._means
+        self._spread = (self._train * centred**2).sum(axis=0)
+        self._vector = self._pulled(self._train * centred)
+        self._previous = np.zeros_like(self._vector)
+        self._diagonal: list[Floats] = []
+        self._lengths = [self._normalise()]  # of the right-hand side, then the off-diagonal
+        self._tested: list[list[Floats]] = []  # for each step, its vector's value on each split's test rows
+        self._basis: list[Floats] = []  # the whole fit's vectors
+
+    def range(self) -> Range:
+        typical = self._size / min(len(self._features.block), self._problem.features.size)
+        lowest = max(1e-4 * typical, SMALLEST_ALPHA * self._size)
+        return Range(
+            self._size, lowest, max(typical / 10, lowest), 1e3 * typical, OVERWHELMING * self._size, reach=2
+        )
+
+    def held_out(self, alphas: Floats) -> Floats:
+        y, total, weight = self._features.block.y, 0.0, 0.0
+        for (_, test), predicted in zip(self._tests, self._test_predictions(alphas[:, None])):
+            total += np.einsum("i,ait->at", self._weights[test], (predicted - y[test]) ** 2)
+            weight += self._weights[test].sum()
+        return np.asarray(total) / weight
+
+    def predictions(self, alpha: Floats) -> Floats:
+        layers = np.full((self._layers, *self._features.block.y.shape), np.nan)
+        for (layer, test), predicted in zip(self._tests, self._test_predictions(alpha[None])):
+            layers[layer, test] = predicted[0]
+        return layers
+
+    def path(self, alphas: Floats) -> Path:
+        steps = self._steps(alphas[:, None])[:, :, -1]
+        norm, weight = (steps**2).sum(axis=0), self._weights.sum()
+        squared_error = self._spread[-1] - self._lengths[0][-1] * steps[0] - alphas[:, None] * norm
+        return Path(alphas, squared_error.clip(0) / weight, norm, np.full(len(alphas), np.nan))
+
+    def solve(self, alpha: Floats) -> Solution:
+        steps, features = self._steps(alpha[None])[:, 0, -1], self._features
+        coef = sum(vector * step for vector, step in zip(self._basis, steps)) * features.factor[:, None]
+        return Solution(coef, self._means[-1] - features.centre @ coef)
+
+    def _test_predictions(self, alphas: Floats) -> list[Floats]:
+        steps, predictions = self._steps(alphas), []
+        for split in range(len(self._tests)):
+            values = np.stack([tested[split].T for tested in self._tested[: len(steps)]], axis=1)
+            fitted = steps[:, :, split].transpose(2, 1, 0) @ values
+            predictions.append(fitted.transpose(1, 2, 0) + self._means[split])
+        return predictions
+
+    def _steps(self, alphas: Floats) -> Floats:
+        """Solves (T + αI)z = ‖b‖e₁, running on until each α has converged. Gives (steps, alphas, runs, targets)."""
+        shifts = np.maximum(alphas, SMALLEST_ALPHA * self._size)[:, None]
+        # ‖residual‖²/α bounds the squared error of the fitted values.
+        goal = TOLERANCE * np.sqrt(shifts * self._spread)
+        pivots: list[Floats] = []
+        rights = [self._lengths[0] * np.ones_like(shifts)]
+        while not pivots or (np.abs(rights[-1]) > goal).any():
+            step = len(pivots)
+            if step == len(self._diagonal):
+                self._advance(float(shifts.min()))
+            pivots.append(
+                self._diagonal[step] + shifts - (self._lengths[step] ** 2 / pivots[-1] if step else 0)
+            )
+            rights.append(-self._lengths[step + 1] * rights[-1] / pivots[-1])
+        solution = [np.zeros_like(rights[0])]
+        for step in reversed(range(len(pivots))):
+            solution.append((rights[step] - self._lengths[step + 1] * solution[-1]) / pivots[step])
+        return np.stack(solution[:0:-1])
+
+    def _advance(self, alpha: float) -> None:
+        steps = len(self._diagonal) + 1
+        if steps > MOST_STEPS:
+            raise ConvergenceError(
+                f"α = {alpha:.3g} did not converge in {MOST_STEPS:,} steps; standardize, or raise α"
+            )
+        held = (self._layers * len(self._weights) + len(self._vector)) * self._problem.targets
+        self._problem.budget.require(
+            8 * steps * held, f"The search down to α = {alpha:.3g}", "list larger alphas"
+        )
+        flat = self._vector.reshape(len(self._vector), -1)
+        values = np.concatenate(parallel_map(lambda band: band[1] @ flat, self._bands)).reshape(
+            -1, *self._means.shape
+        )
+        values -= np.einsum("ir,irt->rt", self._shares[..., 0], values)
+        self._tested.append([values[test, split] for split, (_, test) in enumerate(self._tests)])
+        self._basis.append(self._vector[:, -1].copy())
+        values *= self._train
+        following = self._pulled(values)
+        following -= np.multiply(self._previous, self._lengths[-1], out=self._previous)
+        self._diagonal.append(np.einsum("jrt,jrt->rt", following, self._vector))
+        following -= np.multiply(self._vector, self._diagonal[-1], out=self._previous)
+        self._previous, self._vector = self._vector, following
+        self._lengths.append(self._normalise())
+
+    def _pulled(self, values: Floats) -> Floats:
+        flat = values.reshape(len(values), -1)
+        first, *rest = parallel_map(lambda band: band[1].T @ flat[band[0]], self._bands)
+        for part in rest:
+            first += part
+        pulled: Floats = first.reshape(-1, *values.shape[1:])
+        return pulled
+
+    def _normalise(self) -> Floats:
+        lengths: Floats = np.sqrt(row_squares(np.moveaxis(self._vector, 0, -1)))
+        self._vector /= np.where(lengths > 0, lengths, 1.0)
+        return lengths

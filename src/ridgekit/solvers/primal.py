@@ -1,0 +1,149 @@
+"""Squared loss with more rows than features: one pass of moments, then one small decomposition."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from ridgekit.data.validation import Folds, Partition
+from ridgekit.linalg.backend import Floats, NotPositiveDefiniteError, to_numpy
+from ridgekit.linalg.moments import Factor, Moments, Summary
+from ridgekit.solvers.primal_fit import Cells, PrimalFit, pooled, summarise
+from ridgekit.solvers.primal_folds import PrimalFolds
+from ridgekit.solvers.primal_rows import PrimalRows
+from ridgekit.solvers.primal_units import PrimalUnits
+from ridgekit.solvers.solver import Covariance, Path, Problem, Range, Solution
+from ridgekit.solvers.spectral import LARGEST_COVARIANCE, LARGEST_PATH, noise_variance, spectral_range
+
+# Moments give way to a QR factor past this growth of rounding. Least squares is held to more digits.
+CONDITION_LIMIT, LEAST_SQUARES_LIMIT = 1e9, 1e4
+# An error this small beside the target's variance has lost too many digits as a difference of moments.
+CANCELLED = 1e-8
+
+Summaries = Callable[[type[Summary]], Cells]
+
+
+def partitions_of(problem: Problem) -> tuple[Partition, ...]:
+    return problem.validation.partitions if isinstance(problem.validation, Folds) else ()
+
+
+def shared_summaries(problem: Problem) -> Summaries:
+    """Summaries that also serve any problem whose features are a leading part of this one's."""
+    return cache(partial(summarise, problem, partitions=partitions_of(problem)))
+
+
+@dataclass(frozen=True)
+class _State:
+    whole: PrimalFit
+    held_out: PrimalFolds | PrimalRows | PrimalUnits
+
+
+class Primal:
+    def __init__(self, problem: Problem, summaries: Summaries | None = None) -> None:
+        self._problem, self._summaries = problem, summaries or shared_summaries(problem)
+        self._state = self._built(Moments if problem.penalty.root is None else Factor)
+        self._range: Range | None = None
+
+    def range(self) -> Range:
+        if self._range is None:
+            try:
+                self._range = self._found_range()
+            except NotPositiveDefiniteError:
+                self._state = self._built(Factor)
+                self._range = self._found_range()
+        return self._range
+
+    def held_out(self, alphas: Floats) -> Floats:
+        state = self._accurate_at(alphas)
+        if isinstance(state.held_out, PrimalRows) and state.held_out.likely is None:
+            state.held_out.likely = float(alphas[np.argmin(self._path(alphas).gcv().mean(axis=1))])
+        errors = state.held_out.held_out(alphas)
+        if isinstance(state.held_out, PrimalFolds) and self._cancelled(errors * state.whole.summary.weight):
+            return self.held_out(alphas)
+        return errors
+
+    def predictions(self, alpha: Floats) -> Floats:
+        return self._accurate_at(alpha).held_out.predictions(alpha)
+
+    def path(self, alphas: Floats) -> Path:
+        solutions, path = self._accurate_at(alphas).whole.spectrum.at(alphas), self._path(alphas)
+        if len(alphas) * self._problem.features.size * self._problem.targets > LARGEST_PATH:
+            return path
+        return replace(path, coef=to_numpy(solutions.vectors @ solutions.shrunk()))
+
+    def solve(self, alpha: Floats) -> Solution:
+        fit = self._accurate_at(alpha).whole
+        summary, solutions, coef = fit.summary, fit.spectrum.at(alpha), fit.coef(alpha)
+        squared_error = to_numpy(summary.squared_error(coef, summary))
+        if self._cancelled(squared_error):
+            return self.solve(alpha)
+        coef, centre, vectors = to_numpy(coef), to_numpy(summary.x_mean), to_numpy(solutions.vectors)
+        # Least squares says nothing of directions that the data lack.
+        gains = solutions.gains * ((solutions.gram > 0)[:, None] | (alpha > 0))
+        small = vectors.size + gains.size <= LARGEST_COVARIANCE
+        return Solution(
+            coef,
+            to_numpy(summary.y_mean) - centre @ coef,
+            Covariance(vectors, gains, centre, fit.intercept_variance) if small else None,
+            noise_variance(squared_error, summary.count, solutions.df + fit.intercept),
+            summary=fit.centred if small else None,
+        )
+
+    def _built(self, kind: type[Summary]) -> _State:
+        problem, partitions = self._problem, partitions_of(self._problem)
+        cells = {key: part.leading(problem.features.size) for key, part in self._summaries(kind).items()}
+        summary = pooled(cells, 0, np.ones(len(partitions[0].tested_by) if partitions else 1))
+        assert summary is not None
+        whole = PrimalFit(summary, problem.penalty, problem.intercept)
+        if isinstance(problem.validation, Folds):
+            penalty = problem.penalty if problem.rescale_folds else problem.penalty.fixed_at(whole.variance)
+            return _State(whole, PrimalFolds(problem, partitions, cells, penalty))
+        if problem.validation.units is None:
+            return _State(whole, PrimalRows(problem, whole))
+        return _State(whole, PrimalUnits(problem, problem.validation, whole))
+
+    def _accurate_at(self, alphas: Floats) -> _State:
+        if isinstance(self._state.whole.summary, Moments) and not self._moments_suffice(alphas):
+            self._state = self._built(Factor)
+        return self._state
+
+    def _moments_suffice(self, alphas: Floats) -> bool:
+        limits = np.where(alphas > 0, CONDITION_LIMIT, LEAST_SQUARES_LIMIT)
+        fits = [self._state.whole, *self._state.held_out.fits]
+        try:
+            return all((fit.spectrum.at(alphas).condition <= limits).all() for fit in fits)
+        except NotPositiveDefiniteError:
+            return False
+
+    def _cancelled(self, squared_errors: Floats) -> bool:
+        """Whether errors from moments are mostly rounding. If so, moves on to a factor."""
+        summary = self._state.whole.summary
+        if (
+            isinstance(summary, Factor)
+            or not (squared_errors < CANCELLED * to_numpy(summary.y_squares)).any()
+        ):
+            return False
+        self._state = self._built(Factor)
+        return True
+
+    def _found_range(self) -> Range:
+        whole = self._state.whole
+        return spectral_range(whole.spectrum, whole.trace, self._path, self._problem.validation)
+
+    def _path(self, alphas: Floats) -> Path:
+        fit = self._state.whole
+        summary, solutions = fit.summary, fit.spectrum.at(alphas)
+        gains, penalised = solutions.gains, fit.diagonal[fit.live & (fit.diagonal > 0)]
+        explained = solutions.weighted_energy(gains * (2 - solutions.gram[:, None] * gains))
+        return Path(
+            alphas,
+            np.maximum(to_numpy(summary.y_squares) - explained, 0) / summary.weight,
+            solutions.weighted_energy(solutions.penalty[:, None] * gains**2),
+            solutions.df,
+            summary.count,
+            summary.weight,
+            fit.intercept,
+            fit.intercept + int(fit.live.sum()) - len(penalised),
+            solutions.log_det - np.log(penalised).sum() - len(penalised) * np.log(np.maximum(alphas, 1e-300)),
+        )

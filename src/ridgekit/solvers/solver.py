@@ -1,0 +1,134 @@
+"""The contract between the solvers and the search for α."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from ridgekit.bases.maps import FeatureMap, Penalty
+from ridgekit.data.source import Source
+from ridgekit.data.validation import Validation
+from ridgekit.linalg.backend import Array, Floats, dense, like
+from ridgekit.linalg.memory import Budget
+from ridgekit.linalg.moments import Summary
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise Σ w·loss(y, features(x)·θ + b) + α·penalty(θ), where b is free or absent."""
+
+    source: Source
+    features: FeatureMap
+    penalty: Penalty
+    intercept: bool
+    validation: Validation
+    budget: Budget
+    targets: int
+    rescale_folds: bool = True  # whether the primal standardises each fold by its own training rows
+
+
+@dataclass(frozen=True)
+class Range:
+    """Where to look for α. The search starts between `first` and `last`, and goes on to the limits if it must."""
+
+    unit: float  # follows the data's units, whichever route computes it
+    lowest: float
+    first: float
+    last: float
+    highest: float
+    guess: float | None = None
+    per_decade: float = 2.0
+    tolerance: float = 0.0  # a relative gain in error that is not worth another round
+    reach: int = 6  # grid steps to add at a time below the first; 1 where every α costs a solve
+
+
+@dataclass(frozen=True)
+class Path:
+    """The fit to all rows at several α. Arrays are (alphas, targets) or (alphas,)."""
+
+    alphas: Floats
+    train_error: Floats
+    norm: Floats  # the penalty without its α
+    df: Floats  # effective degrees of freedom, the intercept not counted; NaN where a route cannot tell
+    rows: int = 0
+    weight: float = 0.0
+    intercept: bool = True
+    unpenalised: int = 0  # directions, the intercept among them
+    log_det: Floats | None = None  # Σ log(1 + s/α) over the spectrum, up to a constant
+    coef: Floats | None = None  # (alphas, features, targets), where that is small
+
+    def gcv(self) -> Floats:
+        freedom = np.maximum(1 - (self.df + self.intercept) / self.rows, 1e-15)
+        return self.train_error / freedom[:, None] ** 2
+
+    def evidence_loss(self) -> Floats:
+        """Falls as the marginal likelihood rises, with the noise variance at its best value."""
+        assert self.log_det is not None
+        rows = max(self.rows - self.unpenalised, 1)
+        objective = self.train_error + self.alphas[:, None] * self.norm / self.weight
+        return objective * np.exp(self.log_det / rows)[:, None]
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """The posterior covariance of θ over the noise variance: V·diag(gains)·Vᵀ, plus `prior` outside V's span."""
+
+    vectors: Floats
+    gains: Floats  # (vectors, 1 or targets); negative where they take away from `prior`
+    centre: Floats  # the features at which the intercept is independent of θ
+    intercept: float  # its variance there
+    prior: Floats | None = None  # (features, 1 or targets): a diagonal
+
+    def leverage(self, features: Array) -> Array:
+        """The variance of each row's fitted value, as (rows, 1 or targets)."""
+        features = dense(features)
+        centred = features - like(self.centre, features)
+        variance = (centred @ like(self.vectors, centred)) ** 2 @ like(self.gains, centred)
+        if self.prior is not None:
+            variance += centred**2 @ like(self.prior, centred)
+        return variance.clip(min=0) + self.intercept
+
+    def draws(self, count: int, targets: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+        """Deviations of θ and of the intercept at `centre`, with one column for each draw of each target."""
+        intercept = self.intercept**0.5 * random.standard_normal(count * targets)
+        if self.prior is None:
+            normal = random.standard_normal((len(self.gains), count, targets)) * np.sqrt(self.gains)[:, None]
+            return self.vectors @ normal.reshape(len(normal), -1), intercept
+        normal = random.standard_normal((len(self.prior), count, targets))
+        for target in range(targets):
+            root, gains = (
+                np.sqrt(np.abs(part[:, target % part.shape[1]])) for part in (self.prior, self.gains)
+            )
+            # The covariance is root·(I − BBᵀ)·root, and B's singular vectors give the root of the bracket.
+            left, values, _ = np.linalg.svd(
+                self.vectors * gains / root.clip(1e-300)[:, None], full_matrices=False
+            )
+            shrink, drawn = 1 - np.sqrt((1 - values**2).clip(0)), normal[:, :, target]
+            normal[:, :, target] = root[:, None] * (drawn - left @ (shrink[:, None] * (left.T @ drawn)))
+        return normal.reshape(len(normal), -1), intercept
+
+
+@dataclass(frozen=True)
+class Solution:
+    coef: Floats  # (features, targets)
+    intercept: Floats
+    covariance: Covariance | None = None
+    noise: Floats | None = None  # each target's residual variance at weight 1
+    history: Floats | None = None  # the objective at each step, for solvers that are run for it
+    summary: Summary | None = field(default=None, metadata={"saved": False})  # of the rows, to add more to
+
+
+class Solver(Protocol):
+    """`alphas` are values to try on every target. `alpha` holds one value for all targets, or one for each."""
+
+    def range(self) -> Range: ...
+
+    def held_out(self, alphas: Floats) -> Floats:
+        """The weighted mean loss on held-out rows, as (alphas, targets)."""
+
+    def predictions(self, alpha: Floats) -> Floats:
+        """Held-out φ(x)·θ + b for the resident rows, as (partitions, rows, targets)."""
+
+    def path(self, alphas: Floats) -> Path: ...
+
+    def solve(self, alpha: Floats) -> Solution: ...

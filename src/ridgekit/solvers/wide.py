@@ -1,0 +1,93 @@
+"""More features than rows: solve in the dual, then turn the rows' coefficients into the features'."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats, dense, is_sparse, join, like, to_numpy
+from ridgekit.solvers.dual import Dual, Gram
+from ridgekit.solvers.dual_inverse import Explicit
+from ridgekit.solvers.scaled import ScaledFeatures
+from ridgekit.solvers.solver import Covariance, Path, Problem, Solution
+from ridgekit.solvers.spectral import LARGEST_COVARIANCE, LARGEST_PATH
+
+# A column whose squares exceed those that fill up the rank by this much would drown them in XXᵀ.
+DROWNING = 1e6
+
+
+class Wide(Dual):
+    def __init__(self, problem: Problem, only_alpha: float | None = None) -> None:
+        self._features = features = ScaledFeatures(problem)
+        rows, intercept = len(features.block), problem.intercept
+        free = np.flatnonzero(features.free)
+        if len(free) + intercept >= rows - 1 and len(free):
+            raise RidgekitError(
+                f"{len(free):,} unpenalised features are too many for {rows:,} rows; penalise more"
+            )
+        squares = features.squares * ~features.free
+        ordinary = np.sort(squares[squares > 0])[::-1][: rows - len(free) - intercept].min(initial=np.inf)
+        self._apart = np.concatenate([free, np.flatnonzero(squares > DROWNING * ordinary)])
+        self._factor = features.factor.copy()
+        self._factor[self._apart] = 0
+        columns = to_numpy(dense(features.matrix[:, like(self._apart, features.block.y)]))
+        shift = 0 if is_sparse(features.matrix) else features.shift[self._apart]
+        columns = np.hstack(
+            [np.ones((rows, int(intercept))), (columns - shift) * features.factor[self._apart]]
+        )
+        gram = Gram(self._products, Explicit(columns, len(free) + intercept), intercept)
+        super().__init__(gram, features.block, problem.validation, only_alpha)
+
+    def path(self, alphas: Floats) -> Path:
+        path, targets = super().path(alphas), self._block.y.shape[1]
+        if len(alphas) * len(self._factor) * targets > LARGEST_PATH:
+            return path
+        per_row = np.hstack([np.vstack(self._coefficients(alpha)) for alpha in alphas[:, None]])
+        per_row = np.delete(per_row, len(self._block), axis=0) if self._gram.intercept else per_row
+        return replace(
+            path, coef=self._feature_coef(per_row).reshape(-1, len(alphas), targets).swapaxes(0, 1)
+        )
+
+    def solve(self, alpha: Floats) -> Solution:
+        solution = super().solve(alpha)
+        coef = self._feature_coef(solution.coef)
+        intercept = solution.intercept - self._features.shift @ coef
+        return replace(solution, coef=coef, intercept=intercept, covariance=self._covariance(alpha))
+
+    def _feature_coef(self, dual_coef: Floats) -> Floats:
+        rows = len(self._block)
+        coef = self._onto_features(dual_coef[:rows])
+        coef[self._apart] = dual_coef[rows:] * self._features.factor[self._apart, None]
+        return coef
+
+    def _products(self) -> Array:
+        strips = (strip for _, strip in self._features.strips(self._factor))
+        first = next(strips)
+        total = dense(first @ first.T)
+        for strip in strips:
+            total += strip @ strip.T
+        return total
+
+    def _onto_features(self, per_row: Array) -> Floats:
+        per_row = like(per_row, self._features.block.y)
+        parts = [to_numpy(strip.T @ per_row) for _, strip in self._features.strips(self._factor)]
+        per_feature: Floats = join(parts) * self._factor[:, None]
+        return per_feature
+
+    def _covariance(self, alpha: Floats) -> Covariance | None:
+        features = self._features
+        if (
+            len(self._apart)
+            or not alpha.all()
+            or len(self._factor) * (len(features.block) + len(alpha)) > LARGEST_COVARIANCE
+        ):
+            return None
+        vectors, gains = self.inverse(alpha)
+        intercept = self._gram.intercept / features.scales.weight
+        return Covariance(
+            self._onto_features(vectors),
+            -gains / alpha,
+            features.centre,
+            intercept,
+            self._factor[:, None] ** 2 / alpha,
+        )

@@ -1,0 +1,140 @@
+"""Weights for the candidates, from their held-out predictions: none negative, and summing to 1."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.data.hashing import scramble
+from ridgekit.data.source import sample_rows
+from ridgekit.data.validation import LeaveOut
+from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.losses.loss import Loss
+from ridgekit.losses.regression import Squared
+from ridgekit.tuning import judging
+from ridgekit.tuning.judging import Tested
+from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.trial import Entry
+
+FOLDS = 5
+MOST_NUMBERS = 200_000
+MOST_TARGETS_APART = 16
+# A member stays if it lowers the error by this share, and by more than fitting its weight to noise would.
+WORTHWHILE = 1e-3
+
+
+@dataclass(frozen=True)
+class _Rows:
+    predicted: Floats  # (members, rows, targets)
+    y: Floats
+    weight: Floats
+    loss: Loss
+
+    def __getitem__(self, rows: Indices) -> "_Rows":
+        return _Rows(self.predicted[:, rows], self.y[rows], self.weight[rows], self.loss)
+
+    def losses(self, shares: Floats) -> Floats:
+        losses: Floats = self.loss.value(self.y, np.tensordot(shares, self.predicted, 1)).sum(axis=1)
+        return losses * self.weight / self.weight.mean()
+
+
+def combine(setup: Setup, entries: list[Entry]) -> tuple[Floats, Floats]:
+    """The (entries, targets) shares, and held-out predictions that do not profit from how those were chosen.
+
+    Entries come simplest first.
+    """
+    held_out = np.stack([entry.held_out for entry in entries])
+    tested, targets = Tested.of(held_out[0], setup.block), held_out.shape[-1]
+    apart = setup.spec.blend and setup.dataset.target.classes is None and targets <= MOST_TARGETS_APART
+    shares, honest = np.empty((len(entries), targets)), np.full(held_out.shape[1:], np.nan)
+    predicted, folds = held_out[:, tested.layers, tested.rows], _folds(setup)[tested.rows]
+    for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
+        rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, setup.loss)
+        some = sample_rows(len(folds), max(MOST_NUMBERS // rows.y.shape[1], 1000), setup.seed)
+        choose = _blend if setup.spec.blend else _single
+        shares[:, part] = choose(rows[some])[:, None]
+        for fold in np.unique(folds):
+            inside, outside = folds == fold, some[folds[some] != fold]
+            theirs = choose(rows[outside]) if len(outside) else shares[:, part][:, 0]
+            honest[tested.layers[inside], tested.rows[inside], part] = np.tensordot(
+                theirs, rows.predicted[:, inside], 1
+            )
+    if setup.spec.scorer is not None:
+        best = int(np.argmin([entry.merit for entry in entries]))
+        if (
+            not setup.spec.blend
+            or -judging.scores(setup, honest, per_target=False).mean() >= entries[best].merit
+        ):
+            return np.repeat(np.eye(len(entries))[best][:, None], targets, axis=1), held_out[best]
+    return shares, honest
+
+
+def _folds(setup: Setup) -> Indices:
+    validation, block = setup.validation, setup.block
+    units = validation.units if isinstance(validation, LeaveOut) else block.group
+    return (
+        scramble(np.arange(len(block)) if units is None else units, setup.seed) % np.uint64(FOLDS)
+    ).astype(np.intp)
+
+
+def _single(rows: _Rows) -> Floats:
+    """The simplest member within a standard error of the best."""
+    options = np.eye(len(rows.predicted))
+    losses = np.array([rows.losses(option) for option in options])
+    gaps = losses - losses[losses.mean(axis=1).argmin()]
+    ties = gaps.mean(axis=1) <= gaps.std(axis=1) / np.sqrt(gaps.shape[1])
+    chosen: Floats = options[ties.argmax()]
+    return chosen
+
+
+def _blend(rows: _Rows) -> Floats:
+    solve = _least_squares(rows) if isinstance(rows.loss, Squared) else _least_loss(rows)
+    shares, error = solve(np.arange(len(rows.predicted)))
+    allowance = 1 + max(WORTHWHILE, 0.5 / len(rows.y))
+    for member in reversed(range(len(shares))):
+        others = np.flatnonzero((shares > 0) & (np.arange(len(shares)) != member))
+        if shares[member] > 0 and len(others) and (without := solve(others))[1] <= error * allowance + 1e-300:
+            shares, error = without
+    return shares
+
+
+def _least_squares(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
+    from scipy.optimize import nnls
+
+    residuals = ((rows.predicted - rows.y) * np.sqrt(rows.weight)[:, None]).reshape(len(rows.predicted), -1)
+    root = np.linalg.qr(residuals.T, mode="r")
+    # Errors below the target's rounding count as equal.
+    rounding = 1e-7 * np.sqrt(rows.weight.sum() * rows.y.var(axis=0).sum())
+    unit = max(np.linalg.norm(root, axis=0).min(), rounding, 1e-150)
+
+    def solve(members: Indices) -> tuple[Floats, float]:
+        # With a row of ones, non-negative least squares gives a multiple of the best weights that sum to 1.
+        system = np.vstack([root[:, members] / unit, np.ones(len(members))])
+        shares = np.zeros(len(residuals))
+        shares[members] = nnls(system, np.eye(len(system))[-1], maxiter=1000)[0]
+        if not shares.any():
+            shares[members[np.linalg.norm(system, axis=0).argmin()]] = 1
+        shares /= shares.sum()
+        return shares, float(max(np.sum((root @ shares / unit) ** 2), 1e-3))
+
+    return solve
+
+
+def _least_loss(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
+    from scipy.optimize import minimize
+
+    options = np.eye(len(rows.predicted))
+    unit = min(abs(rows.losses(option).mean()) for option in options) or 1.0
+
+    def solve(members: Indices) -> tuple[Floats, float]:
+        found = minimize(
+            lambda some: rows.losses(some @ options[members]).mean() / unit,
+            np.full(len(members), 1 / len(members)),
+            method="SLSQP",
+            bounds=[(0, 1)] * len(members),
+            constraints={"type": "eq", "fun": lambda some: some.sum() - 1},
+        )
+        shares = np.where(found.x > 1e-6, found.x, 0) @ options[members]
+        return shares / shares.sum(), float(found.fun)
+
+    return solve

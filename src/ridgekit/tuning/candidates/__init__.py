@@ -1,0 +1,1 @@
+"""For each basis: the settings to try, and the best of them."""

@@ -1,0 +1,69 @@
+"""The linear and spline bases, which have nothing to tune but α."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases.maps import LinearMap, Penalty
+from ridgekit.bases.specs import Basis, Linear, Spline, choices
+from ridgekit.bases.spline import SplineMap
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Floats
+from ridgekit.solvers.solver import Problem
+from ridgekit.tuning.routes import feature_solver
+from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.spec import non_negative
+from ridgekit.tuning.trial import Contest, Entry
+
+MOST_SPLINE_FEATURES, MOST_IN_A_BLEND = 2000, 400
+
+
+def linear_problem(setup: Setup) -> Problem:
+    measured = setup.dataset.encoding.measured
+    penalty = Penalty(penalty_factors(setup, len(measured)), measured if setup.spec.standardize else None)
+    return setup.problem(LinearMap(len(measured)), penalty)
+
+
+def linear_entries(contest: Contest, basis: Linear) -> list[Entry]:
+    return [entry_of(contest, basis, linear_problem(contest.setup))]
+
+
+def spline_entries(contest: Contest, basis: Spline) -> list[Entry]:
+    setup = contest.setup
+    most = MOST_IN_A_BLEND if setup.spec.automatic else MOST_SPLINE_FEATURES
+    features = SplineMap.of(setup.standardizer, setup.sample, most)
+    if setup.spec.automatic and not features.curves:
+        return []
+    factors = penalty_factors(setup, len(setup.dataset.encoding.owners))[: setup.columns]
+    per_curve = [np.full(len(curve.mixing), factors[curve.column]) for curve in features.curves]
+    return [entry_of(contest, basis, setup.problem(features, Penalty(np.concatenate([factors, *per_curve]))))]
+
+
+def entry_of(contest: Contest, basis: Basis, problem: Problem) -> Entry:
+    return contest.run(basis, problem.features, feature_solver(contest.setup, problem)).finished()
+
+
+def given_factors(setup: Setup) -> Any:
+    """The `penalty` setting, if it lists factors."""
+    penalty = setup.spec.penalty
+    return None if hasattr(penalty, "gradient") or hasattr(penalty, "groups") else penalty
+
+
+def penalty_factors(setup: Setup, size: int, by_column: bool = True) -> Floats:
+    """A factor for each of `size` features. `by_column` says that those are the encoded columns."""
+    given = given_factors(setup)
+    if given is None:
+        return np.ones(size)
+    if hasattr(given, "to_dict"):
+        given = given.to_dict()
+    if isinstance(given, Mapping) and by_column:
+        return setup.per_column("penalty", given, default=1.0)
+    factors = non_negative(
+        "penalty", choices(given), "a factor for each feature, Banded or an object with a gradient"
+    )
+    if by_column and len(factors) == setup.dataset.encoding.input_count:
+        return setup.per_column("penalty", dict(enumerate(factors)), default=1.0)
+    if len(factors) != size:
+        raise RidgekitError(f"penalty has {len(factors):,} factors, but the basis has {size:,} features")
+    return factors

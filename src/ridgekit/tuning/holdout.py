@@ -1,0 +1,150 @@
+"""From the `cv` setting to a validation."""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ridgekit.data.copies import copied_units
+from ridgekit.data.dataset import Dataset
+from ridgekit.data.frames import Labels
+from ridgekit.data.targets import class_numbers
+from ridgekit.data.validation import (
+    MOST_FOLDS,
+    Dealt,
+    FirstFold,
+    Folds,
+    HashedGroups,
+    LeaveOut,
+    Listed,
+    Partition,
+    Validation,
+    forward_folds,
+    from_pairs,
+    grouped_folds,
+    stratified_folds,
+)
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Indices, to_numpy
+from ridgekit.tuning.spec import is_word
+
+DEFAULT_FOLDS = 5
+SAMPLE_ROWS = 10_000
+CRITERIA = ("gcv", "evidence")
+
+
+class Ability(Enum):
+    """The most that the route can hold out at a fair price."""
+
+    GROUPS = auto()
+    ROWS = auto()
+    FOLDS = auto()
+    SAMPLE = auto()
+
+
+def choose_validation(cv: Any, dataset: Dataset, ability: Ability, seed: int) -> Validation:
+    if is_word(cv, "auto"):
+        return _automatic(dataset, ability, seed)
+    if isinstance(cv, Integral) and not isinstance(cv, bool):
+        if int(cv) < 2:
+            raise RidgekitError(f"cv must be at least 2 folds, not {cv}")
+        if dataset.times is not None:
+            return forward_folds(dataset.times, int(cv))
+        return _folds(dataset, _group_units(dataset), "groups", int(cv), ability, seed)
+    if is_word(cv, "loo", *CRITERIA):
+        return _leaving_out(cv, dataset, ability)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise RidgekitError(
+            f"cv must be 'auto', 'loo', 'gcv', 'evidence', a number of folds, a splitter or index pairs, not {cv!r}"
+        )
+    if dataset.as_offered is None:
+        raise RidgekitError("a splitter or index pairs need the rows in memory; give cv a number of folds")
+    answers, groups = dataset.as_offered
+    kept = np.ones(len(answers), dtype=bool) if dataset.kept is None else dataset.kept
+    if hasattr(cv, "split"):
+        y = _as_given(answers.values)
+        cv = cv.split(
+            np.empty((len(kept), 0)), y[:, 0] if y.shape[1:] == (1,) else y, groups and _as_given(groups)
+        )
+    return from_pairs(cv, kept, may_leave_out=ability is Ability.GROUPS)
+
+
+def _automatic(dataset: Dataset, ability: Ability, seed: int) -> Validation:
+    if dataset.times is not None:
+        return forward_folds(dataset.times, DEFAULT_FOLDS)
+    count, units, kind = dataset.source.count, _group_units(dataset), "groups"
+    if dataset.in_memory and not dataset.grouped:
+        units, kind = copied_units(dataset.source.resident.block, seed), "copied rows"
+    if dataset.in_memory and (ability is Ability.GROUPS or (ability is Ability.ROWS and units is None)):
+        if units is None:
+            return LeaveOut()
+        return LeaveOut(
+            units, "leave-one-group-out" if dataset.grouped else "leave-one-out, copied rows together"
+        )
+    most = count if units is None else int(units.max()) + 1
+    if ability is not Ability.SAMPLE:
+        return _folds(dataset, units, kind, min(DEFAULT_FOLDS, most), ability, seed)
+    # Only the resident rows have held-out predictions, so the fold is sized by them.
+    folds = min(max(dataset.source.resident.count // SAMPLE_ROWS, 2 * DEFAULT_FOLDS), MOST_FOLDS, most)
+    partition = Partition.k_fold(FirstFold(_cells(dataset, units, folds, seed)), 2, tested=1)
+    return Folds((partition,), f"one in {folds} {'groups' if dataset.grouped else 'rows'} held out")
+
+
+def _leaving_out(cv: str, dataset: Dataset, ability: Ability) -> Validation:
+    if dataset.times is not None or (dataset.grouped and cv in CRITERIA):
+        raise RidgekitError(
+            f"cv={cv!r} cannot keep to groups or to time; give cv a number of folds, or 'auto'"
+        )
+    if ability in (Ability.FOLDS, Ability.SAMPLE) or (dataset.grouped and not dataset.in_memory):
+        raise RidgekitError(
+            f"cv={cv!r} has no closed form on the route that this fit needs; give cv a number of folds"
+        )
+    if not dataset.grouped:
+        return LeaveOut(
+            name={"loo": "leave-one-out", "gcv": "GCV", "evidence": "evidence, then leave-one-out"}[cv]
+        )
+    units = _group_units(dataset)
+    assert units is not None
+    if ability is Ability.GROUPS:
+        return LeaveOut(units, "leave-one-group-out")
+    return Folds((Partition.k_fold(Listed(units), int(units.max()) + 1),), "leave-one-group-out")
+
+
+def _folds(
+    dataset: Dataset, units: Indices | None, kind: str, folds: int, ability: Ability, seed: int
+) -> Validation:
+    most, what = (dataset.source.count, "rows") if units is None else (int(units.max()) + 1, kind)
+    if folds > most:
+        raise RidgekitError(f"{folds} folds need as many {what}, but there are {most}; use fewer folds")
+    cells = _cells(dataset, units, folds, seed)
+    name = f"{folds}-fold cross-validation" + (
+        f", {kind} together" if units is not None or dataset.grouped else ""
+    )
+    if folds > MOST_FOLDS and dataset.in_memory and ability is Ability.GROUPS:
+        return LeaveOut(cells(dataset.source.resident.block), name)
+    return Folds((Partition.k_fold(cells, folds),), name)
+
+
+def _cells(dataset: Dataset, units: Indices | None, folds: int, seed: int) -> Dealt | HashedGroups | Listed:
+    if not dataset.in_memory:
+        return (HashedGroups if dataset.grouped else Dealt)(folds, seed)
+    if units is not None:
+        return Listed(grouped_folds(units, folds, seed))
+    if dataset.target.classes is not None:
+        return Listed(stratified_folds(class_numbers(dataset.source.resident.block.y), folds, seed))
+    return Dealt(folds, seed)
+
+
+def _group_units(dataset: Dataset) -> Indices | None:
+    if not (dataset.grouped and dataset.in_memory):
+        return None
+    units: Indices = np.unique(np.asarray(dataset.source.resident.block.group), return_inverse=True)[1]
+    if not units.any():
+        raise RidgekitError("all rows are in one group, so none can be held out; give at least two groups")
+    return units
+
+
+def _as_given(values: Array | Labels) -> Array:
+    return values.lookup(values.values, values.values[0]) if isinstance(values, Labels) else to_numpy(values)

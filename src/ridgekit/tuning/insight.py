@@ -1,0 +1,140 @@
+"""Which columns the model relies on, and examples of its held-out predictions."""
+
+import numpy as np
+
+from ridgekit.bases.maps import LinearMap
+from ridgekit.data.encoding import DAY, Encoding
+from ridgekit.data.targets import Target, class_numbers
+from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, row_squares
+from ridgekit.linalg.moments import Moments
+from ridgekit.losses.classification import log_probabilities
+from ridgekit.model.predictor import Predictor
+from ridgekit.model.record import Examples, Feature, Insight
+from ridgekit.tuning.leftovers import Leftovers
+
+LEADING_FEATURES, GRID_POINTS, MOST_LEVELS_SHOWN = 8, 40, 12
+SHUFFLED_PREDICTIONS = 3000
+SAMPLE_ROWS, WORST_ROWS, TARGETS_SHOWN = 2000, 10, 8
+
+
+def gathered_insight(
+    predictor: Predictor, encoding: Encoding, target: Target, kept: Leftovers, worst: Examples
+) -> Insight:
+    relevance = _relevance(predictor, encoding, kept)
+    leading = np.argsort(-relevance, kind="stable")[:LEADING_FEATURES].tolist()
+    features = tuple(_feature(encoding, target, kept, place) for place in leading if relevance[place] > 0)
+    some = np.linspace(0, len(kept.y) - 1, min(len(kept.y), SAMPLE_ROWS)).astype(np.intp)
+    sample = examples(target, kept.rows[some], kept.y[some], kept.predicted[some], kept.weight[some])
+    alone = (
+        dense(kept.X[some][:, [0]])[:, 0].astype(np.float64)
+        if len(encoding.used) == len(encoding.fill) == 1
+        else None
+    )
+    return Insight(relevance, features, _typical(encoding, kept.X), sample, worst, alone)
+
+
+def examples(target: Target, rows: Indices, y: Floats, predicted: Floats, weight: Floats) -> Examples:
+    if target.classes is not None:
+        return Examples(rows, class_numbers(y)[:, None].astype(np.float64), predicted, weight)
+    return Examples(
+        rows, y[:, :TARGETS_SHOWN].astype(np.float64), predicted[:, :TARGETS_SHOWN].copy(), weight
+    )
+
+
+def worst_examples(target: Target, every: Examples) -> Examples:
+    if target.classes is None:
+        misses = np.abs(every.actual[:, 0] - every.predicted[:, 0])
+    else:
+        misses = -np.take_along_axis(log_probabilities(every.predicted), every.actual.astype(np.intp), 1)[
+            :, 0
+        ]
+    rows = np.argsort(-misses, kind="stable")[:WORST_ROWS]
+    rows = rows[~np.isnan(misses[rows])]
+    return Examples(every.rows[rows], every.actual[rows], every.predicted[rows], every.weight[rows])
+
+
+def _relevance(predictor: Predictor, encoding: Encoding, kept: Leftovers) -> Floats:
+    """How much the predictions change when a column is shuffled, as shares."""
+    units = kept.predicted.std(axis=0).clip(1e-150)
+    if (
+        all(isinstance(member.features, LinearMap) for member in predictor.members)
+        and predictor.shares is None
+    ):
+        changes = _linear_changes(predictor.leader.solution.coef / units, encoding, kept.X)
+    else:
+        changes = _shuffled_changes(predictor, encoding, kept.X, units)
+    return changes / (changes.sum() or 1.0)
+
+
+def _linear_changes(coef: Floats, encoding: Encoding, X: Array) -> Floats:
+    numbers, owners = len(encoding.fill), encoding.owners
+    variance = Moments.of(np.empty((X.shape[0], 0)), X[:, :numbers], None).yy / X.shape[0]
+    changes = np.pad(variance * row_squares(coef[:numbers]), (0, len(encoding.used) - numbers))
+    for place in np.unique(owners[numbers:]):
+        columns = np.flatnonzero(owners == place)
+        changes[place] = (X[:, columns] @ coef[columns]).var(axis=0).sum()
+    return changes
+
+
+def _shuffled_changes(predictor: Predictor, encoding: Encoding, X: Array, units: Floats) -> Floats:
+    places, random = len(encoding.used), np.random.default_rng(0)
+    count = int(np.clip(SHUFFLED_PREDICTIONS // places, 4, 300))
+    rows, donors = X[random.integers(X.shape[0], size=count)], X[random.integers(X.shape[0], size=count)]
+    before, changes = predictor.scores(rows), []
+    for chosen in np.array_split(np.arange(places), -(-places * count // SHUFFLED_PREDICTIONS)):
+        mixed = [rows * (encoding.owners != place) + donors * (encoding.owners == place) for place in chosen]
+        if is_sparse(X):
+            from scipy import sparse
+
+            after = predictor.scores(sparse.vstack(mixed, format="csr"))
+        else:
+            after = predictor.scores(np.concatenate(mixed))
+        changes.append(
+            (((after.reshape(len(chosen), *before.shape) - before) / units) ** 2).mean(axis=1).sum(axis=1)
+        )
+    return np.concatenate(changes)
+
+
+def _typical(encoding: Encoding, X: Array) -> Floats:
+    """Medians, the commonest level of each category, and dates with their cycles averaged out."""
+    typical: Floats = np.asarray(X.mean(axis=0), dtype=np.float64)
+    numbers = len(encoding.fill)
+    if not is_sparse(X) or numbers <= 1000:
+        typical[:numbers] = np.median(dense(X[:, :numbers]), axis=0)
+    typical[numbers : numbers + len(encoding.flagged)] = 0
+    for place in range(numbers + len(encoding.dates), len(encoding.used)):
+        columns = np.flatnonzero(encoding.owners == place)
+        typical[columns] = columns == columns[typical[columns].argmax()]
+    return typical
+
+
+def _feature(encoding: Encoding, target: Target, kept: Leftovers, place: int) -> Feature:
+    columns = kept.X[:, np.flatnonzero(encoding.owners == place)]
+    if place >= len(encoding.fill) + len(encoding.dates):
+        levels = (columns @ np.arange(1, columns.shape[1] + 1)).astype(np.intp)
+        counts = np.bincount(levels)[1:]
+        commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS_SHOWN]
+        return Feature(
+            place, _explained_by_bins(target, kept.y, levels), np.sort(commonest[counts[commonest] > 0]) * 1.0
+        )
+    values = dense(columns[:, [0]])[:, 0].astype(np.float64)
+    distinct, ranks = np.unique(values, return_inverse=True)
+    if len(encoding.used) == 1:
+        grid = np.linspace(distinct[0], distinct[-1], 5 * GRID_POINTS)
+    elif len(distinct) > GRID_POINTS:
+        grid = np.linspace(np.quantile(values, 0.01), np.quantile(values, 0.99), GRID_POINTS)
+    else:
+        grid = distinct
+    bins = ranks * min(len(distinct), max(len(values) // 10, 2), 100) // len(distinct)
+    alone = _explained_by_bins(target, kept.y, bins)
+    if target.classes is None and values.std() and kept.y[:, 0].std():
+        alone = max(alone, float(np.corrcoef(values, kept.y[:, 0])[0, 1] ** 2))
+    return Feature(place, alone, grid * (DAY if place >= len(encoding.fill) else 1))
+
+
+def _explained_by_bins(target: Target, y: Floats, bins: Indices) -> float:
+    """The held-out R² of predicting each row by the others in its bin."""
+    y = (y - y.mean(axis=0))[:, : 1 if target.classes is None else None]
+    sums = np.column_stack([np.bincount(bins, column) for column in y.T])
+    others = (sums[bins] - y) / np.maximum(np.bincount(bins)[bins] - 1, 1)[:, None]
+    return float(max(1 - ((y - others) ** 2).sum() / (y**2).sum(), 0)) if y.any() else 0.0

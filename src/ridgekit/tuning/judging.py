@@ -1,0 +1,106 @@
+"""Measuring held-out predictions, which come as (partitions, rows, targets) with NaN where a row was not tested."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.data.source import Block
+from ridgekit.data.targets import class_numbers
+from ridgekit.data.validation import Folds, held_out_means
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Floats, Indices, to_numpy
+from ridgekit.losses.classification import Logistic, Softmax
+from ridgekit.losses.regression import Poisson
+from ridgekit.model.calibration import Calibration
+from ridgekit.tuning.calibration import calibrated
+from ridgekit.tuning.setup import Setup
+
+# A scorer such as R² means little on fewer rows, so smaller folds are scored together.
+SMALLEST_SCORED_FOLD = 5
+
+
+@dataclass(frozen=True)
+class Tested:
+    """The held-out predictions that exist, flat: a row comes once for each partition that tests it."""
+
+    layers: Indices
+    rows: Indices
+    y: Floats
+    weight: Floats
+
+    @classmethod
+    def of(cls, held_out: Floats, block: Block) -> "Tested":
+        layers, rows = np.nonzero(~np.isnan(held_out[:, :, 0]))
+        return cls(layers, rows, to_numpy(block.y)[rows].astype(np.float64), to_numpy(block.weights)[rows])
+
+    def pick(self, held_out: Floats) -> Floats:
+        return held_out[self.layers, self.rows]
+
+    def mean(self, values: Floats) -> Floats:
+        return self.weight @ values / self.weight.sum()
+
+
+def class_logits(setup: Setup, tested: Tested, held_out: Floats) -> tuple[Calibration, Floats]:
+    """The map from scores to logits, and the held-out logits."""
+    scores = tested.pick(held_out)
+    if isinstance(setup.loss, Logistic | Softmax):
+        return Calibration(np.array(1.0), np.zeros(1)), scores
+    if setup.spec.fit_intercept:
+        # Holding a row out moves the intercept away from its class, which would give the class away.
+        overall = np.average(to_numpy(setup.block.y), axis=0, weights=to_numpy(setup.block.weights))
+        scores = scores - tested.pick(held_out_means(setup.validation, setup.block)) + overall
+    calibration = calibrated(scores, class_numbers(tested.y), tested.weight, setup.seed)
+    return calibration, calibration.logits(scores)
+
+
+def expected_errors(setup: Setup, held_out: Floats) -> Floats:
+    """The mean loss for each target, or the share misclassified."""
+    tested = Tested.of(held_out, setup.block)
+    if setup.dataset.target.classes is None:
+        return tested.mean(setup.loss.value(tested.y, tested.pick(held_out)))
+    return misclassified(tested, class_logits(setup, tested, held_out)[1])
+
+
+def misclassified(tested: Tested, logits: Floats) -> Floats:
+    return tested.mean((class_numbers(logits) != class_numbers(tested.y))[:, None].astype(np.float64))
+
+
+def scores(setup: Setup, held_out: Floats, per_target: bool) -> Floats:
+    """The user's scorer, averaged over the folds: one value, or one for each target."""
+    scorer, target, tested = setup.spec.scorer, setup.dataset.target, Tested.of(held_out, setup.block)
+    assert scorer is not None
+    if target.classes is not None:
+        pairs = [(class_numbers(tested.y), class_logits(setup, tested, held_out)[1])]
+    else:
+        predicted = (
+            np.exp(tested.pick(held_out)) if isinstance(setup.loss, Poisson) else tested.pick(held_out)
+        )
+        pairs = (
+            list(zip(tested.y.T, predicted.T)) if per_target or target.count == 1 else [(tested.y, predicted)]
+        )
+    weighted, folds = setup.block.weight is not None, _scored_together(setup, tested)
+    table = np.array(
+        [
+            [
+                scorer(y[rows], f[rows], tested.weight[rows] if weighted else None, target.classes)
+                for y, f in pairs
+            ]
+            for rows in folds
+        ]
+    )
+    if np.isnan(table).any():
+        raise RidgekitError("the scorer gave NaN on held-out rows; use larger folds or another scorer")
+    means: Floats = table.mean(axis=0)
+    return means
+
+
+def _scored_together(setup: Setup, tested: Tested) -> list[Indices]:
+    everything = [np.arange(len(tested.rows))]
+    if not isinstance(setup.validation, Folds):
+        return everything
+    folds = [
+        np.flatnonzero((tested.layers == layer) & test[tested.rows])
+        for layer, partition in enumerate(setup.validation.partitions)
+        for _, test in partition.splits(setup.block)
+    ]
+    return folds if min(map(len, folds)) >= SMALLEST_SCORED_FOLD else everything

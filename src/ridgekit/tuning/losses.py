@@ -1,0 +1,86 @@
+"""From the `loss` setting to a loss, and the error that a constant has under it."""
+
+from typing import Any
+
+import numpy as np
+
+from ridgekit.data.dataset import Dataset
+from ridgekit.data.source import Block
+from ridgekit.data.targets import Target
+from ridgekit.errors import RidgekitError, unknown
+from ridgekit.linalg.backend import Floats, row_squares, to_numpy
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
+from ridgekit.losses.loss import PARTS, Loss, Own
+from ridgekit.losses.regression import Huber, Poisson, Quantile, Squared
+
+
+def chosen_loss(setting: Any, dataset: Dataset) -> Loss:
+    target = dataset.target
+    if isinstance(setting, str):
+        named: dict[str, Loss] = {"squared": Squared(), "huber": Huber(), "poisson": Poisson()}
+        if target.classes is not None:
+            logistic = Logistic() if target.count == 1 else Softmax()
+            named = {"squared": Squared(), "logistic": logistic, "squared_hinge": SquaredHinge()}
+        if setting not in named:
+            raise unknown(f"{target.task} loss", setting, named)
+        if setting == "poisson":
+            _check_counts(dataset)
+        return named[setting]
+    if isinstance(setting, Huber | Quantile):
+        if target.classes is not None:
+            raise RidgekitError(f"the {setting.name} loss is for regression, not for classes")
+        return setting
+    if lacking := [part for part in PARTS if not callable(getattr(setting, part, None))]:
+        raise RidgekitError(
+            f"loss must be a name, or an object with {', '.join(PARTS)}; it has no {lacking[0]}"
+        )
+    return Own(setting)
+
+
+def _check_counts(dataset: Dataset) -> None:
+    def ends(block: Block) -> Floats:
+        y = to_numpy(block.y)
+        return np.array([y.min(axis=0), -y.max(axis=0)])
+
+    lowest, minus_highest = dataset.source.reduce(ends, np.minimum, block_rows(dataset.target.count))
+    if lowest.min() < 0:
+        raise RidgekitError(
+            f"the Poisson loss needs counts, but the target has the negative value {lowest.min():g}"
+        )
+    if not minus_highest.all():
+        raise RidgekitError("the Poisson loss needs a count above 0, but the target is 0 in every row")
+
+
+def baseline_errors(loss: Loss, target: Target, block: Block) -> Floats:
+    """The error of always predicting the mean, the best constant for the loss, or the commonest class."""
+    y, weights = to_numpy(block.y), to_numpy(block.weights)
+    shares = weights / weights.sum()
+    if target.classes is not None:
+        classes = shares @ (y > 0)
+        return np.array([1 - max(classes.max(), 1 - classes.sum())])
+    if isinstance(loss, Squared):
+        parts = (
+            y[:, part] - shares @ y[:, part] for part in slices(target.count, block_rows(len(y), least=64))
+        )
+        squares = [
+            row_squares(part.T) / len(y) if block.weight is None else shares @ part**2 for part in parts
+        ]
+        return np.concatenate(squares) * len(y) / (len(y) - 1)
+    return shares @ loss.value(y, best_constants(loss, y, weights) + 0 * y)
+
+
+def best_constants(loss: Loss, y: Floats, weights: Floats) -> Floats:
+    """Where each target's summed gradient changes sign, by bisection."""
+    if isinstance(loss, Poisson | Softmax):
+        return np.log(
+            np.maximum(weights @ (y if isinstance(loss, Poisson) else y > 0) / weights.sum(), 1e-300)
+        )
+    low, high = np.minimum(y.min(axis=0), -40.0) * 1.0, np.maximum(y.max(axis=0), 40.0) * 1.0
+    if isinstance(loss, Huber | Quantile | Squared):
+        low, high = y.min(axis=0) * 1.0, y.max(axis=0) * 1.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        rising = weights @ loss.gradient(y, middle + 0 * y) > 0
+        low, high = np.where(rising, low, middle), np.where(rising, middle, high)
+    return (low + high) / 2

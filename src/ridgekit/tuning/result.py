@@ -1,0 +1,171 @@
+"""Putting the chosen predictor, its calibration and its record together."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ridgekit.bases.specs import Basis, Blend
+from ridgekit.data.source import Block
+from ridgekit.linalg.backend import Array, Floats, to_numpy
+from ridgekit.losses.regression import Poisson
+from ridgekit.model.deferred import Deferred
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Predictor
+from ridgekit.model.record import Candidate, Insight, Record
+from ridgekit.tuning import judging
+from ridgekit.tuning.insight import TARGETS_SHOWN, examples, gathered_insight, worst_examples
+from ridgekit.tuning.intervals import fitted_intervals
+from ridgekit.tuning.leftovers import Leftovers
+from ridgekit.tuning.losses import baseline_errors
+from ridgekit.tuning.routes import reported_rows
+from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.trial import Contest, Entry, Table
+
+RESULT_COLUMNS = ("alpha", "error", "train_error", "df", "norm", "score", "errors")
+
+
+@dataclass(frozen=True)
+class Choice:
+    predictor: Predictor
+    entries: list[Entry]
+    shares: Floats  # (entries, targets)
+    held_out: Floats
+
+    @classmethod
+    def of_one(cls, setup: Setup, entry: Entry) -> "Choice":
+        predictor = Predictor((entry.member,), logarithmic=isinstance(setup.loss, Poisson))
+        return cls(predictor, [entry], np.ones((1, 1)), entry.held_out)
+
+
+def assembled(contest: Contest, choice: Choice, notices: tuple[str, ...]) -> Model:
+    setup, predictor = contest.setup, choice.predictor
+    dataset, target, block = setup.dataset, setup.dataset.target, setup.block
+    held_out, calibration = choice.held_out, None
+    if target.classes is None:
+        single = len(choice.entries) == 1
+        errors = choice.entries[0].errors if single else judging.expected_errors(setup, held_out)
+        predicted = predictor.mean(_per_row(held_out))
+    else:
+        tested = judging.Tested.of(held_out, block)
+        calibration, logits = judging.class_logits(setup, tested, held_out)
+        errors, layers = judging.misclassified(tested, logits), held_out.copy()
+        layers[tested.layers, tested.rows] = logits
+        predicted = _per_row(layers)
+    complete = dataset.in_memory and len(predicted) == len(block)
+    reported = block if len(predicted) == len(block) else block[reported_rows(setup)]
+    offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)
+    kept = Leftovers.of(reported, predicted, offered, setup.seed)
+    leader = next(entry for entry in choice.entries if entry.member is predictor.leader)
+    record = Record(
+        _described(choice),
+        setup.rows,
+        setup.validation.name,
+        setup.loss.name,
+        errors,
+        baseline_errors(setup.loss, target, block),
+        _candidates(setup, choice, errors),
+        _results(contest.tables),
+        {name: column for name, column in leader.table.items() if name != "errors"},
+        (*dataset.notices, *notices),
+        len(leader.member.alpha) > 1 or (setup.spec.alpha_per_target and not target.flat),
+        _for_offered_rows(predicted, dataset.kept) if complete else None,
+        None if setup.spec.scorer is None else _score(setup, choice),
+    )
+    intervals = (
+        Deferred(partial(fitted_intervals, predictor, kept, setup.columns)) if calibration is None else None
+    )
+    insight = _deferred_insight(setup, predictor, kept, reported, predicted, offered)
+    encoding = dataset.encoding
+    if not dataset.in_memory and not len(encoding.flagged):
+        # A table without gaps may have been surveyed by its first part alone.
+        encoding = replace(
+            encoding, fill=np.asarray(to_numpy(block.X[:, : len(encoding.fill)].mean(0)), np.float64)
+        )
+    return Model(encoding, target, predictor, calibration, intervals, record, insight, dataset.formats)
+
+
+def _deferred_insight(
+    setup: Setup, predictor: Predictor, kept: Leftovers, block: Block, predicted: Floats, offered: Array
+) -> Deferred[Insight]:
+    encoding, target = setup.dataset.encoding, setup.dataset.target
+    y = to_numpy(block.y[:, : None if target.classes is not None else TARGETS_SHOWN]).copy()
+    bare = replace(block, X=None, y=y, weight=None, group=None)
+
+    def insight() -> Insight:
+        rows = bare.positions if offered is None else offered[bare.positions]
+        worst = worst_examples(target, examples(target, rows, y, predicted, bare.weights))
+        return gathered_insight(predictor, encoding, target, kept, worst)
+
+    return Deferred(insight)
+
+
+def _per_row(held_out: Floats) -> Floats:
+    """Each row's mean over the partitions that test it."""
+    if len(held_out) == 1:
+        return np.asarray(held_out[0])
+    counts = (~np.isnan(held_out)).sum(axis=0)
+    return np.asarray(np.nansum(held_out, axis=0) / np.where(counts > 0, counts, np.nan))
+
+
+def _for_offered_rows(predicted: Floats, kept: Array) -> Floats:
+    if kept is None:
+        return predicted
+    offered = np.full((len(kept), predicted.shape[1]), np.nan)
+    offered[kept] = predicted
+    return offered
+
+
+def _score(setup: Setup, choice: Choice) -> float:
+    if len(choice.entries) == 1:
+        return -choice.entries[0].merit
+    return float(judging.scores(setup, choice.held_out, per_target=False).mean())
+
+
+def _described(choice: Choice) -> Basis:
+    members, shares = choice.predictor.members, choice.predictor.shares
+    if shares is None:
+        return members[0].basis
+    return Blend(tuple(member.basis for member in members), tuple(shares.mean(axis=1).tolist()))
+
+
+def _candidates(setup: Setup, choice: Choice, errors: Floats) -> tuple[Candidate, ...]:
+    def error(entry: Entry) -> float:
+        if len(choice.entries) == 1:
+            return float(errors.mean())
+        regression = setup.dataset.target.classes is None
+        return float((entry.errors if regression else judging.expected_errors(setup, entry.held_out)).mean())
+
+    return tuple(
+        Candidate(
+            entry.member.basis,
+            float(np.sort(entry.member.alpha)[len(entry.member.alpha) // 2]),
+            error(entry),
+            share,
+        )
+        for entry, share in zip(choice.entries, choice.shares.mean(axis=1).tolist())
+    )
+
+
+def _results(tables: list[tuple[Basis, Table]]) -> dict[str, Array]:
+    counts = [len(table["alpha"]) for _, table in tables]
+
+    def repeated(values: list[object]) -> Array:
+        return np.repeat(np.array(values), counts)
+
+    results = {
+        "basis": repeated([basis.name for basis, _ in tables]),
+        "model": repeated([str(basis) for basis, _ in tables]),
+    }
+    for setting in ("degree", "width"):
+        values = [getattr(basis, setting, None) for basis, _ in tables]
+        if any(isinstance(value, int | float) for value in values):
+            results[setting] = repeated(
+                [value if isinstance(value, int | float) else np.nan for value in values]
+            )
+    for name in RESULT_COLUMNS:
+        if all(name in table for _, table in tables) and (
+            name != "errors" or tables[0][1][name].shape[1] > 1
+        ):
+            results[name] = np.concatenate([table[name] for _, table in tables])
+    return results

@@ -1,0 +1,110 @@
+"""What every candidate of one fit has in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases.maps import Affine, FeatureMap, Penalty, leading_columns
+from ridgekit.data.dataset import Dataset
+from ridgekit.data.scales import Scales
+from ridgekit.data.source import Block
+from ridgekit.data.validation import Validation
+from ridgekit.linalg.backend import Array, Floats, Mask, double, to_numpy
+from ridgekit.linalg.memory import Budget
+from ridgekit.losses.loss import Loss
+from ridgekit.solvers.solver import Problem
+from ridgekit.tuning.spec import Spec, by_name_or_position
+
+SAMPLE_NUMBERS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Setup:
+    spec: Spec
+    dataset: Dataset
+    validation: Validation
+    loss: Loss
+    budget: Budget
+    seed: int
+
+    @property
+    def block(self) -> Block:
+        """The rows that get held-out predictions: all of them, if they are in memory."""
+        return self.dataset.source.resident.block
+
+    @property
+    def rows(self) -> int:
+        return self.dataset.source.count
+
+    @property
+    def columns(self) -> int:
+        """How many encoded columns the curved bases see."""
+        return self.dataset.encoding.dense_size
+
+    @property
+    def measured(self) -> Mask:
+        return self.dataset.encoding.measured[: self.columns]
+
+    @cached_property
+    def scales(self) -> Scales:
+        self.budget.require(
+            16 * self.columns * min(self.rows, 10_000),
+            f"A curved basis on {self.columns:,} columns",
+            "use basis='linear'",
+        )
+        return Scales.of(self.dataset.source, partial(_leading, self.columns), self.columns)
+
+    @cached_property
+    def standardizer(self) -> Affine:
+        """The inputs of a basis, as the settings ask for them."""
+        scaled = self.measured & self.spec.standardize
+        shift = self.scales.mean * (scaled & self.spec.fit_intercept)
+        return Affine(shift, np.where(scaled, 1 / self.scales.deviation, 1.0))
+
+    @property
+    def centring(self) -> Affine:
+        """The same for distances, to which a shift means nothing, except that it keeps their digits."""
+        return Affine(self.scales.mean, self.standardizer.factor)
+
+    @cached_property
+    def sample(self) -> Floats:
+        """Some rows of the columns that the curved bases see, for knots and centres."""
+        rows = self.dataset.source.resident.sample(
+            int(np.clip(SAMPLE_NUMBERS // self.columns, 2000, 20_000)), self.seed
+        )
+        values: Floats = to_numpy(double(leading_columns(rows.X, self.columns)))
+        return values
+
+    def problem(self, features: FeatureMap, penalty: Penalty) -> Problem:
+        dataset = self.dataset
+        return Problem(
+            dataset.source,
+            features,
+            penalty,
+            self.spec.fit_intercept,
+            self.validation,
+            self.budget,
+            dataset.target.count,
+        )
+
+    def per_column(self, what: str, values: Mapping[Any, Any], default: float | None) -> Floats:
+        """A number for each encoded column, from a dict by the input columns' names or positions."""
+        encoding = self.dataset.encoding
+        names = encoding.inputs or encoding.used
+        unused = {
+            name: 1.0 for place, name in enumerate(names) if name in encoding.left_out and place not in values
+        }
+        given = dict(zip(names, by_name_or_position(what, unused | dict(values), names, default)))
+        per_used: Floats = np.array([given[name] for name in encoding.used])
+        return per_used[encoding.owners]
+
+    def tell(self, doing: str, share: float) -> None:
+        if self.spec.progress is not None:
+            self.spec.progress(doing, share)
+
+
+def _leading(count: int, block: Block) -> Array:
+    return leading_columns(block.X, count)

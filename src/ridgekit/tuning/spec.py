@@ -1,0 +1,116 @@
+"""The settings of a fit, checked."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases.specs import Named, as_basis, choices
+from ridgekit.errors import RidgekitError, unknown
+from ridgekit.linalg.backend import Array, Floats
+
+Scorer = Callable[[Array, Array, Floats | None, Array | None], float]
+"""From actual values, predictions, weights and the classes to a score, higher for better.
+
+With classes, the actual values are places among them and the predictions are logits.
+"""
+Progress = Callable[[str, float], None]
+"""Told what is being done, and the share of the work that lies behind."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    basis: Any = "auto"
+    alpha: Any = "auto"
+    cv: Any = "auto"
+    scorer: Scorer | None = None
+    loss: Any = "squared"
+    penalty: Any = None
+    solver: Any = "auto"
+    standardize: bool = True
+    fit_intercept: bool = True
+    alpha_per_target: bool = False
+    blend: bool = True
+    class_weight: Any = None
+    device: str | None = None
+    memory: str | float | None = None
+    n_jobs: int | None = None
+    random_state: Any = 0
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("standardize", "fit_intercept", "alpha_per_target", "blend"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise RidgekitError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
+            raise RidgekitError(
+                f"n_jobs must be a number of threads, −1 for all, or None, not {self.n_jobs!r}"
+            )
+
+    @property
+    def automatic(self) -> bool:
+        return is_word(self.basis, "auto")
+
+    @property
+    def is_iterative(self) -> bool:
+        """Whether the solver or the penalty rules out a closed form, whatever the loss."""
+        return not is_word(self.solver, "auto") or hasattr(self.penalty, "gradient")
+
+    def bases(self) -> list[Named]:
+        if not (bases := [as_basis(basis) for basis in choices(self.basis)]):
+            raise RidgekitError("the list of bases is empty; name at least one, or use 'auto'")
+        return bases
+
+    def threads(self) -> int | None:
+        if self.n_jobs is None or self.n_jobs > 0:
+            return self.n_jobs
+        return max((os.cpu_count() or 1) + 1 + self.n_jobs, 1)
+
+    def seed(self) -> int:
+        if isinstance(self.random_state, Integral) and int(self.random_state) >= 0:
+            return int(self.random_state)
+        if self.random_state is None or isinstance(
+            self.random_state, np.random.Generator | np.random.RandomState
+        ):
+            return int((self.random_state or np.random.default_rng()).random() * 2**31)
+        raise RidgekitError(
+            f"random_state must be a whole number from 0, a generator or None, not {self.random_state!r}"
+        )
+
+    def listed_alphas(self) -> Floats | None:
+        """The values to search; None where α is tuned freely or fixed for each target."""
+        if is_word(self.alpha, "auto") or isinstance(self.alpha, Mapping):
+            return None
+        return non_negative(
+            "alpha", choices(self.alpha), "'auto', a number, a list to search or a dict by target"
+        )
+
+
+def is_word(setting: Any, *words: str) -> bool:
+    return isinstance(setting, str) and setting in words
+
+
+def non_negative(name: str, values: Sequence[Any], expected: str) -> Floats:
+    if not len(values) or not all(isinstance(value, Real) for value in values):
+        raise RidgekitError(f"{name} must be {expected}, not {values[0] if len(values) == 1 else values!r}")
+    numbers = np.array(values, dtype=np.float64)
+    if not (valid := np.isfinite(numbers) & (numbers >= 0)).all():
+        raise RidgekitError(f"{name} must be finite and not negative, but {numbers[~valid][0]:g} was given")
+    return numbers
+
+
+def by_name_or_position(
+    what: str, values: Mapping[Any, Any], names: Sequence[str], default: float | None
+) -> Floats:
+    """One number for each of `names`, from a dict whose keys are names or positions."""
+    places, result = {name: place for place, name in enumerate(names)}, np.full(len(names), np.nan)
+    for key, value in zip(values, non_negative(what, list(values.values()), "numbers")):
+        if key not in places and not (isinstance(key, Integral) and 0 <= int(key) < len(names)):
+            raise unknown(f"{what} key", key, names)
+        result[places.get(key, key)] = value
+    if default is None and np.isnan(result).any():
+        raise RidgekitError(f"the {what} dict has no value for {names[int(np.isnan(result).argmax())]!r}")
+    return np.nan_to_num(result, nan=default or 0.0)

@@ -1,0 +1,150 @@
+"""One setting of one basis, with α tuned."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ridgekit.bases.maps import FeatureMap
+from ridgekit.bases.specs import Basis
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats
+from ridgekit.losses.classification import Softmax
+from ridgekit.model.predictor import Member
+from ridgekit.solvers.solver import Solver
+from ridgekit.tuning import judging
+from ridgekit.tuning.alpha import best_rows, search_alpha
+from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.spec import by_name_or_position, is_word
+
+# A scorer may be flat in α or jump, so refining it far would only chase noise.
+SCORER_TOLERANCE = 1e-4
+MOST_ERRORS_KEPT = 250_000
+
+Table = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A trial carried through to its model."""
+
+    member: Member
+    held_out: Floats
+    errors: Floats  # the mean loss of each target
+    merit: float  # what settings are compared by; lower is better
+    table: Table
+
+
+@dataclass(frozen=True)
+class Trial:
+    basis: Basis
+    features: FeatureMap
+    solver: Solver
+    alpha: Floats
+    errors: Floats
+    merit: float
+    table: Table  # a row for each α tried
+
+    def finished(self) -> Entry:
+        member = Member(self.basis, self.features, self.solver.solve(self.alpha), self.alpha)
+        return Entry(member, self.solver.predictions(self.alpha), self.errors, self.merit, self.table)
+
+
+@dataclass
+class Contest:
+    """Runs trials, and keeps the results of all of them."""
+
+    setup: Setup
+    tables: list[tuple[Basis, Table]] = field(default_factory=list)
+
+    def run(self, basis: Basis, features: FeatureMap, solver: Solver, alphas: Floats | None = None) -> Trial:
+        """`alphas` stand in for a search, where the user left α open."""
+        spec, rounds = self.setup.spec, _Rounds(self.setup, solver)
+        fixed = self._fixed_per_target()
+        if (
+            listed := spec.listed_alphas() if fixed is None else np.unique(fixed)
+        ) is not None or alphas is not None:
+            rounds(np.asarray(alphas if listed is None else listed))
+        else:
+            bounds = solver.range()
+            search_alpha(
+                rounds, bounds if spec.scorer is None else replace(bounds, tolerance=SCORER_TOLERANCE)
+            )
+        table = rounds.table(in_order=listed is None)
+        tried, errors, values = table["alpha"], table["errors"], table.pop("value")
+        best = best_rows(tried, values) if fixed is None else np.searchsorted(tried, fixed)
+        chosen_errors = errors[best, np.arange(errors.shape[1])]
+        merit = (
+            chosen_errors.mean() if spec.scorer is None else values[best, np.arange(values.shape[1])].mean()
+        )
+        if not np.isfinite(merit):
+            raise RidgekitError(
+                f"the held-out error of {basis} is not finite; rescale huge values, or raise α"
+            )
+        if errors.size > MOST_ERRORS_KEPT:
+            del table["errors"]
+        self.tables.append((basis, table))
+        return Trial(basis, features, solver, tried[best], chosen_errors, float(merit), table)
+
+    def _fixed_per_target(self) -> Floats | None:
+        alpha = self.setup.spec.alpha
+        if not isinstance(alpha, Mapping):
+            return None
+        return by_name_or_position("alpha", alpha, self.setup.dataset.target.labels, default=None)
+
+
+class Best:
+    """The best of some trials. Only a finished entry is held, never a solver, whose matrices are large."""
+
+    def __init__(self, margin: float = 1e-9) -> None:
+        self.entry: Entry | None = None
+        self._margin = margin
+
+    def offer(self, trial: Trial, finish: Callable[[Trial], Entry] = Trial.finished) -> bool:
+        """Simpler settings come first, so a later one has to win by the margin."""
+        if self.entry is not None and trial.merit >= self.entry.merit - self._margin * abs(self.entry.merit):
+            return False
+        self.entry = finish(trial)
+        return True
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [] if self.entry is None else [self.entry]
+
+
+class _Rounds:
+    """The objective of the α search, which remembers what it was asked."""
+
+    def __init__(self, setup: Setup, solver: Solver) -> None:
+        self._setup, self._solver = setup, solver
+        self._tables: list[Table] = []
+
+    def __call__(self, alphas: Floats) -> Floats:
+        setup, spec, solver = self._setup, self._setup.spec, self._solver
+        errors = None if is_word(spec.cv, "gcv") else solver.held_out(alphas)
+        path = solver.path(alphas)
+        values = errors = path.gcv() if errors is None else errors
+        per_target = spec.alpha_per_target and not isinstance(setup.loss, Softmax)
+        table = {"alpha": alphas, "error": errors.mean(axis=1), "train_error": path.train_error.mean(axis=1)}
+        table |= {"df": path.df, "norm": path.norm.sum(axis=1), "errors": errors}
+        if path.coef is not None:
+            table["coef"] = path.coef
+        if spec.scorer is not None:
+            values = -np.array(
+                [judging.scores(setup, solver.predictions(one), per_target) for one in alphas[:, None]]
+            )
+            table["score"] = -values.mean(axis=1)
+        elif is_word(spec.cv, "evidence"):
+            values = path.evidence_loss()
+            values = values if per_target else np.exp(np.log(values.clip(1e-300)).mean(axis=1, keepdims=True))
+        table["value"] = values if per_target else values.mean(axis=1, keepdims=True)
+        self._tables.append(table)
+        return np.asarray(table["value"])
+
+    def table(self, in_order: bool) -> Table:
+        first, *later = self._tables
+        if not later and not in_order:
+            return first
+        order = np.argsort(np.concatenate([table["alpha"] for table in self._tables]))
+        shared = [name for name in first if all(name in table for table in later)]
+        return {name: np.concatenate([table[name] for table in self._tables])[order] for name in shared}
