@@ -1,0 +1,186 @@
+"""The report: one HTML page that needs no other file, no network and no scripts."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from ridgekit import __version__
+from ridgekit.data.atomic import replacing
+from ridgekit.model.model import Model
+from ridgekit.report import plot, tables, wording
+from ridgekit.report.answer import answer
+from ridgekit.report.drawing import COLOURS
+from ridgekit.report.pictures import HEIGHT, Picture, picture
+from ridgekit.report.tables import Table
+from ridgekit.report.wording import counted, printable
+
+TARGETS_SHOWN, TARGETS_NAMED = 3, 3
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    parts: list[Picture | Table]
+
+
+def write_report(model: Model, path: str | os.PathLike[str]) -> None:
+    page = page_html(model).encode()
+    with replacing(path) as file:
+        file.write(page)
+
+
+def page_html(model: Model) -> str:
+    folder = files(__package__)
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_shown
+    )
+    sections = [_curve(model), _choice(model), _accuracy(model), _features(model), *_rows_and_columns(model)]
+    return environment.from_string((folder / "page.html").read_text("utf-8")).render(
+        style=Markup((folder / "page.css").read_text("utf-8")),
+        title=_title(model),
+        task=wording.task_line(model),
+        answer=answer(model),
+        notes=wording.notes(model),
+        sections=[section for section in sections if section.parts],
+        version=__version__,
+    )
+
+
+def _shown(value: object) -> object:
+    """All text passes here, so no name can hide behind control characters or reverse the text around it."""
+    return value if isinstance(value, Markup) else printable(str(value), None)
+
+
+def _title(model: Model) -> str:
+    names = model.target.names or ()
+    if not 0 < len(names) <= TARGETS_NAMED:
+        return f"{model.target.task.capitalize()} report"
+    return f"Predicting {', '.join(map(printable, names))}"
+
+
+def _targets(model: Model) -> dict[int, str]:
+    """The places of the targets shown, each with the ending of its pictures' titles."""
+    labels = model.target.labels
+    return {k: f": {printable(label)}" * (len(labels) > 1) for k, label in enumerate(labels[:TARGETS_SHOWN])}
+
+
+def _has_curve(model: Model) -> bool:
+    return model.insight.value.only_feature is not None and bool(model.insight.value.features)
+
+
+def _curve(model: Model) -> Section:
+    text = (
+        f"The line is the prediction. The band should hold {plot.BAND_LEVEL:.0%} of new rows."
+        if model.target.classes is None
+        else "A line is the probability of a class. The marks show where the rows of each class lie."
+    )
+    parts: list[Picture | Table] = [
+        picture(f"Data and fitted curve{ending}", "", partial(plot.curve, model, target=place))
+        for place, ending in _targets(model).items()
+        if _has_curve(model)
+    ]
+    return Section("The fit", text, parts)
+
+
+def _choice(model: Model) -> Section:
+    text = (
+        f"Chosen: {wording.choice_line(model)}. Each fit is judged on held-out rows, which it did not see. "
+        f"Method: {model.record.validation}."
+    )
+    caption = "A small α follows noise, and a large one misses the pattern."
+    if len(model.record.path["alpha"]) == 1:
+        caption = "Only one α was tried."
+    if len(model.record.candidates) > 1:
+        caption += f" Shown for: {model.predictor.leader.basis}."
+    if len(model.target.labels) > 1:
+        caption += " All targets are taken together."
+    errors = picture("Error against the penalty", caption, partial(plot.error_curve, model))
+    return Section("How the model was chosen", text, [tables.candidates(model), errors])
+
+
+def _accuracy(model: Model) -> Section:
+    shown, rows = len(model.insight.value.sample.rows), model.record.rows
+    text = (
+        f"Held-out predictions for {f'{shown:,} of the' if shown < rows else 'all'} {counted(rows, 'row')}."
+    )
+    if len(model.target.labels) > TARGETS_SHOWN:
+        text += f" The first {TARGETS_SHOWN} targets are shown."
+    parts = _regression_checks(model) if model.target.classes is None else _class_checks(model)
+    return Section("How well it predicts", text, parts)
+
+
+def _regression_checks(model: Model) -> list[Picture | Table]:
+    checks = [
+        ("Actual against predicted", "The nearer the dashed line, the better.", plot.predictions),
+        (
+            "Residuals",
+            "A bend shows a missed pattern, and a funnel shows errors of uneven size.",
+            plot.residuals,
+        ),
+    ]
+    return [
+        picture(title + ending, caption * (place == 0), partial(draw, model, target=place))
+        for place, ending in _targets(model).items()
+        for title, caption, draw in checks
+    ]
+
+
+def _class_checks(model: Model) -> list[Picture | Table]:
+    classes = max(model.target.count, 2)
+    many = classes > plot.MOST_CLASSES_WITH_COUNTS
+    caption = (
+        "Right answers lie on the diagonal. The darker a cell, the larger its share of the actual class."
+    )
+    if classes > plot.MOST_CLASSES:
+        caption += f" Shown: the {plot.MOST_CLASSES} most confused of {classes:,} classes."
+    parts: list[Picture | Table] = [
+        picture("Confusion matrix", caption, partial(plot.confusion, model), 4.4 if many else HEIGHT),
+        picture(
+            "Calibration",
+            "Near the dashed line, probabilities mean what they say. Each dot is an equal group of rows.",
+            partial(plot.calibration, model),
+        ),
+    ]
+    return [*parts, mistakes] if many and (mistakes := tables.mistakes(model)).rows else parts
+
+
+def _features(model: Model) -> Section:
+    names, leading = model.encoding.used, model.insight.value.features
+    text = "Each effect shows the prediction as one feature moves while the others stay at typical values. "
+    if model.target.classes is None:
+        text += f"Its band should hold {plot.BAND_LEVEL:.0%} of new rows like that. "
+    if len(model.target.labels) > 1:
+        text += f"Effects are on {printable(model.target.labels[0])}. "
+    if model.target.classes is not None and model.target.count > len(COLOURS):
+        text += f"It has the {len(COLOURS)} classes whose probability moves most. "
+    if model.encoding.categories:
+        text += "A category shows its commonest levels. "
+    if model.encoding.dates:
+        text += "A date's quick cycles are averaged out. "
+    parts: list[Picture | Table] = []
+    if len(names) > 1 and leading:
+        caption = "Each feature's share of the variation in the predictions."
+        if len(names) > plot.MOST_BARS:
+            caption += f" Shown: the first {plot.MOST_BARS} of {len(names):,}."
+        parts.append(picture("Relevance", caption, partial(plot.relevance, model)))
+    if not _has_curve(model):
+        parts += [
+            picture(f"Effect of {printable(name)}", "", partial(plot.effect, model, name))
+            for name in (names[feature.place] for feature in leading)
+        ]
+    return Section("What it relies on", text + "These are patterns in the data, not proof of cause.", parts)
+
+
+def _rows_and_columns(model: Model) -> list[Section]:
+    worst = "The held-out predictions that missed by most. Check these rows for mistakes in the data."
+    used, left_out = len(model.encoding.used), len(model.encoding.left_out)
+    columns = f"{counted(used, 'column')} used, and {left_out or 'none'} left out."
+    return [
+        Section("Worst-predicted rows", worst, [tables.worst_rows(model)]),
+        Section("What was done to each column", columns, [tables.columns(model)]),
+    ]

@@ -1,0 +1,295 @@
+"""Plots of a fitted model. Each draws on `ax`, or else on a new pyplot figure, and returns the axes."""
+
+from typing import Protocol
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import PercentFormatter
+
+from ridgekit.errors import RidgekitError, listed, unknown
+from ridgekit.linalg.backend import Floats
+from ridgekit.model.coefficients import coefficients, formula_member, term_names
+from ridgekit.model.model import Model
+from ridgekit.model.record import Feature
+from ridgekit.report import drawing, wording
+from ridgekit.report.classes import actual_classes, calibration_points, class_names, confusion_counts
+from ridgekit.report.drawing import BLUE, COLOURS, GREY, MARKERS, axes, labelled, legend
+from ridgekit.report.effects import Effect, effect_of
+
+__all__ = [
+    "calibration",
+    "confusion",
+    "curve",
+    "effect",
+    "error_curve",
+    "history",
+    "path",
+    "predictions",
+    "relevance",
+    "residuals",
+]
+
+BAND_LEVEL = 0.9
+MOST_BARS, MOST_CLASSES, MOST_CLASSES_WITH_COUNTS, MOST_PATHS = 12, 26, 10, 200
+
+
+class Fitted(Protocol):
+    @property
+    def model_(self) -> Model: ...
+
+
+def error_curve(model: Model | Fitted, ax: Axes | None = None) -> Axes:
+    """Training and held-out error against α. Of a blend, those of its largest member."""
+    model = _model(model)
+    table, squared = model.record.path, model.record.loss == "squared"
+    order, ax = np.argsort(table["alpha"]), axes(ax)
+    alphas = table["alpha"][order]
+    held_out, training = (
+        table[name][order].clip(0) ** (0.5 if squared else 1) for name in ("error", "train_error")
+    )
+    few = len(alphas) < 10
+    entries = [
+        (ax.plot(alphas, errors, marker=MARKERS[place] if few else "", **drawing.series(place))[0], name)
+        for place, (name, errors) in enumerate([("held-out", held_out), ("training", training)])
+    ]
+    chosen = [ax.axvline(alpha, color=GREY, linestyle=":") for alpha in _chosen_alphas(model)]
+    legend(ax, [*entries, (chosen[0], "chosen α")])
+    drawing.alpha_axis(ax, alphas)
+    # A weak penalty can miss by orders of magnitude, which would flatten the part that matters.
+    finite = held_out[np.isfinite(held_out)]
+    if not few and finite.max() > (ceiling := 1.5 * max(finite[-1], 2 * finite.min())) > 0:
+        ax.set_ylim(0, ceiling)
+    measure = "RMSE" if squared else f"mean {model.record.loss} loss"
+    if squared and model.target.classes is not None:
+        measure += " of the ±1 class codes"
+    return labelled(ax, "penalty α", measure)
+
+
+def path(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
+    """The regularisation path: coefficients against α, in the columns' own units. The largest are named."""
+    model = _model(model)
+    member, table = formula_member(model), model.record.path
+    if member is None or "coef" not in table:
+        raise RidgekitError("the path is kept only for small linear and polynomial models; use error_curve")
+    place, order = _target_place(model, target), np.argsort(table["alpha"])
+    alphas, names = table["alpha"][order], term_names(model, model.encoding.outputs)
+    slopes = np.stack([coefficients(member, coef).slopes[:, place] for coef in table["coef"][order]])
+    largest = np.argsort(-np.abs(coefficients(member).slopes[:, place]), kind="stable")[:MOST_PATHS]
+    ax, marker = axes(ax), "o" if len(alphas) == 1 else ""
+    ax.plot(alphas, slopes[:, largest[len(COLOURS) :]], color=GREY, alpha=0.3, linewidth=0.8, marker=marker)
+    named = [
+        (ax.plot(alphas, slopes[:, term], marker=marker, **drawing.series(rank))[0], names[term])
+        for rank, term in enumerate(largest[: len(COLOURS)])
+    ]
+    ax.axvline(member.alpha[place % len(member.alpha)], color=GREY, linestyle=":")
+    legend(ax, named)
+    drawing.alpha_axis(ax, alphas)
+    return labelled(ax, "penalty α", "coefficient")
+
+
+def history(model: Model | Fitted, ax: Axes | None = None) -> Axes:
+    """The objective at each step of gradient descent."""
+    objective = _model(model).predictor.leader.solution.history
+    if objective is None:
+        raise RidgekitError("only gradient descent has a history; fit with solver=GradientDescent(...)")
+    ax = axes(ax)
+    ax.plot(objective, color=BLUE)
+    return labelled(ax, "step", "objective")
+
+
+def predictions(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
+    """Actual values against held-out predictions."""
+    name, actual, predicted = _held_out(_model(model), target)
+    ax = axes(ax)
+    drawing.dots(ax, predicted, actual)
+    drawing.guide(ax, slope=1, through=float(np.median(predicted)))
+    return labelled(ax, f"predicted {name}", f"actual {name}")
+
+
+def residuals(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
+    """Held-out errors against the predictions."""
+    name, actual, predicted = _held_out(_model(model), target)
+    ax = axes(ax)
+    drawing.dots(ax, predicted, actual - predicted)
+    drawing.guide(ax, slope=0, through=float(np.median(predicted)))
+    return labelled(ax, f"predicted {name}", "actual − predicted")
+
+
+def relevance(model: Model | Fitted, ax: Axes | None = None, *, most: int = MOST_BARS) -> Axes:
+    """The leading features' shares of the variation in the predictions."""
+    model = _model(model)
+    shares, ax = model.insight.value.relevance, axes(ax)
+    leading = np.argsort(-shares, kind="stable")[:most]
+    bars = ax.barh(range(len(leading)), shares[leading], height=0.65, color=BLUE)
+    ax.bar_label(bars, [f"{share:.1%}" for share in shares[leading]], padding=3, size="small", usetex=False)
+    drawing.name_rows(ax, [model.encoding.used[place] for place in leading])
+    ax.set(xlim=(0, 1.3 * shares.max() or 1), xticks=[])
+    return labelled(ax, "relevance")
+
+
+def effect(
+    model: Model | Fitted,
+    feature: str | None = None,
+    ax: Axes | None = None,
+    *,
+    target: int | str = 0,
+    level: float = BAND_LEVEL,
+) -> Axes:
+    """The prediction along a leading feature, by default the first, with the others at typical values.
+
+    The band is the prediction interval at `level`. A classifier shows probabilities instead.
+    """
+    model = _model(model)
+    found, place = effect_of(model, _feature(model, feature), level), _target_place(model, target)
+    ax = axes(ax)
+    entries = _draw_effect(ax, model, found, place, level)
+    if model.target.classes is not None and len(entries) > 1:
+        legend(ax, entries)
+    return ax
+
+
+def curve(
+    model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0, level: float = BAND_LEVEL
+) -> Axes:
+    """The data and the fitted curve of a model with one numeric feature."""
+    model = _model(model)
+    x, sample = model.insight.value.only_feature, model.insight.value.sample
+    if x is None:
+        raise RidgekitError("a fitted curve needs a model of one numeric feature; use effect")
+    found, place = effect_of(model, _feature(model, None), level), _target_place(model, target)
+    actual = _held_out(model, target)[1] if model.target.classes is None else actual_classes(sample)
+    ax = axes(ax)
+    entries = _draw_effect(ax, model, found, place, level)
+    if model.target.classes is None or len(model.target.classes) == 2:
+        entries.append((drawing.dots(ax, x, np.asarray(actual, float), "#333333"), "data"))
+    else:
+        for rank, shown in enumerate(_moving_classes(found.values)):
+            rug = x[actual == shown]
+            ax.plot(rug, np.full(len(rug), -0.05 * (rank + 1)), "|", color=COLOURS[rank], alpha=0.5)
+        ax.set_ylim(bottom=-0.05 * (len(entries) + 1))
+    legend(ax, entries)
+    return ax
+
+
+def confusion(model: Model | Fitted, ax: Axes | None = None) -> Axes:
+    """Held-out rows by actual and predicted class. Of very many classes, those most often confused."""
+    model = _model(model)
+    names, counts = class_names(model), confusion_counts(model)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
+    names, counts, shares = [names[k] for k in shown], counts[shown][:, shown], shares[shown][:, shown]
+    ax, roomy = axes(ax), len(shown) <= MOST_CLASSES_WITH_COUNTS
+    # The root lets rare mistakes show beside a strong diagonal.
+    ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    size = "medium" if len(shown) <= 5 else "small" if roomy else "x-small"
+    for row, column in np.argwhere(counts * roomy):
+        colour = "white" if shares[row, column] > 0.4 else "black"
+        ax.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=size)
+    crowded = len(names) * max(map(len, names)) > 28
+    drawing.name_ticks(ax.xaxis, names, 12, size=size, rotation=90 * crowded)
+    drawing.name_ticks(ax.yaxis, names, 12, size=size)
+    return labelled(ax, "predicted class", "actual class")
+
+
+def calibration(model: Model | Fitted, ax: Axes | None = None) -> Axes:
+    """How often held-out probabilities came true."""
+    model = _model(model)
+    names, ax = class_names(model), axes(ax)
+    ax.plot(*calibration_points(model.insight.value.sample), "o-", color=BLUE)
+    drawing.guide(ax, slope=1)
+    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    subject = names[1] if len(names) == 2 else "the predicted class"
+    return labelled(ax, f"probability of {subject}", "how often it came true")
+
+
+def _model(model: Model | Fitted) -> Model:
+    if not isinstance(found := getattr(model, "model_", model), Model):
+        raise RidgekitError(f"a plot needs a fitted model, but this {type(model).__name__} is not; call fit")
+    return found
+
+
+def _target_place(model: Model, target: int | str) -> int:
+    target_count = model.target.count
+    names = model.target.labels if model.target.classes is None else class_names(model)[-target_count:]
+    if target in names:
+        return names.index(str(target))
+    if isinstance(target, str) or not 0 <= target < target_count:
+        raise unknown("target", target, names)
+    return target
+
+
+def _feature(model: Model, name: str | None) -> Feature:
+    leading = {model.encoding.used[feature.place]: feature for feature in model.insight.value.features}
+    if not leading:
+        raise RidgekitError("this model predicts a constant, so no feature has an effect to draw")
+    if name is None or name in leading:
+        return leading[next(iter(leading)) if name is None else name]
+    if name not in model.encoding.used:
+        raise unknown("feature", name, model.encoding.used)
+    raise RidgekitError(f"effects are kept only for the leading features; choose from {listed(leading)}")
+
+
+def _held_out(model: Model, target: int | str) -> tuple[str, Floats, Floats]:
+    """A target's name, actual values and predictions."""
+    if model.target.classes is not None:
+        raise RidgekitError("this plot needs a regression; for classes, use confusion or calibration")
+    place, sample = _target_place(model, target), model.insight.value.sample
+    if place >= (kept := sample.actual.shape[1]):
+        raise RidgekitError(
+            f"held-out examples are kept only for the first {kept} targets; choose one of them"
+        )
+    return model.target.labels[place], sample.actual[:, place], sample.predicted[:, place]
+
+
+def _chosen_alphas(model: Model) -> Floats:
+    """One α, or the least and the greatest where each target has its own."""
+    alpha = model.predictor.leader.alpha
+    return np.unique([alpha.min(), alpha.max()])
+
+
+def _moving_classes(chances: Floats) -> list[int]:
+    """The second of two classes; otherwise, one for each colour, those whose probability moves most."""
+    if chances.shape[1] == 2:
+        return [1]
+    return sorted(np.argsort(-np.ptp(chances, axis=0), kind="stable")[: len(COLOURS)].tolist())
+
+
+def _draw_effect(ax: Axes, model: Model, found: Effect, place: int, level: float) -> list[tuple[Artist, str]]:
+    """Returns the entries for a legend."""
+    by_level, entries = found.kind == "category", list[tuple[Artist, str]]()
+    rows = np.arange(len(found.grid))
+    if model.target.classes is None:
+        lines, measure = {place: "prediction"}, model.target.labels[place]
+    else:
+        lines = {shown: class_names(model)[shown] for shown in _moving_classes(found.values)}
+        measure = f"probability of {lines[1]}" if len(lines) == 1 else "probability"
+    for rank, (column, name) in enumerate(lines.items()):
+        if by_level:
+            drawn = ax.plot(found.values[:, column], rows, MARKERS[rank], color=COLOURS[rank])
+        else:
+            drawn = ax.plot(found.grid, found.values[:, column], zorder=3, **drawing.series(rank))
+        entries.append((drawn[0], name))
+    if found.band is None:
+        ax.set(**{"xlim" if by_level else "ylim": (-0.03, 1.03)})
+        (ax.xaxis if by_level else ax.yaxis).set_major_formatter(PercentFormatter(1))
+        (ax.set_xticks if by_level else ax.set_yticks)([0, 0.5, 1])
+    else:
+        low, high = (bound[:, place] for bound in found.band)
+        band: Artist = (
+            ax.hlines(rows, low, high, color=BLUE, alpha=0.18, linewidth=9)
+            if by_level
+            else ax.fill_between(found.grid, low, high, color=BLUE, alpha=0.18, linewidth=0)
+        )
+        entries.append((band, f"{wording.number(100 * level)}% band"))
+    if found.kind == "date":
+        locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    if by_level:
+        drawing.name_rows(ax, found.grid)
+    labelled(ax, *((measure, found.name) if by_level else (found.name, measure)))
+    return entries

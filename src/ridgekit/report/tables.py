@@ -1,0 +1,103 @@
+"""The tables of the page, as text."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.data.encoding import Category, Encoding
+from ridgekit.linalg.backend import Floats
+from ridgekit.losses.classification import probabilities
+from ridgekit.model.model import Model
+from ridgekit.report import wording
+from ridgekit.report.classes import actual_classes, class_names, confusion_counts
+from ridgekit.report.effects import column_at
+from ridgekit.report.wording import counted, number
+
+MOST_MISTAKES, MOST_COLUMNS = 8, 1000
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1  # the rest hold numbers
+
+
+def candidates(model: Model) -> Table:
+    rows = [
+        [
+            str(one.basis),
+            number(one.alpha),
+            wording.error_text(model, one.error),
+            f"{one.share:.0%}" if one.share else "–",
+        ]
+        for one in sorted(model.record.candidates, key=lambda candidate: candidate.error)
+    ]
+    if model.predictor.shares is not None:
+        rows.append(["their blend", "", wording.error_text(model, model.record.errors.mean()), ""])
+    caption = "Each at its best penalty α, lowest error first. The weight is its part in the final model."
+    measure = wording.measure_name(model)
+    return Table("Candidates", caption, ["Model", "α", measure[0].upper() + measure[1:], "Weight"], rows)
+
+
+def mistakes(model: Model) -> Table:
+    names, counts = class_names(model), confusion_counts(model)
+    np.fill_diagonal(counts, 0)
+    commonest = sorted(np.argwhere(counts).tolist(), key=lambda cell: -counts[*cell])[:MOST_MISTAKES]
+    rows = [[names[actual], names[guess], f"{counts[actual, guess]:,}"] for actual, guess in commonest]
+    return Table("Commonest mistakes", "", ["Actual", "Predicted", "Rows"], rows, 2)
+
+
+def worst_rows(model: Model) -> Table:
+    worst = model.insight.value.worst
+    if model.target.classes is None:
+        header = ["Row", "Actual", "Predicted", "Actual − predicted"]
+        values = np.column_stack([worst.actual[:, 0], worst.predicted[:, 0]])
+        cells = _alike(np.column_stack([values, values[:, 0] - values[:, 1]]))
+    else:
+        header, names = ["Row", "Actual", "Predicted", "Probability given to the actual"], class_names(model)
+        cells = [
+            [names[actual], names[chances.argmax()], _share(chances[actual])]
+            for actual, chances in zip(actual_classes(worst), probabilities(worst.predicted))
+        ]
+    rows = [[f"{row + 1:,}", *rest] for row, rest in zip(worst.rows, cells)]
+    caption = "Row 1 is the first row of data, below any header. In Python, its position is 0."
+    title = f"For {model.target.labels[0]}" if len(model.target.labels) > 1 else ""
+    return Table(title, caption, header, rows, 1 if model.target.classes is None else 3)
+
+
+def columns(model: Model) -> Table:
+    encoding, relevance = model.encoding, model.insight.value.relevance
+    leading = np.argsort(-relevance, kind="stable")[:MOST_COLUMNS]
+    rows = [[encoding.used[k], _treatment(encoding, k), _share(relevance[k])] for k in leading]
+    rows += [[name, f"Left out: {why}.", "–"] for name, why in list(encoding.left_out.items())[:MOST_COLUMNS]]
+    unlisted = len(encoding.used) + len(encoding.left_out) - len(rows)
+    caption = f"Not listed: {counted(unlisted, 'column')} of less relevance." if unlisted else ""
+    return Table("", caption, ["Column", "Treatment", "Relevance"], rows, 2)
+
+
+def _alike(values: Floats) -> list[list[str]]:
+    """Rows that end in a miss, all with the decimals that give the largest miss three digits."""
+    largest = np.abs(values[:, -1]).max(initial=0)
+    form = f",.{max(2 - math.floor(math.log10(largest)), 0)}f" if 1e-6 < largest < 1e12 else ".6g"
+    return [[format(value, form) for value in row] for row in values]
+
+
+def _share(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def _treatment(encoding: Encoding, place: int) -> str:
+    if (column := column_at(encoding, place)) is None:
+        gaps = f" Gaps are marked, and filled with the mean, {number(encoding.fill[place])}."
+        return "Number." + gaps * (place in encoding.flagged)
+    if isinstance(column, Category):
+        gaps = " A gap counts as one more."
+        return f"Category with {counted(len(column.levels), 'level')}." + gaps * column.flagged
+    cycles = ", ".join(dict.fromkeys(cycle for cycle, _ in column.waves))
+    return (
+        f"Date: a trend{f', and cycles by {cycles}' * bool(cycles)}." + " Gaps are marked." * column.flagged
+    )
