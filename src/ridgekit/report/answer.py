@@ -39,7 +39,7 @@ def answer(model: Model) -> Answer:
     else:
         sentence = f"On new rows, expect a {measure} of {ours}."
     if model.target.classes is None:
-        figures.append((number(_usual_miss(model)), "or less is the miss in 9 of 10 rows"))
+        figures.append((number(_usual_miss(model)), "9 in 10 errors are smaller"))
     gain = 1 - (math.sqrt(left) if measure == "RMSE" else left)
     verdict = (
         f"That is {_percent(gain)} less error than the baseline"

@@ -108,6 +108,7 @@ def alpha_axis(ax: Axes, alphas: Floats) -> None:
             ax.set_xscale("log")
         else:
             ax.set_xscale("symlog", linthresh=positive.min(), linscale=max((high - low) / 5, 0.5))
+            ax.set_xlim(-positive.min() / 4, 1.5 * positive.max())
             ticks = np.append(0, ticks)
         ax.set_xticks(ticks)
         ax.xaxis.set_minor_locator(NullLocator())

@@ -8,7 +8,6 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from ridgekit import __version__
 from ridgekit.data.atomic import replacing
 from ridgekit.model.model import Model
 from ridgekit.report import plot, tables, wording
@@ -47,7 +46,6 @@ def page_html(model: Model) -> str:
         answer=answer(model),
         notes=wording.notes(model),
         sections=[section for section in sections if section.parts],
-        version=__version__,
     )
 
 

@@ -105,6 +105,9 @@ def predictions(model: Model | Fitted, ax: Axes | None = None, *, target: int | 
     ax = axes(ax)
     drawing.dots(ax, predicted, actual)
     drawing.guide(ax, slope=1, through=float(np.median(predicted)))
+    # On a scale of their own, nearly constant predictions would look like a strong pattern.
+    ends = [*ax.get_xlim(), *ax.get_ylim()]
+    ax.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))
     return labelled(ax, f"predicted {name}", f"actual {name}")
 
 
