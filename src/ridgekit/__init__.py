@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ridgekit.bases.specs import RBF, Kernel, Linear, Polynomial, Spline
-    from ridgekit.errors import ConvergenceError, ModelFileError, RidgekitError, TooLargeError
+    from ridgekit.errors import ConvergenceError, ConvergenceWarning, ModelFileError, RidgekitError, TooLargeError
     from ridgekit.estimators.fitted import load
     from ridgekit.estimators.ridge import RidgeClassifier, RidgeRegressor
     from ridgekit.losses.regression import Huber, Quantile
@@ -18,6 +18,7 @@ __all__ = [
     "RBF",
     "Banded",
     "ConvergenceError",
+    "ConvergenceWarning",
     "GradientDescent",
     "Huber",
     "Kernel",
@@ -36,7 +37,7 @@ __all__ = [
 
 _MODULES = {
     "bases.specs": ("RBF", "Kernel", "Linear", "Polynomial", "Spline"),
-    "errors": ("ConvergenceError", "ModelFileError", "RidgekitError", "TooLargeError"),
+    "errors": ("ConvergenceError", "ConvergenceWarning", "ModelFileError", "RidgekitError", "TooLargeError"),
     "estimators.fitted": ("load",),
     "estimators.ridge": ("RidgeClassifier", "RidgeRegressor"),
     "losses.regression": ("Huber", "Quantile"),

@@ -22,6 +22,10 @@ class ConvergenceError(RidgekitError):
     """An iterative solver diverged or stopped short of the solution."""
 
 
+class ConvergenceWarning(UserWarning):
+    """Gradient descent took the steps that it was given, and they did not reach the minimum."""
+
+
 def listed(names: Iterable[object]) -> str:
     """The first few names, quoted, and a count of the rest."""
     quoted = [repr(name) for name in names]

@@ -1,12 +1,15 @@
 """Kernel values between embedded rows. Appending the squared norms makes one product give every distance."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from functools import cached_property
+
+import numpy as np
 
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.maps import Affine
 from ridgekit.bases.shapes import SHAPES, Shape
-from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, join, like, namespace, row_squares
+from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, double, join, like, namespace, row_squares
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 
@@ -25,8 +28,9 @@ def right_factor(points: Array, shape: Shape) -> Array:
     return shape.factor * join([-2 * points.mT, namespace(points).ones_like(squares), squares], axis=-2)
 
 
-def strips(rows: int, columns: int, reference: Array) -> list[slice]:
-    return slices(rows, block_rows(columns // 2, least=16, like=reference))
+def strips(rows: int, columns: int, points: Array) -> list[slice]:
+    """Few enough rows for their kernel values to stay in the cache, and enough to pay for reading the centres."""
+    return slices(rows, block_rows(columns, least=min(16 + points.shape[1], 256), like=points))
 
 
 def gram(points: Array, shape: Shape, trend: Array | None = None) -> Array:
@@ -44,7 +48,7 @@ def gram(points: Array, shape: Shape, trend: Array | None = None) -> Array:
             values += trend[rows] @ trend[rows.start :].T
         matrix[rows, rows.start :], matrix[rows.stop :, rows] = values, values[:, len(values) :].T
 
-    parallel_map(fill, slices(count, block_rows(count, least=64, like=points)), count**2 > POOLED_VALUES)
+    parallel_map(fill, slices(count, block_rows(count, least=128, like=points)), count**2 > POOLED_VALUES)
     return matrix
 
 
@@ -54,18 +58,32 @@ class KernelMap:
 
     embedding: Embedding | Affine
     shape: str
-    centres: Floats  # embedded
+    centres: Floats  # encoded rows
     trend: Affine | None = None
-    trend_rows: Floats | None = None  # the trend's features at the centres, where those are the training rows
 
     @property
     def size(self) -> int:
         return len(self.centres) + (self.trend.size if self.trend else 0)
 
     @cached_property
+    def points(self) -> Floats:
+        points: Floats = self.embedding(self.centres)
+        return points
+
+    @cached_property
     def _right(self) -> Floats:
-        right: Floats = right_factor(self.centres.astype(float), SHAPES[self.shape])
+        right: Floats = right_factor(self.points, SHAPES[self.shape])
         return right
+
+    def __getstate__(self) -> dict[str, object]:
+        # What is cached is large and quick to make again.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def gram(self, X: Array, convert: Callable[[Array], Array] = double) -> Array:
+        """The kernel matrix of some rows, with the trend's products added, in the number type of `convert`."""
+        return gram(
+            convert(self.embedding(X)), SHAPES[self.shape], convert(self.trend(X)) if self.trend else None
+        )
 
     def __call__(self, X: Array) -> Array:
         left = left_factor(self.embedding(X))
@@ -78,7 +96,25 @@ class KernelMap:
         shape, right, weights = SHAPES[self.shape], like(self._right, left), like(coef, left)
         parts = parallel_map(
             lambda rows: shape.value(left[rows] @ right) @ weights[:count],
-            strips(len(left), 2 * count, left),
+            strips(max(len(left), 1), count, left),
             len(left) * count > POOLED_VALUES,
         )
         return join(parts) + self.trend(X) @ weights[count:] if self.trend else join(parts)
+
+
+@dataclass(frozen=True)
+class KernelStack:
+    """The features of several kernels side by side, for a model that averages their fits."""
+
+    kernels: tuple[KernelMap, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(kernel.size for kernel in self.kernels)
+
+    def __call__(self, X: Array) -> Array:
+        return join([kernel(X) for kernel in self.kernels], axis=1)
+
+    def times(self, X: Array, coef: Floats) -> Array:
+        parts = np.split(coef, len(self.kernels))
+        return sum(kernel.times(X, part) for kernel, part in zip(self.kernels, parts))

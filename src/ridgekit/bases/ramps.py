@@ -16,6 +16,7 @@ class Ramps:
 
     @classmethod
     def of(cls, sample: Floats, columns: Iterable[int], pieces: int) -> "Ramps":
+        """A column with at most twice `pieces` values gets a ramp between each two; a constant one gets none."""
         knots = {column: _knots(sample[:, column], pieces) for column in columns}
         return cls(
             np.array([column for column, values in knots.items() for _ in values[1:]], dtype=np.intp),
@@ -29,9 +30,12 @@ class Ramps:
         return climbed.clip(0, 1)
 
 
-def _knots(values: Floats, pieces: int) -> Floats:
-    ordered = np.sort(values)
-    distinct = np.unique(ordered)
-    if len(distinct) <= pieces + 1:
-        return distinct
-    return np.unique(ordered[np.linspace(0, len(ordered) - 1, pieces + 1).round().astype(np.intp)])
+def _knots(column: Floats, pieces: int) -> Floats:
+    values, counts = np.unique(column, return_counts=True)
+    if len(values) <= 2 * pieces:
+        return values
+    # Ties count by their square root, so that one common value does not use up the knots.
+    mass = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
+    places = np.interp(np.linspace(mass[0], mass[-1], pieces + 1), mass, np.arange(len(values)))
+    knots: Floats = values[np.unique(places.round().astype(np.intp))]
+    return knots

@@ -144,3 +144,7 @@ def joined(blocks: list[Block]) -> Block:
         join([block.group for block in blocks]) if grouped else None,
         join([block.positions for block in blocks]),
     )
+
+
+def with_targets(targets: slice | Indices, block: Block) -> Block:
+    return replace(block, y=block.y[:, targets if isinstance(targets, slice) else like(targets, block.y)])

@@ -68,6 +68,8 @@ class Partition:
 class Folds:
     partitions: tuple[Partition, ...]
     name: str
+    shuffled: bool = False  # whether rows, or the `units` of them, were dealt out at random
+    units: Indices | None = None
 
 
 Validation: TypeAlias = LeaveOut | Folds
@@ -91,7 +93,9 @@ class Dealt:
     seed: int
 
     def __call__(self, block: Block) -> Indices:
-        positions = block.positions
+        return self.of(block.positions)
+
+    def of(self, positions: Indices) -> Indices:
         starts = (scramble(positions // self.folds, self.seed) >> np.uint64(32)).astype(np.intp)
         return (starts + positions) % self.folds
 

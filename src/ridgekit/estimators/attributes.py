@@ -28,8 +28,10 @@ class Attributes:
 
     @property
     def alpha_(self) -> float | Floats:
-        """One for each target with `alpha_per_target`. Of a blend, that of its largest member."""
+        """One for each target with `alpha_per_target`, and for each group with `Banded`. A blend gives its leader's."""
         model = self.model_
+        if (bands := model.predictor.leader.bands) is not None:
+            return bands.alphas if model.record.alpha_per_target else bands.alphas[:, 0]
         alpha = model.predictor.leader.alpha
         return alpha * np.ones(model.target.count) if model.record.alpha_per_target else float(alpha[0])
 
@@ -68,6 +70,11 @@ class Attributes:
         if (history := self.model_.predictor.leader.solution.history) is None:
             raise AttributeError("objective_history_ needs solver=GradientDescent(...)")
         return history
+
+    @property
+    def converged_(self) -> bool:
+        """False only after gradient descent; any other solver that stops short raises an error."""
+        return all(member.solution.converged for member in self.model_.predictor.members)
 
     @property
     def cv_error_(self) -> float:

@@ -151,6 +151,16 @@ def invert_upper(root: Array) -> Array:
     return _lapack("trtri", root)(root.T, lower=True, overwrite_c=True)[0].T
 
 
+def invert_positive(matrix: Array) -> Array:
+    """The inverse of a small positive definite matrix. May overwrite `matrix`."""
+    root = invert_upper(cholesky(matrix))
+    return root @ root.T
+
+
+def product(left: Array, right: Array) -> Array:
+    return left @ right
+
+
 def cholesky_solve(root: Array, right: Array) -> Array:
     """(RᵀR)⁻¹ `right`, for the R that `cholesky` gave."""
     if is_tensor(root):

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, double, namespace
+from ridgekit.linalg.backend import Array, double, like, namespace
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,22 @@ class Huber:
     scale: Any = None
     name: ClassVar[str] = "huber"
 
-    @property
-    def threshold(self) -> float:
-        return 1.345 * float(self.scale)
+    def __post_init__(self) -> None:
+        _check_scale(self.scale)
 
     def value(self, y: Array, f: Array) -> Array:
-        inner = (f - y).clip(-self.threshold, self.threshold)
+        inner = self._clipped(f - y)
         return inner * (2 * (f - y) - inner)
 
     def gradient(self, y: Array, f: Array) -> Array:
-        return 2 * (f - y).clip(-self.threshold, self.threshold)
+        return 2 * self._clipped(f - y)
 
     def curvature(self, y: Array, f: Array) -> Array:
-        return 2 * double(abs(f - y) <= self.threshold)
+        return 2 * double(self._clipped(f - y) == f - y)
+
+    def _clipped(self, residuals: Array) -> Array:
+        threshold = like(1.345 * np.asarray(self.scale), residuals)
+        return residuals.clip(-threshold, threshold)
 
 
 @dataclass(frozen=True)
@@ -59,20 +64,23 @@ class Quantile:
     def __post_init__(self) -> None:
         if not isinstance(self.q, Real) or not 0 < self.q < 1:
             raise RidgekitError(f"a quantile must lie between 0 and 1, such as 0.9, not {self.q!r}")
+        _check_scale(self.scale)
 
     @property
     def name(self) -> str:
         return f"quantile {self.q:g}"
 
     def value(self, y: Array, f: Array) -> Array:
-        return self.q * (y - f) + self.scale * softplus((f - y) / self.scale)
+        scale = like(self.scale, f)
+        return self.q * (y - f) + scale * softplus((f - y) / scale)
 
     def gradient(self, y: Array, f: Array) -> Array:
-        return sigmoid((f - y) / self.scale) - self.q
+        return sigmoid((f - y) / like(self.scale, f)) - self.q
 
     def curvature(self, y: Array, f: Array) -> Array:
-        above = sigmoid((f - y) / self.scale)
-        return above * (1 - above) / self.scale
+        scale = like(self.scale, f)
+        rarer = sigmoid(-abs(f - y) / scale)
+        return rarer * (1 - rarer) / scale
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,11 @@ class Poisson:
 
     def curvature(self, y: Array, f: Array) -> Array:
         return namespace(f).exp(f.clip(max=300))
+
+
+def _check_scale(scale: Any) -> None:
+    if scale is not None and not (isinstance(scale, Real | np.ndarray) and np.all(np.asarray(scale) > 0)):
+        raise RidgekitError(f"a loss's scale must be a positive number or None, not {scale!r}")
 
 
 def sigmoid(x: Array) -> Array:

@@ -26,10 +26,10 @@ def sparseness(member: Member, X: Array, trained_with: Floats | None = None) -> 
 
     `trained_with` gives the weights of rows that the member was fitted to; they are judged as if held out.
     """
-    if isinstance(member.features, KernelMap) and member.solution.covariance is None:
+    if member.kernel is not None and member.solution.covariance is None:
         # The nearest centres alone overstate the variance, hence the fourth root.
         local = _local_variance(
-            member.features, X, max(float(member.alpha.mean()), 1e-6), trained_with is not None
+            member.kernel, X, max(float(member.alpha.mean()), 1e-6), trained_with is not None
         )
         return (1 + local[:, None]) ** 0.25
     variance = leverage(member, X)
@@ -41,7 +41,7 @@ def sparseness(member: Member, X: Array, trained_with: Floats | None = None) -> 
 
 
 def _local_variance(kernel: KernelMap, X: Array, alpha: float, skip_own: bool) -> Floats:
-    shape, centres = SHAPES[kernel.shape], kernel.centres.astype(np.float64)
+    shape, centres = SHAPES[kernel.shape], kernel.points
     left, right = left_factor(kernel.embedding(X)), right_factor(centres, SHAPES["laplace"])
     count = min(NEIGHBOURS + 1, len(centres))
 
@@ -57,5 +57,5 @@ def _local_variance(kernel: KernelMap, X: Array, alpha: float, skip_own: bool) -
         explained: Floats = (toward * np.linalg.solve(among, toward[..., None])[..., 0]).sum(axis=1)
         return np.maximum(1 - explained, 0) / alpha
 
-    parts = strips(max(len(left), 1), len(centres) // 2, left)
+    parts = strips(max(len(left), 1), len(centres), left)
     return np.concatenate(parallel_map(variance, parts, len(parts) > 8))

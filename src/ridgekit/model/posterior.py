@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap, gram
-from ridgekit.bases.shapes import SHAPES
+from ridgekit.bases.kernel import KernelMap
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, dense, row_squares, to_numpy
 from ridgekit.linalg.memory import Budget, block_rows, slices
@@ -50,7 +49,7 @@ def draws_of(model: Model, draws: int, seed: int | None) -> Callable[[Array], Fl
 
 def _member_and_noise(model: Model) -> tuple[Member, Floats]:
     member = model.predictor.leader
-    if model.predictor.shares is not None or member.link is not None:
+    if model.predictor.shares is not None:
         raise RidgekitError("a blend has no posterior; use predict_interval, or fit a single basis")
     exact_kernel = member.row_weights is not None and len(member.alpha) == 1 and member.alpha[0] > 0
     if member.solution.noise is None or (member.solution.covariance is None and not exact_kernel):
@@ -72,10 +71,10 @@ class _Process:
 
     @classmethod
     def of(cls, member: Member) -> "_Process":
-        kernel, weights, alpha = member.features, member.row_weights, float(member.alpha[0])
-        assert isinstance(kernel, KernelMap) and weights is not None
+        kernel, weights, alpha = member.kernel, member.row_weights, float(member.alpha[0])
+        assert kernel is not None and weights is not None
         Budget().require(32 * len(weights) ** 2, "The posterior of this kernel", "use predict_interval")
-        matrix = gram(kernel.centres.astype(np.float64), SHAPES[kernel.shape], kernel.trend_rows)
+        matrix = kernel.gram(kernel.centres)
         whitener = np.linalg.inv(np.linalg.cholesky(add_to_diagonal(matrix, alpha / weights)))
         return cls(kernel, alpha, whitener, whitener.sum(axis=1) if member.solution.intercept.any() else None)
 
@@ -89,9 +88,10 @@ class _Process:
 
     def root(self, X: Array) -> Floats:
         Budget().require(40 * X.shape[0] ** 2, f"A joint draw at {X.shape[0]:,} rows", "draw at fewer rows")
-        kernel, (explained, added) = self.kernel, self._parts(X)
-        prior = gram(kernel.embedding(X), SHAPES[kernel.shape], kernel.trend(X) if kernel.trend else None)
-        values, vectors = np.linalg.eigh(prior - explained @ explained.T + np.outer(added, added))
+        explained, added = self._parts(X)
+        values, vectors = np.linalg.eigh(
+            self.kernel.gram(X) - explained @ explained.T + np.outer(added, added)
+        )
         root: Floats = vectors * np.sqrt(values.clip(0) / self.alpha)
         return root
 
@@ -99,8 +99,8 @@ class _Process:
         """Roots of what the training rows explain, and of what not knowing the intercept adds back."""
         features, count = self.kernel(X), len(self.whitener)
         cross = features[:, :count]
-        if self.kernel.trend_rows is not None:
-            cross = cross + features[:, count:] @ self.kernel.trend_rows.T
+        if self.kernel.trend is not None:
+            cross = cross + features[:, count:] @ self.kernel.trend(self.kernel.centres).T
         explained = cross @ self.whitener.T
         if self.ones is None:
             return explained, np.zeros(len(explained))

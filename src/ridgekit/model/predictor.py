@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.kernel import KernelMap, KernelStack
 from ridgekit.bases.maps import FeatureMap, LinearMap, leading_columns
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, double, is_sparse, join, like, namespace
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
-from ridgekit.model.links import Link
 from ridgekit.solvers.solver import Solution
 
 POOLED_NUMBERS = 4_000_000
@@ -33,7 +32,6 @@ class Member:
     features: FeatureMap
     solution: Solution
     alpha: Floats
-    link: Link | None = None  # from φ(x)·θ + b to the target's scale
     row_weights: Floats | None = None  # of an exact kernel's centres, which are the training rows
     bands: Bands | None = None
 
@@ -42,7 +40,7 @@ class Member:
         features, coef, rows = self.features, self.solution.coef, X.shape[0]
         if isinstance(features, LinearMap) and (is_sparse(X) or X.itemsize == 8):
             scores = X @ like(coef, X)
-        elif isinstance(features, KernelMap):
+        elif isinstance(features, KernelMap | KernelStack):
             scores = join([features.times(X[part], coef) for part in slices(max(rows, 1), KERNEL_ROWS)])
         else:
             weights, parts = like(coef, X), slices(max(rows, 1), block_rows(features.size, like=X))
@@ -51,8 +49,11 @@ class Member:
         scores += like(self.solution.intercept, scores)
         return scores
 
-    def predict(self, X: Array) -> Array:
-        return self.scores(X) if self.link is None else self.link.mean(self.scores(X))
+    @property
+    def kernel(self) -> KernelMap | None:
+        """The kernel that stands for the member where uncertainty is judged."""
+        features = self.features.kernels[0] if isinstance(self.features, KernelStack) else self.features
+        return features if isinstance(features, KernelMap) else None
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,6 @@ class Predictor:
 
     def _blended(self, X: Array) -> Array:
         if self.shares is None:
-            return self.members[0].predict(X)
-        parts = namespace(X).stack([member.predict(X) for member in self.members])
+            return self.members[0].scores(X)
+        parts = namespace(X).stack([member.scores(X) for member in self.members])
         return (like(self.shares[:, None], parts) * parts).sum(0)

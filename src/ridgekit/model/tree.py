@@ -10,7 +10,7 @@ import numpy as np
 
 from ridgekit.bases import specs
 from ridgekit.bases.embedding import Embedding
-from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.kernel import KernelMap, KernelStack
 from ridgekit.bases.maps import Affine, LinearMap
 from ridgekit.bases.polynomial import PolynomialMap
 from ridgekit.bases.ramps import Ramps
@@ -22,7 +22,6 @@ from ridgekit.linalg.backend import Array
 from ridgekit.model.calibration import Calibration
 from ridgekit.model.deferred import Deferred, known
 from ridgekit.model.intervals import Intervals, Noise
-from ridgekit.model.links import LogLink
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Bands, Fence, Member, Predictor
 from ridgekit.model.record import Candidate, Examples, Feature, Insight, Record
@@ -32,8 +31,8 @@ CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Model, Encoding, Date, Category, Target, Calibration, Intervals, Noise),
-        *(Predictor, Member, Bands, Fence, LogLink, Solution, Covariance),
-        *(LinearMap, Affine, PolynomialMap, SplineMap, Curve, KernelMap, Embedding, Ramps),
+        *(Predictor, Member, Bands, Fence, Solution, Covariance),
+        *(LinearMap, Affine, PolynomialMap, SplineMap, Curve, KernelMap, KernelStack, Embedding, Ramps),
         *(Record, Candidate, Insight, Feature, Examples, specs.Blend, *specs.BY_NAME.values()),
     )
 }
@@ -48,8 +47,10 @@ def flattened(value: Any, arrays: list[Array]) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray) and value.dtype != object:
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        # Kernels share their centres, which are then stored once.
+        if (place := next((k for k, array in enumerate(arrays) if array is value), None)) is None:
+            arrays.append(value)
+        return {"array": len(arrays) - 1 if place is None else place}
     if isinstance(value, Deferred):
         return {"deferred": flattened(value.value, arrays)}
     if isinstance(value, dict):

@@ -89,6 +89,8 @@ def choice_line(model: Model) -> str:
 def notes(model: Model) -> list[str]:
     """What was left out, and what deserves a second look."""
     encoding, lines = model.encoding, list(model.record.notices)
+    if not all(member.solution.converged for member in model.predictor.members):
+        lines.append("Gradient descent stopped short of the minimum.")
     for reason in dict.fromkeys(encoding.left_out.values()):
         names = [name for name, why in encoding.left_out.items() if why == reason]
         lines.append(f"Left out column{'s' * (len(names) > 1)} {listed(names)}: {reason}.")

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ridgekit.data.source import Block
+from ridgekit.data.source import with_targets
 from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.linalg.memory import slices
 from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
@@ -58,12 +58,8 @@ class TargetBatches:
 
     def _solvers(self) -> Iterator[tuple[slice, Solver]]:
         for batch in self._batches:
-            source = self._problem.source.changed(partial(_with_targets, batch))
+            source = self._problem.source.changed(partial(with_targets, batch))
             yield batch, self._build(replace(self._problem, source=source, targets=batch.stop - batch.start))
-
-
-def _with_targets(batch: slice, block: Block) -> Block:
-    return replace(block, y=block.y[:, batch])
 
 
 def _of(alpha: Floats, batch: slice) -> Floats:

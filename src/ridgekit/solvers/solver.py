@@ -115,6 +115,7 @@ class Solution:
     covariance: Covariance | None = None
     noise: Floats | None = None  # each target's residual variance at weight 1
     history: Floats | None = None  # the objective at each step, for solvers that are run for it
+    converged: bool = True
     summary: Summary | None = field(default=None, metadata={"saved": False})  # of the rows, to add more to
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from ridgekit.data.hashing import scramble
 from ridgekit.data.source import sample_rows
-from ridgekit.data.validation import LeaveOut
-from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.linalg.backend import Floats, Indices, Mask
 from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
 from ridgekit.tuning import judging
@@ -21,6 +20,8 @@ MOST_NUMBERS = 200_000
 MOST_TARGETS_APART = 16
 # A member stays if it lowers the error by this share, and by more than fitting its weight to noise would.
 WORTHWHILE = 1e-3
+# A blend must beat the simplest candidate, which extrapolates best, by this many standard errors.
+EVIDENCE = 0.75
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,20 @@ class _Rows:
         return losses * self.weight / self.weight.mean()
 
 
-def combine(setup: Setup, entries: list[Entry]) -> tuple[Floats, Floats]:
+def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[Floats, Floats]:
     """The (entries, targets) shares, and held-out predictions that do not profit from how those were chosen.
 
-    Entries come simplest first.
+    Entries come simplest first. Only the `trusted` rows have a say.
     """
     held_out = np.stack([entry.held_out for entry in entries])
     tested, targets = Tested.of(held_out[0], setup.block), held_out.shape[-1]
     apart = setup.spec.blend and setup.dataset.target.classes is None and targets <= MOST_TARGETS_APART
     shares, honest = np.empty((len(entries), targets)), np.full(held_out.shape[1:], np.nan)
     predicted, folds = held_out[:, tested.layers, tested.rows], _folds(setup)[tested.rows]
+    voters = np.arange(len(folds)) if trusted is None else np.flatnonzero(trusted[tested.rows])
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
         rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, setup.loss)
-        some = sample_rows(len(folds), max(MOST_NUMBERS // rows.y.shape[1], 1000), setup.seed)
+        some = voters[sample_rows(len(voters), max(MOST_NUMBERS // rows.y.shape[1], 1000), setup.seed)]
         choose = _blend if setup.spec.blend else _single
         shares[:, part] = choose(rows[some])[:, None]
         for fold in np.unique(folds):
@@ -63,7 +65,8 @@ def combine(setup: Setup, entries: list[Entry]) -> tuple[Floats, Floats]:
         best = int(np.argmin([entry.merit for entry in entries]))
         if (
             not setup.spec.blend
-            or -judging.scores(setup, honest, per_target=False).mean() >= entries[best].merit
+            or -judging.scores(setup, judging.only(honest, trusted), per_target=False).mean()
+            >= entries[best].merit
         ):
             return np.repeat(np.eye(len(entries))[best][:, None], targets, axis=1), held_out[best]
     return shares, honest
@@ -71,7 +74,7 @@ def combine(setup: Setup, entries: list[Entry]) -> tuple[Floats, Floats]:
 
 def _folds(setup: Setup) -> Indices:
     validation, block = setup.validation, setup.block
-    units = validation.units if isinstance(validation, LeaveOut) else block.group
+    units = block.group if validation.units is None else validation.units
     return (
         scramble(np.arange(len(block)) if units is None else units, setup.seed) % np.uint64(FOLDS)
     ).astype(np.intp)
@@ -90,6 +93,10 @@ def _single(rows: _Rows) -> Floats:
 def _blend(rows: _Rows) -> Floats:
     solve = _least_squares(rows) if isinstance(rows.loss, Squared) else _least_loss(rows)
     shares, error = solve(np.arange(len(rows.predicted)))
+    simplest = np.eye(len(shares))[0]
+    gains = rows.losses(simplest) - rows.losses(shares)
+    if gains.mean() <= EVIDENCE * gains.std() / np.sqrt(len(gains)):
+        return np.asarray(simplest)
     allowance = 1 + max(WORTHWHILE, 0.5 / len(rows.y))
     for member in reversed(range(len(shares))):
         others = np.flatnonzero((shares > 0) & (np.arange(len(shares)) != member))

@@ -22,12 +22,15 @@ from ridgekit.losses.regression import Poisson, Squared
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Fence, Predictor
 from ridgekit.tuning.blend import combine
-from ridgekit.tuning.candidates.kernel import kernel_entries, needs_sample
+from ridgekit.tuning.candidates.kernel import kernel_entries
 from ridgekit.tuning.candidates.linear import linear_entries, spline_entries
 from ridgekit.tuning.candidates.polynomial import polynomial_entries
+from ridgekit.tuning.candidates.rbf import rbf_entries
 from ridgekit.tuning.holdout import CRITERIA, Ability, choose_validation
+from ridgekit.tuning.iterative import has_cheap_leave_one_out
 from ridgekit.tuning.judging import Tested
-from ridgekit.tuning.losses import chosen_loss
+from ridgekit.tuning.kernel_routes import CENTRES_FOR_OTHER_LOSSES, needs_sample
+from ridgekit.tuning.losses import chosen_loss, lacks_scale, noise_deviation, with_scale
 from ridgekit.tuning.result import Choice, assembled
 from ridgekit.tuning.routes import needs_krylov
 from ridgekit.tuning.setup import Setup
@@ -38,12 +41,14 @@ ENTRIES: dict[type[Named], Callable[[Contest, Any], list[Entry]]] = {
     Linear: linear_entries,
     Polynomial: polynomial_entries,
     Spline: spline_entries,
+    RBF: rbf_entries,
     Kernel: kernel_entries,
 }
 FEWEST_ROWS_FOR_CURVES = 10
 MOST_COLUMNS_FOR_CURVES, MOST_TARGETS_FOR_CURVES = 5000, 500
 # The share of a column's range by which the default follows its curves past the training rows.
 FENCE_MARGIN = 0.1
+MOST_SCALE_ROUNDS, SCALE_SETTLED = 4, 0.75
 
 
 def fit(spec: Spec, inputs: Inputs, task: Task | None) -> Model:
@@ -60,6 +65,27 @@ def fit(spec: Spec, inputs: Inputs, task: Task | None) -> Model:
 
 def fit_dataset(spec: Spec, dataset: Dataset, seed: int) -> Model:
     setup = Setup(spec, dataset, LeaveOut(), chosen_loss(spec.loss, dataset), _budget(spec, dataset), seed)
+    if not lacks_scale(setup.loss):
+        return assembled(*_compared(setup))
+    # The noise's scale comes from the held-out residuals of least squares, which outliers inflate, and then from
+    # those of the loss itself for as long as it keeps falling.
+    pilot = replace(spec, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")
+    deviation = _deviation(setup, _compared(replace(setup, spec=pilot, loss=Squared()))[1])
+    for _ in range(MOST_SCALE_ROUNDS):
+        found = _compared(replace(setup, loss=with_scale(setup.loss, deviation, setup.rows, setup.columns)))
+        previous, deviation = deviation, _deviation(setup, found[1])
+        if (deviation > SCALE_SETTLED * previous).all():
+            break
+    return assembled(*found)
+
+
+def _deviation(setup: Setup, choice: Choice) -> Floats:
+    tested = Tested.of(choice.held_out, setup.block)
+    return noise_deviation(tested.y - tested.pick(choice.held_out), tested.y)
+
+
+def _compared(setup: Setup) -> tuple[Contest, Choice, tuple[str, ...]]:
+    spec, dataset = setup.spec, setup.dataset
     bases = _bases(setup)
     setup = replace(setup, validation=choose_validation(spec.cv, dataset, _ability(setup, bases), setup.seed))
     contest, entries, notices = Contest(setup), list[Entry](), []
@@ -72,7 +98,7 @@ def fit_dataset(spec: Spec, dataset: Dataset, seed: int) -> Model:
                 raise
             notices.append(f"The {basis.name} basis was not tried: {error}.")
     setup.tell("Choosing", 0.97)
-    return assembled(contest, _chosen(setup, entries), tuple(notices))
+    return contest, _chosen(setup, entries), tuple(notices)
 
 
 def _budget(spec: Spec, dataset: Dataset) -> Budget:
@@ -101,23 +127,31 @@ def _bases(setup: Setup) -> list[Named]:
 
 
 def _ability(setup: Setup, bases: list[Named]) -> Ability:
-    spec, closed_form = setup.spec, isinstance(setup.loss, Squared) and not setup.spec.is_iterative
+    spec, closed_form = setup.spec, setup.has_closed_form
     if is_word(spec.cv, *CRITERIA) and (not closed_form or spec.scorer is not None):
         raise RidgekitError(
             f"cv={spec.cv!r} is a formula for the squared loss alone; use 'loo' or a number of folds"
         )
     if any(isinstance(basis, Kernel) and needs_sample(setup, basis) for basis in bases):
         return Ability.SAMPLE
-    if spec.is_iterative or (Linear() in bases and needs_krylov(setup.dataset, setup.budget)):
-        return Ability.FOLDS
-    return Ability.GROUPS if closed_form else Ability.ROWS
+    if closed_form:
+        return (
+            Ability.FOLDS
+            if Linear() in bases and needs_krylov(setup.dataset, setup.budget)
+            else Ability.GROUPS
+        )
+    size = len(setup.dataset.encoding.owners) if bases == [Linear()] else CENTRES_FOR_OTHER_LOSSES
+    wanted = has_cheap_leave_one_out(setup, size) or is_word(spec.cv, "loo")
+    return Ability.ROWS if wanted and is_word(spec.solver, "auto") else Ability.FOLDS
 
 
 def _chosen(setup: Setup, entries: list[Entry]) -> Choice:
     logarithmic = isinstance(setup.loss, Poisson)
     if len(entries) == 1:
         return Choice.of_one(setup, entries[0])
-    shares, held_out = combine(setup, entries)
+    masks = [entry.trusted for entry in entries if entry.trusted is not None]
+    trusted = np.all(masks, axis=0) if masks else None
+    shares, held_out = combine(setup, entries, trusted)
     used = np.flatnonzero(shares.any(axis=1))
     fence = _fence(setup, entries[0], held_out) if setup.spec.automatic and used.any() else None
     members = tuple(entries[number].member for number in used)
@@ -126,6 +160,7 @@ def _chosen(setup: Setup, entries: list[Entry]) -> Choice:
         entries,
         shares,
         held_out,
+        trusted,
     )
 
 

@@ -89,7 +89,9 @@ def _automatic(dataset: Dataset, ability: Ability, seed: int) -> Validation:
     # Only the resident rows have held-out predictions, so the fold is sized by them.
     folds = min(max(dataset.source.resident.count // SAMPLE_ROWS, 2 * DEFAULT_FOLDS), MOST_FOLDS, most)
     partition = Partition.k_fold(FirstFold(_cells(dataset, units, folds, seed)), 2, tested=1)
-    return Folds((partition,), f"one in {folds} {'groups' if dataset.grouped else 'rows'} held out")
+    return Folds(
+        (partition,), f"one in {folds} {'groups' if dataset.grouped else 'rows'} held out", True, units
+    )
 
 
 def _leaving_out(cv: str, dataset: Dataset, ability: Ability) -> Validation:
@@ -124,7 +126,7 @@ def _folds(
     )
     if folds > MOST_FOLDS and dataset.in_memory and ability is Ability.GROUPS:
         return LeaveOut(cells(dataset.source.resident.block), name)
-    return Folds((Partition.k_fold(cells, folds),), name)
+    return Folds((Partition.k_fold(cells, folds),), name, True, units)
 
 
 def _cells(dataset: Dataset, units: Indices | None, folds: int, seed: int) -> Dealt | HashedGroups | Listed:

@@ -8,7 +8,7 @@ from ridgekit.data.source import Block
 from ridgekit.data.targets import class_numbers
 from ridgekit.data.validation import Folds, held_out_means
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, Indices, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, Mask, to_numpy
 from ridgekit.losses.classification import Logistic, Softmax
 from ridgekit.losses.regression import Poisson
 from ridgekit.model.calibration import Calibration
@@ -40,8 +40,10 @@ class Tested:
         return self.weight @ values / self.weight.sum()
 
 
-def class_logits(setup: Setup, tested: Tested, held_out: Floats) -> tuple[Calibration, Floats]:
-    """The map from scores to logits, and the held-out logits."""
+def class_logits(
+    setup: Setup, tested: Tested, held_out: Floats, trusted: Mask | None = None
+) -> tuple[Calibration, Floats]:
+    """The map from scores to logits, learnt on the `trusted` rows, and the held-out logits."""
     scores = tested.pick(held_out)
     if isinstance(setup.loss, Logistic | Softmax):
         return Calibration(np.array(1.0), np.zeros(1)), scores
@@ -49,15 +51,26 @@ def class_logits(setup: Setup, tested: Tested, held_out: Floats) -> tuple[Calibr
         # Holding a row out moves the intercept away from its class, which would give the class away.
         overall = np.average(to_numpy(setup.block.y), axis=0, weights=to_numpy(setup.block.weights))
         scores = scores - tested.pick(held_out_means(setup.validation, setup.block)) + overall
-    calibration = calibrated(scores, class_numbers(tested.y), tested.weight, setup.seed)
+    some = slice(None) if trusted is None else trusted[tested.rows]
+    calibration = calibrated(scores[some], class_numbers(tested.y[some]), tested.weight[some], setup.seed)
     return calibration, calibration.logits(scores)
+
+
+def only(held_out: Floats, rows: Mask | None) -> Floats:
+    """With the other rows counted as not tested."""
+    return held_out if rows is None else np.where(rows[:, None], held_out, np.nan)
+
+
+def mean_losses(setup: Setup, held_out: Floats) -> Floats:
+    tested = Tested.of(held_out, setup.block)
+    return tested.mean(setup.loss.value(tested.y, tested.pick(held_out)))
 
 
 def expected_errors(setup: Setup, held_out: Floats) -> Floats:
     """The mean loss for each target, or the share misclassified."""
-    tested = Tested.of(held_out, setup.block)
     if setup.dataset.target.classes is None:
-        return tested.mean(setup.loss.value(tested.y, tested.pick(held_out)))
+        return mean_losses(setup, held_out)
+    tested = Tested.of(held_out, setup.block)
     return misclassified(tested, class_logits(setup, tested, held_out)[1])
 
 
@@ -103,4 +116,5 @@ def _scored_together(setup: Setup, tested: Tested) -> list[Indices]:
         for layer, partition in enumerate(setup.validation.partitions)
         for _, test in partition.splits(setup.block)
     ]
+    folds = [rows for rows in folds if len(rows)]
     return folds if min(map(len, folds)) >= SMALLEST_SCORED_FOLD else everything

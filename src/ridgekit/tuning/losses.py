@@ -1,5 +1,6 @@
 """From the `loss` setting to a loss, and the error that a constant has under it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,24 @@ def chosen_loss(setting: Any, dataset: Dataset) -> Loss:
             f"loss must be a name, or an object with {', '.join(PARTS)}; it has no {lacking[0]}"
         )
     return Own(setting)
+
+
+def lacks_scale(loss: Loss) -> bool:
+    return isinstance(loss, Huber | Quantile) and loss.scale is None
+
+
+def noise_deviation(residuals: Floats, y: Floats) -> Floats:
+    """From the median absolute deviation, which outliers do not move; for each target."""
+    spread = np.abs(residuals - np.median(residuals, axis=0))
+    typical, least = 1.4826 * np.median(spread, axis=0), 1e-3 * spread.mean(axis=0) + 1e-9 * y.std(axis=0)
+    return np.where(least > 0, np.maximum(typical, least), 1.0)
+
+
+def with_scale(loss: Loss, deviation: Floats, rows: int, columns: int) -> Loss:
+    assert isinstance(loss, Huber | Quantile)
+    # The quantile's rounding shrinks as the bandwidth of smoothed quantile regression does.
+    share = 1.0 if isinstance(loss, Huber) else min((columns + np.log(rows)) / rows, 0.3) ** 0.4 / 3
+    return replace(loss, scale=share * deviation)
 
 
 def _check_counts(dataset: Dataset) -> None:

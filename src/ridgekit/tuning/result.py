@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgekit.bases.specs import Basis, Blend
 from ridgekit.data.source import Block
-from ridgekit.linalg.backend import Array, Floats, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Mask, to_numpy
 from ridgekit.losses.regression import Poisson
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.model import Model
@@ -31,31 +31,37 @@ class Choice:
     entries: list[Entry]
     shares: Floats  # (entries, targets)
     held_out: Floats
+    trusted: Mask | None  # the rows whose held-out predictions are honest, if not all
 
     @classmethod
     def of_one(cls, setup: Setup, entry: Entry) -> "Choice":
         predictor = Predictor((entry.member,), logarithmic=isinstance(setup.loss, Poisson))
-        return cls(predictor, [entry], np.ones((1, 1)), entry.held_out)
+        return cls(predictor, [entry], np.ones((1, 1)), entry.held_out, entry.trusted)
 
 
 def assembled(contest: Contest, choice: Choice, notices: tuple[str, ...]) -> Model:
     setup, predictor = contest.setup, choice.predictor
     dataset, target, block = setup.dataset, setup.dataset.target, setup.block
-    held_out, calibration = choice.held_out, None
+    held_out, trusted, calibration = choice.held_out, choice.trusted, None
     if target.classes is None:
         single = len(choice.entries) == 1
-        errors = choice.entries[0].errors if single else judging.expected_errors(setup, held_out)
+        errors = (
+            choice.entries[0].errors
+            if single
+            else judging.mean_losses(setup, judging.only(held_out, trusted))
+        )
         predicted = predictor.mean(_per_row(held_out))
     else:
-        tested = judging.Tested.of(held_out, block)
-        calibration, logits = judging.class_logits(setup, tested, held_out)
-        errors, layers = judging.misclassified(tested, logits), held_out.copy()
-        layers[tested.layers, tested.rows] = logits
-        predicted = _per_row(layers)
+        tested, logits = judging.Tested.of(held_out, block), held_out.copy()
+        calibration, logits[tested.layers, tested.rows] = judging.class_logits(
+            setup, tested, held_out, trusted
+        )
+        tested = judging.Tested.of(judging.only(logits, trusted), block)
+        errors, predicted = judging.misclassified(tested, tested.pick(logits)), _per_row(logits)
     complete = dataset.in_memory and len(predicted) == len(block)
     reported = block if len(predicted) == len(block) else block[reported_rows(setup)]
     offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)
-    kept = Leftovers.of(reported, predicted, offered, setup.seed)
+    kept = Leftovers.of(reported, judging.only(predicted, trusted), offered, setup.seed)
     leader = next(entry for entry in choice.entries if entry.member is predictor.leader)
     record = Record(
         _described(choice),
@@ -65,7 +71,7 @@ def assembled(contest: Contest, choice: Choice, notices: tuple[str, ...]) -> Mod
         errors,
         baseline_errors(setup.loss, target, block),
         _candidates(setup, choice, errors),
-        _results(contest.tables),
+        _results(contest.tables, target.count),
         {name: column for name, column in leader.table.items() if name != "errors"},
         (*dataset.notices, *notices),
         len(leader.member.alpha) > 1 or (setup.spec.alpha_per_target and not target.flat),
@@ -119,7 +125,9 @@ def _for_offered_rows(predicted: Floats, kept: Array) -> Floats:
 def _score(setup: Setup, choice: Choice) -> float:
     if len(choice.entries) == 1:
         return -choice.entries[0].merit
-    return float(judging.scores(setup, choice.held_out, per_target=False).mean())
+    return float(
+        judging.scores(setup, judging.only(choice.held_out, choice.trusted), per_target=False).mean()
+    )
 
 
 def _described(choice: Choice) -> Basis:
@@ -133,8 +141,7 @@ def _candidates(setup: Setup, choice: Choice, errors: Floats) -> tuple[Candidate
     def error(entry: Entry) -> float:
         if len(choice.entries) == 1:
             return float(errors.mean())
-        regression = setup.dataset.target.classes is None
-        return float((entry.errors if regression else judging.expected_errors(setup, entry.held_out)).mean())
+        return float(judging.expected_errors(setup, judging.only(entry.held_out, choice.trusted)).mean())
 
     return tuple(
         Candidate(
@@ -147,7 +154,7 @@ def _candidates(setup: Setup, choice: Choice, errors: Floats) -> tuple[Candidate
     )
 
 
-def _results(tables: list[tuple[Basis, Table]]) -> dict[str, Array]:
+def _results(tables: list[tuple[Basis, Table]], targets: int) -> dict[str, Array]:
     counts = [len(table["alpha"]) for _, table in tables]
 
     def repeated(values: list[object]) -> Array:

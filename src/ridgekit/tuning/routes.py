@@ -11,7 +11,6 @@ from ridgekit.data.validation import Folds
 from ridgekit.errors import TooLargeError
 from ridgekit.linalg.backend import Indices, is_sparse, on_gpu
 from ridgekit.linalg.memory import Budget
-from ridgekit.losses.regression import Squared
 from ridgekit.solvers.batches import TargetBatches
 from ridgekit.solvers.primal import Primal, Summaries, partitions_of
 from ridgekit.solvers.primal_fit import summary_bytes
@@ -58,7 +57,7 @@ def require_gram(setup: Setup, by_cholesky: bool, what: str, alternative: str, i
 
 
 def feature_solver(setup: Setup, problem: Problem, summaries: Summaries | None = None) -> Solver:
-    if not isinstance(setup.loss, Squared) or setup.spec.is_iterative:
+    if not setup.has_closed_form:
         from ridgekit.tuning.iterative import iterative_solver
 
         return iterative_solver(setup, problem)

@@ -15,6 +15,7 @@ from ridgekit.data.validation import Validation
 from ridgekit.linalg.backend import Array, Floats, Mask, double, to_numpy
 from ridgekit.linalg.memory import Budget
 from ridgekit.losses.loss import Loss
+from ridgekit.losses.regression import Squared
 from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.spec import Spec, by_name_or_position
 
@@ -47,6 +48,15 @@ class Setup:
     @property
     def measured(self) -> Mask:
         return self.dataset.encoding.measured[: self.columns]
+
+    @property
+    def has_closed_form(self) -> bool:
+        return isinstance(self.loss, Squared) and not self.spec.is_iterative
+
+    @cached_property
+    def dense_rows(self) -> Floats:
+        """A copy of the block's columns that the curved bases see."""
+        return np.array(to_numpy(leading_columns(self.block.X, self.columns)), dtype=np.float64, order="C")
 
     @cached_property
     def scales(self) -> Scales:

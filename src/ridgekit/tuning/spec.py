@@ -11,6 +11,7 @@ import numpy as np
 from ridgekit.bases.specs import Named, as_basis, choices
 from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Array, Floats
+from ridgekit.solvers.descent import GradientDescent
 
 Scorer = Callable[[Array, Array, Floats | None, Array | None], float]
 """From actual values, predictions, weights and the classes to a score, higher for better.
@@ -45,6 +46,10 @@ class Spec:
         for name in ("standardize", "fit_intercept", "alpha_per_target", "blend"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise RidgekitError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if not is_word(self.solver, "auto") and not isinstance(self.solver, GradientDescent):
+            raise RidgekitError(f"solver must be 'auto' or GradientDescent(...), not {self.solver!r}")
+        if hasattr(self.penalty, "gradient") != hasattr(self.penalty, "value"):
+            raise RidgekitError("a penalty of your own needs both `value` and `gradient`")
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
             raise RidgekitError(
                 f"n_jobs must be a number of threads, −1 for all, or None, not {self.n_jobs!r}"

@@ -8,10 +8,10 @@ import numpy as np
 from ridgekit.bases.maps import FeatureMap
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats
+from ridgekit.linalg.backend import Array, Floats, Mask
 from ridgekit.losses.classification import Softmax
 from ridgekit.model.predictor import Member
-from ridgekit.solvers.solver import Solver
+from ridgekit.solvers.solver import Solution, Solver
 from ridgekit.tuning import judging
 from ridgekit.tuning.alpha import best_rows, search_alpha
 from ridgekit.tuning.setup import Setup
@@ -33,6 +33,7 @@ class Entry:
     errors: Floats  # the mean loss of each target
     merit: float  # what settings are compared by; lower is better
     table: Table
+    trusted: Mask | None = None  # the rows whose held-out predictions are honest, if not all
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,13 @@ class Trial:
     errors: Floats
     merit: float
     table: Table  # a row for each α tried
+    row_weights: Floats | None = None
+    convert: Callable[[Solution], Solution] | None = None  # from the solver's features to `features`
 
     def finished(self) -> Entry:
-        member = Member(self.basis, self.features, self.solver.solve(self.alpha), self.alpha)
+        solution = self.solver.solve(self.alpha)
+        solution = solution if self.convert is None else self.convert(solution)
+        member = Member(self.basis, self.features, solution, self.alpha, self.row_weights)
         return Entry(member, self.solver.predictions(self.alpha), self.errors, self.merit, self.table)
 
 
@@ -93,6 +98,19 @@ class Contest:
         return by_name_or_position("alpha", alpha, self.setup.dataset.target.labels, default=None)
 
 
+def honest(setup: Setup, entry: Entry, blind: list[Mask]) -> Entry:
+    """The entry as judged by the rows that its search did not see."""
+    trusted = np.any(blind, axis=0)
+    held_out = judging.only(entry.held_out, trusted)
+    errors = judging.mean_losses(setup, held_out)
+    merit = (
+        errors.mean()
+        if setup.spec.scorer is None
+        else -judging.scores(setup, held_out, per_target=False).mean()
+    )
+    return replace(entry, errors=errors, merit=float(merit), trusted=None if trusted.all() else trusted)
+
+
 class Best:
     """The best of some trials. Only a finished entry is held, never a solver, whose matrices are large."""
 
@@ -100,11 +118,11 @@ class Best:
         self.entry: Entry | None = None
         self._margin = margin
 
-    def offer(self, trial: Trial, finish: Callable[[Trial], Entry] = Trial.finished) -> bool:
+    def offer(self, trial: Trial) -> bool:
         """Simpler settings come first, so a later one has to win by the margin."""
         if self.entry is not None and trial.merit >= self.entry.merit - self._margin * abs(self.entry.merit):
             return False
-        self.entry = finish(trial)
+        self.entry = trial.finished()
         return True
 
     @property

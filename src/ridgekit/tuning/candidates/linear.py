@@ -11,6 +11,7 @@ from ridgekit.bases.spline import SplineMap
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats
 from ridgekit.solvers.solver import Problem
+from ridgekit.tuning.banded import Banded, banded_entry
 from ridgekit.tuning.routes import feature_solver
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import non_negative
@@ -26,7 +27,9 @@ def linear_problem(setup: Setup) -> Problem:
 
 
 def linear_entries(contest: Contest, basis: Linear) -> list[Entry]:
-    return [entry_of(contest, basis, linear_problem(contest.setup))]
+    problem = linear_problem(contest.setup)
+    banded = isinstance(contest.setup.spec.penalty, Banded)
+    return [banded_entry(contest, problem) if banded else entry_of(contest, basis, problem)]
 
 
 def spline_entries(contest: Contest, basis: Spline) -> list[Entry]:
@@ -47,7 +50,7 @@ def entry_of(contest: Contest, basis: Basis, problem: Problem) -> Entry:
 def given_factors(setup: Setup) -> Any:
     """The `penalty` setting, if it lists factors."""
     penalty = setup.spec.penalty
-    return None if hasattr(penalty, "gradient") or hasattr(penalty, "groups") else penalty
+    return None if hasattr(penalty, "gradient") or isinstance(penalty, Banded) else penalty
 
 
 def penalty_factors(setup: Setup, size: int, by_column: bool = True) -> Floats:

@@ -1,0 +1,104 @@
+"""One α for each group of features, by climbing the marginal likelihood.
+
+Its gradient in log α_g is (df_g − α_g‖θ_g‖²/σ²) / 2, where df_g is the group's degrees of freedom. Each step moves
+every α_g towards where that would vanish. Targets whose α are alike share one factorisation.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from ridgekit.linalg import backend
+from ridgekit.linalg.backend import Floats, Indices, add_to_diagonal, dense, row_squares, to_numpy
+from ridgekit.linalg.clusters import k_means
+from ridgekit.linalg.moments import Moments
+from ridgekit.solvers.primal_fit import PrimalFit, summarise
+from ridgekit.solvers.scaled import ScaledFeatures
+from ridgekit.solvers.solver import Problem
+
+FACTORISATIONS_BY_STEP = (1, 1, 4, 8, 16, 24, 32, 32, 48, 48, 48)
+SHARED_STEPS = 20
+# How far α may go from a group's own scale: down to no penalty, and up to no coefficients.
+LOWEST, HIGHEST = 1e-9, 1e3
+LONGEST_STEP = 30.0
+
+
+class _Form(Protocol):
+    traces: Floats  # each group's sum of squares
+    freedom: int
+
+    def at(self, alphas: Floats, targets: Indices) -> tuple[Floats, Floats, Floats]:
+        """Each group's df, its ‖θ‖² as (groups, targets), and each target's objective."""
+
+
+def band_alphas(problem: Problem, bands: Indices, wide: bool, per_target: bool, seed: int) -> Floats:
+    """As (groups, targets), or (groups, 1) for one set that serves all targets."""
+    form: _Form = _Wide(problem, bands) if wide else _Tall(problem, bands)
+    scales = np.where(form.traces > 0, form.traces, 1.0)[:, None]
+    alphas = np.repeat(scales / form.freedom * 10, problem.targets if per_target else 1, axis=1)
+    for count in FACTORISATIONS_BY_STEP if per_target else (1,) * SHARED_STEPS:
+        # Beyond a group's own scale, a larger α changes little, so it should not split clusters.
+        _, labels = k_means(np.log(alphas * scales / (alphas + scales)).T, count, seed)
+        for cluster in np.unique(labels):
+            members = np.flatnonzero(labels == cluster)
+            shared = np.exp(np.log(alphas[:, members]).mean(axis=1))
+            df, norms, objective = form.at(shared, members if per_target else np.arange(problem.targets))
+            pulls = shared[:, None] * norms * form.freedom / objective.clip(1e-300)
+            ratios = df[:, None].clip(1e-300) / (
+                pulls if per_target else pulls.mean(axis=1, keepdims=True)
+            ).clip(1e-300)
+            alphas[:, members] = shared[:, None] * ratios.clip(1 / LONGEST_STEP, LONGEST_STEP)
+        alphas = alphas.clip(LOWEST * scales, HIGHEST * scales)
+    return alphas
+
+
+class _Tall:
+    def __init__(self, problem: Problem, bands: Indices) -> None:
+        fit = PrimalFit(summarise(problem, Moments, ())[0, 0], problem.penalty, problem.intercept)
+        assert isinstance(fit.summary, Moments)
+        scale = fit.live / np.sqrt(fit.diagonal)
+        self._gram, self._right = (
+            to_numpy(fit.summary.xx) * scale * scale[:, None],
+            to_numpy(fit.summary.xy) * scale[:, None],
+        )
+        self._squares, self._bands, self._members = (
+            to_numpy(fit.summary.yy),
+            bands,
+            np.eye(bands.max() + 1)[:, bands],
+        )
+        self.traces, self.freedom = (
+            self._members @ self._gram.diagonal(),
+            fit.summary.count - problem.intercept,
+        )
+
+    def at(self, alphas: Floats, targets: Indices) -> tuple[Floats, Floats, Floats]:
+        root = backend.invert_upper(backend.cholesky(add_to_diagonal(self._gram.copy(), alphas[self._bands])))
+        whitened = root.T @ self._right[:, targets]
+        df = self._members @ (1 - alphas[self._bands] * row_squares(root))
+        return df, self._members @ (root @ whitened) ** 2, self._squares[targets] - row_squares(whitened.T)
+
+
+class _Wide:
+    def __init__(self, problem: Problem, bands: Indices) -> None:
+        features = ScaledFeatures(problem)
+        weights = to_numpy(features.block.weights)
+        roots, shares = np.sqrt(weights)[:, None], weights / weights.sum() * problem.intercept
+
+        def centred(matrix: Floats) -> Floats:
+            return roots * (matrix - shares @ matrix)
+
+        grams = []
+        for band in range(bands.max() + 1):
+            strips = (strip for _, strip in features.strips(features.factor * (bands == band)))
+            grams.append(centred(centred(sum(to_numpy(dense(strip @ strip.T)) for strip in strips)).T))
+        self._grams, self._y = np.array(grams), centred(to_numpy(features.block.y))
+        self.traces, self.freedom = np.trace(self._grams, 0, 1, 2), len(weights) - problem.intercept
+
+    def at(self, alphas: Floats, targets: Indices) -> tuple[Floats, Floats, Floats]:
+        root = backend.invert_upper(
+            backend.cholesky(add_to_diagonal(np.tensordot(1 / alphas, self._grams, 1), 1.0))
+        )
+        inverse, y = root @ root.T, self._y[:, targets]
+        coef = inverse @ y
+        norms = ((self._grams @ coef) * coef).sum(axis=1) / alphas[:, None] ** 2
+        return np.tensordot(self._grams, inverse) / alphas, norms, (y * coef).sum(axis=0)

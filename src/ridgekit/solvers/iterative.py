@@ -1,0 +1,206 @@
+"""Any smooth loss or penalty: one minimisation for each α, started from the nearest one so far.
+
+Leave-one-out is approximated by a Newton step from the solution. Folds are refitted.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ridgekit.data.source import Block
+from ridgekit.data.validation import Folds, Partition
+from ridgekit.errors import ConvergenceError, ConvergenceWarning
+from ridgekit.linalg.backend import Array, Floats, to_numpy
+from ridgekit.linalg.memory import block_rows
+from ridgekit.losses.classification import Logistic, Softmax
+from ridgekit.losses.loss import Loss
+from ridgekit.solvers.coordinates import Coordinates
+from ridgekit.solvers.descent import GradientDescent
+from ridgekit.solvers.hessian import Form, Inverse
+from ridgekit.solvers.newton import Newton
+from ridgekit.solvers.objective import Objective, Regulariser, scores_of
+from ridgekit.solvers.solver import Path, Problem, Range, Solution
+
+# A gain in held-out loss below this share is not worth another minimisation.
+TOLERANCE = 1e-4
+
+
+@dataclass
+class _Fit:
+    theta: Floats
+    history: Floats | None = None
+    converged: bool = True
+    inverse: Inverse | None = None
+    splits: list[Floats] | None = None
+
+
+class Iterative:
+    def __init__(
+        self,
+        problem: Problem,
+        loss: Loss,
+        coordinates: Coordinates,
+        regulariser: Regulariser,
+        method: GradientDescent | Form,
+        constants: Floats,
+    ) -> None:
+        """`constants` are the best scores without features, where Newton's method starts."""
+        self._problem, self._coordinates = problem, coordinates
+        self._objective = Objective(problem.source.changed(coordinates), loss, regulariser, np.zeros(1))
+        self._start = np.zeros((len(coordinates.penalty), problem.targets))
+        self._start[-1] += constants * (problem.intercept and not isinstance(method, GradientDescent))
+        losses, self._weight = self._objective.losses(self._start)
+        self._null_loss = abs(float(losses.sum()))
+        self._curvature = self._typical_curvature(constants)
+        exact = method == "joint" or (method == "blocks" and not isinstance(loss, Softmax))
+        typical = 2 * self._curvature * coordinates.squares
+        self._method = method if isinstance(method, GradientDescent) else Newton(method, exact, typical)
+        self._fits: dict[bytes, _Fit] = {}
+
+    def range(self) -> Range:
+        squares, penalty = self._coordinates.squares, self._coordinates.penalty
+        present = (squares > 0) & (penalty > 0)
+        spectrum = self._curvature * (squares[present] / penalty[present] if present.any() else np.ones(1))
+        # Where each direction is as uncertain as a few rows make it: near the best α of many tables.
+        start = float(np.sum(spectrum) / self._problem.source.count / min(len(spectrum), 10))
+        lowest = min(1e-3 * float(spectrum.min()), 1e-4 * start)
+        unit, lowest = float(spectrum.sum()), max(lowest, 1e-7 * start)
+        return Range(unit, lowest, start, 30 * start, 1e4 * unit, per_decade=1, tolerance=TOLERANCE, reach=1)
+
+    def held_out(self, alphas: Floats) -> Floats:
+        errors = np.empty((len(alphas), self._problem.targets))
+        # Strong penalties converge fastest, and give the others their start.
+        for number in np.argsort(-alphas):
+            errors[number] = self._held_out(alphas[number : number + 1])
+        # The classes of one row share its loss, so that the mean over them is that loss.
+        return errors * (errors.shape[1] if isinstance(self._objective.loss, Softmax) else 1)
+
+    def predictions(self, alpha: Floats) -> Floats:
+        source, validation = self._objective.source.resident, self._problem.validation
+        if not isinstance(validation, Folds):
+            parts = source.map(
+                partial(self._inverse(alpha).left_out, self._objective.loss, self._fit(alpha).theta),
+                self._rows,
+            )
+            return np.concatenate([to_numpy(part) for part in parts])[None]
+        layers, thetas = (
+            np.full((len(validation.partitions), *source.block.y.shape), np.nan),
+            iter(self._split_fits(alpha)),
+        )
+        for layer, partition in zip(layers, validation.partitions):
+            for (_, test), theta in zip(partition.splits(source.block), thetas):
+                layer[test] = to_numpy(scores_of(source.block, theta))[test]
+        return layers
+
+    def path(self, alphas: Floats) -> Path:
+        fits, objective = [self._fit(alpha) for alpha in alphas[:, None]], self._objective
+        errors = np.array([objective.losses(fit.theta)[0] for fit in fits]) / self._weight
+        return Path(
+            alphas,
+            errors * (errors.shape[1] if isinstance(objective.loss, Softmax) else 1),
+            np.array([objective.regulariser.value(fit.theta) for fit in fits]),
+            np.array([fit.inverse.df - self._problem.intercept if fit.inverse else np.nan for fit in fits]),
+            coef=np.array([self._coordinates.solution(fit.theta).coef for fit in fits])
+            if fits[0].theta.size < 10_000
+            else None,
+        )
+
+    def solve(self, alpha: Floats) -> Solution:
+        fit, loss = self._fit(alpha), self._objective.loss
+        if not fit.converged:
+            message = "gradient descent stopped short of the minimum; take more steps, or set accelerate=True"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        theta = (
+            fit.theta
+            - fit.theta.mean(axis=1, keepdims=True)
+            * isinstance(loss, Softmax)
+            * (self._coordinates.penalty == 0)[:, None]
+        )
+        return replace(self._coordinates.solution(theta), history=fit.history, converged=fit.converged)
+
+    @property
+    def _rows(self) -> int:
+        return block_rows(self._start.size, least=512)
+
+    def _held_out(self, alpha: Floats) -> Floats:
+        objective, validation = self._objective, self._problem.validation
+        if not isinstance(validation, Folds):
+            terms = partial(_left_out_loss, self._inverse(alpha), objective.loss, self._fit(alpha).theta)
+            return objective.summed(terms, 4 * self._start.size)[0] / self._weight
+        tested = [
+            replace(objective, counts=partial(_tested, *split)).losses(theta)
+            for split, theta in zip(self._splits(), self._split_fits(alpha))
+        ]
+        losses, weights = zip(*tested)
+        return np.asarray(np.sum(losses, axis=0) / sum(weights))
+
+    def _fit(self, alpha: Floats) -> _Fit:
+        if alpha.tobytes() not in self._fits:
+            known = sorted(self._fits, key=lambda key: _distance(np.frombuffer(key), alpha))
+            start = self._fits[known[0]].theta if known else self._start
+            self._fits[alpha.tobytes()] = self._minimised(replace(self._objective, alpha=alpha), start)
+        return self._fits[alpha.tobytes()]
+
+    def _inverse(self, alpha: Floats) -> Inverse:
+        fit = self._fit(alpha)
+        assert isinstance(self._method, Newton)
+        fit.inverse = fit.inverse or self._method.renewed(replace(self._objective, alpha=alpha), fit.theta)
+        return fit.inverse
+
+    def _split_fits(self, alpha: Floats) -> list[Floats]:
+        fit = self._fit(alpha)
+        if fit.splits is None:
+            objectives = (
+                replace(self._objective, alpha=alpha, counts=partial(_trained, *split))
+                for split in self._splits()
+            )
+            fit.splits = [self._minimised(objective, fit.theta).theta for objective in objectives]
+        return fit.splits
+
+    def _splits(self) -> list[tuple[Partition, int]]:
+        assert isinstance(self._problem.validation, Folds)
+        return [
+            (part, split) for part in self._problem.validation.partitions for split in range(len(part.train))
+        ]
+
+    def _minimised(self, objective: Objective, start: Floats) -> _Fit:
+        if isinstance(self._method, GradientDescent):
+            return _Fit(*self._method.descend(objective, self._start))
+        theta = self._method.minimum(objective, start, floor=1e-8 * self._null_loss)
+        unbounded = isinstance(objective.loss, Logistic | Softmax) and not objective.alpha.any()
+        if unbounded and objective.counts is None and objective(theta)[0] < 1e-10 * self._null_loss:
+            raise ConvergenceError(
+                "the classes are separable, so at α = 0 the coefficients grow for ever; use α > 0"
+            )
+        return _Fit(theta)
+
+    def _typical_curvature(self, constants: Floats) -> float:
+        """Half the loss's mean curvature: 1 for the squared loss."""
+        block, loss = self._problem.source.resident.sample(5000, 0), self._objective.loss
+        y = to_numpy(block.y).astype(np.float64)
+        return (
+            float(
+                np.average(loss.curvature(y, constants + 0 * y).mean(axis=1), weights=to_numpy(block.weights))
+            )
+            / 2
+            or 1.0
+        )
+
+
+def _distance(one: Floats, other: Floats) -> float:
+    return float(np.abs(np.log(one + 1e-300) - np.log(other + 1e-300)).mean())
+
+
+def _trained(partition: Partition, split: int, block: Block) -> Floats:
+    counts: Floats = partition.train[split][partition.cells(block)]
+    return counts
+
+
+def _tested(partition: Partition, split: int, block: Block) -> Floats:
+    return np.asarray(partition.tested_by == split, dtype=np.float64)[partition.cells(block)]
+
+
+def _left_out_loss(inverse: Inverse, loss: Loss, theta: Floats, block: Block, weights: Array) -> list[Array]:
+    return [weights[:, 0] @ loss.value(block.y, inverse.left_out(loss, theta, block))]

@@ -1,0 +1,79 @@
+"""Newton's method. A Hessian costs many gradients, so each is reused, mended by L-BFGS updates, while it serves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.errors import ConvergenceError
+from ridgekit.linalg.backend import Floats
+from ridgekit.solvers.hessian import Curvature, Form, Inverse
+from ridgekit.solvers.objective import Objective
+
+# What is left to gain, as a share of the objective.
+TOLERANCE = 2e-14
+MOST_HESSIANS = 200
+# An exact Hessian is renewed soon; one that is only a guide relies on the updates.
+STEPS_PER_EXACT_HESSIAN, STEPS_PER_GUIDE = 6, 40
+MOST_HALVINGS = 80
+
+
+@dataclass
+class Newton:
+    form: Form
+    exact: bool  # whether that form is the whole Hessian
+    typical: Floats  # the Hessian's diagonal at the start
+    latest: Curvature | None = None
+
+    def renewed(self, objective: Objective, theta: Floats) -> Inverse:
+        self.latest = Curvature.at(objective, theta, self.form, self.typical)
+        return self.latest.inverse(objective, theta)
+
+    def minimum(self, objective: Objective, theta: Floats, floor: float) -> Floats:
+        """`floor` is an objective too small to tell from 0."""
+        value, gradient = objective(theta)
+        inverse = self.latest.inverse(objective, theta) if self.latest else self.renewed(objective, theta)
+        for _ in range(MOST_HESSIANS):
+            updates: list[tuple[Floats, Floats]] = []
+            for _ in range(STEPS_PER_EXACT_HESSIAN if self.exact else STEPS_PER_GUIDE):
+                direction = -_updated_inverse(inverse, updates, gradient)
+                slope = float(np.vdot(gradient, direction))
+                if -slope <= TOLERANCE * max(abs(value), floor):
+                    return theta + direction
+                step, value, new_gradient = _line_search(objective, theta, direction, value, slope)
+                if np.vdot(step * direction, new_gradient - gradient) > 0:
+                    updates.append((step * direction, new_gradient - gradient))
+                theta, gradient = theta + step * direction, new_gradient
+                if step < 0.3 and self.exact:
+                    break
+            inverse = self.renewed(objective, theta)
+        raise ConvergenceError(
+            f"the {objective.loss.name} loss did not converge at α = {objective.alpha.min():.3g}; raise α"
+        )
+
+
+def _updated_inverse(inverse: Inverse, updates: list[tuple[Floats, Floats]], gradient: Floats) -> Floats:
+    shares = []
+    for move, change in reversed(updates):
+        shares.append(np.vdot(move, gradient) / np.vdot(move, change))
+        gradient = gradient - shares[-1] * change
+    result = inverse(gradient)
+    for (move, change), share in zip(updates, reversed(shares)):
+        result = result + (share - np.vdot(change, result) / np.vdot(move, change)) * move
+    return result
+
+
+def _line_search(
+    objective: Objective, theta: Floats, direction: Floats, value: float, slope: float
+) -> tuple[float, float, Floats]:
+    step = 1.0
+    for _ in range(MOST_HALVINGS):
+        reached, gradient = objective(theta + step * direction)
+        # Near the minimum the values differ by rounding alone, while the slope still tells.
+        flat = abs(reached - value) <= 1e-9 * abs(value) and abs(np.vdot(gradient, direction)) < -0.9 * slope
+        if reached <= value + 1e-4 * step * slope or flat:
+            return step, reached, gradient
+        parabola = -slope * step / (2 * (reached - value - slope * step)) if np.isfinite(reached) else 0.0
+        step *= min(max(parabola, 0.1), 0.5)
+    raise ConvergenceError(
+        f"no step lowers the {objective.loss.name} loss; check that each gradient is its value's derivative"
+    )

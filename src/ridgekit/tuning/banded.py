@@ -1,0 +1,119 @@
+"""Banded ridge. The marginal likelihood sets the groups' α relative to each other, and the validation their level."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases.specs import Linear, choices
+from ridgekit.data.source import with_targets
+from ridgekit.errors import RidgekitError, listed, unknown
+from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.linalg.clusters import k_means
+from ridgekit.losses.classification import Softmax
+from ridgekit.model.predictor import Bands, Member
+from ridgekit.solvers.band_evidence import band_alphas
+from ridgekit.solvers.solver import Problem, Solution
+from ridgekit.tuning.routes import feature_solver, is_wide
+from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.trial import Contest, Entry
+
+# Each pattern of ratios between the groups costs a decomposition, so targets with like patterns share one.
+MOST_PATTERNS = 24
+
+
+@dataclass(frozen=True)
+class Banded:
+    """One α for each group of columns.
+
+    `groups` is a list of groups or a dict of them by name, where a group is a slice or a list of column names or
+    positions; or else one label for each column.
+    """
+
+    groups: Any
+
+    def of_columns(self, names: Sequence[str], optional: Sequence[str]) -> tuple[list[Any], dict[str, int]]:
+        """The groups' names, and each column's group. The `optional` columns need not be in one."""
+        groups = self.groups if isinstance(self.groups, Mapping) else dict(enumerate(choices(self.groups)))
+        if not isinstance(self.groups, Mapping) and all(np.isscalar(label) for label in groups.values()):
+            if len(groups) != len(names):
+                raise RidgekitError(
+                    f"Banded has {len(groups):,} labels, but there are {len(names):,} columns"
+                )
+            labels = np.array(list(groups.values()))
+            groups = {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist()}
+        found: dict[str, int] = {}
+        for number, group in enumerate(groups.values()):
+            for column in (
+                names[group] if isinstance(group, slice) else np.atleast_1d(np.array(group, dtype=object))
+            ):
+                name = (
+                    names[column]
+                    if isinstance(column, int | np.integer) and 0 <= column < len(names)
+                    else column
+                )
+                if name in found:
+                    raise RidgekitError(f"column {name!r} is in more than one group of Banded")
+                found[name] = number
+        if strangers := found.keys() - set(names):
+            raise unknown("column", strangers.pop(), names)
+        if lacking := [name for name in names if name not in found and name not in optional]:
+            raise RidgekitError(
+                f"every column must be in a group of Banded, but these are not: {listed(lacking)}"
+            )
+        return list(groups), found
+
+
+def banded_entry(contest: Contest, problem: Problem) -> Entry:
+    setup, encoding = contest.setup, contest.setup.dataset.encoding
+    names, found = setup.spec.penalty.of_columns(encoding.inputs or encoding.used, list(encoding.left_out))
+    present, bands = np.unique(
+        np.array([found[name] for name in encoding.used])[encoding.owners], return_inverse=True
+    )
+    wide, per_target = (
+        is_wide(setup, len(bands)),
+        setup.spec.alpha_per_target and not isinstance(setup.loss, Softmax),
+    )
+    need = 8 * (setup.rows**2 * (len(present) + 4) if wide else 5 * len(bands) ** 2)
+    setup.budget.require(need, f"Banded ridge on {len(bands):,} features", "use fewer rows or features")
+    alphas = band_alphas(problem, bands, wide, per_target, setup.seed)
+    # A pattern is told apart by the groups that matter, not by how firmly the others are shut out.
+    ratios = alphas / alphas.min(axis=0)
+    _, patterns = k_means(np.log(ratios / (1 + ratios / 300)).T, MOST_PATTERNS, setup.seed)
+    entries, members = [], [np.flatnonzero(patterns == pattern) for pattern in np.unique(patterns)]
+    for targets in members:
+        ratios[:, targets] = np.exp(np.log(ratios[:, targets]).mean(axis=1, keepdims=True))
+        some = _for_targets(setup, targets) if len(members) > 1 else setup
+        theirs = some.problem(problem.features, replace(problem.penalty, factors=ratios[bands, targets[0]]))
+        trial = Contest(some, contest.tables).run(Linear(), theirs.features, feature_solver(some, theirs))
+        entries.append(trial.finished())
+    entry = entries[0] if len(entries) == 1 else _side_by_side(entries, np.argsort(np.concatenate(members)))
+    described = Bands(tuple(names[number] for number in present), bands, ratios * entry.member.alpha)
+    return replace(entry, member=replace(entry.member, bands=described))
+
+
+def _for_targets(setup: Setup, targets: Indices) -> Setup:
+    dataset = setup.dataset
+    source, target = (
+        dataset.source.changed(partial(with_targets, targets)),
+        replace(dataset.target, count=len(targets)),
+    )
+    return replace(setup, dataset=replace(dataset, source=source, target=target))
+
+
+def _side_by_side(entries: list[Entry], order: Indices) -> Entry:
+    def joined(parts: list[Floats]) -> Floats:
+        return np.concatenate(parts, axis=-1)[..., order]
+
+    members, largest = [entry.member for entry in entries], max(entries, key=lambda entry: len(entry.errors))
+    solution = Solution(
+        *(joined([getattr(one.solution, part) for one in members]) for part in ("coef", "intercept"))
+    )
+    member = Member(Linear(), largest.member.features, solution, joined([one.alpha for one in members]))
+    errors, table = (
+        joined([entry.errors for entry in entries]),
+        {k: v for k, v in largest.table.items() if k != "coef"},
+    )
+    return Entry(member, joined([entry.held_out for entry in entries]), errors, float(errors.mean()), table)

@@ -1,0 +1,58 @@
+"""The route for losses, penalties and solvers without a closed form."""
+
+from ridgekit.data.validation import LeaveOut
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import is_sparse, to_numpy
+from ridgekit.losses.classification import Softmax
+from ridgekit.solvers.coordinates import Coordinates
+from ridgekit.solvers.descent import GradientDescent
+from ridgekit.solvers.hessian import Form
+from ridgekit.solvers.iterative import Iterative
+from ridgekit.solvers.objective import OwnPenalty, Quadratic, Regulariser
+from ridgekit.solvers.solver import Problem, Solver
+from ridgekit.tuning.losses import best_constants
+from ridgekit.tuning.setup import Setup
+
+# Past these orders a Hessian costs more than the steps that it saves.
+LARGEST_HESSIAN, LARGEST_JOINT_HESSIAN = 2500, 400
+
+
+def has_cheap_leave_one_out(setup: Setup, size: int) -> bool:
+    order, targets = min(size, setup.rows) + 1, setup.dataset.target.count
+    return (
+        order * targets <= LARGEST_JOINT_HESSIAN
+        if isinstance(setup.loss, Softmax)
+        else order <= LARGEST_HESSIAN
+    )
+
+
+def iterative_solver(setup: Setup, problem: Problem) -> Solver:
+    spec, size = setup.spec, problem.features.size
+    own, descent = hasattr(spec.penalty, "gradient"), isinstance(spec.solver, GradientDescent)
+    if (own or descent) and problem.penalty.root is not None:
+        raise RidgekitError(
+            "raw powers of columns far from 0 need the default solver and penalty; set standardize=True"
+        )
+    sparse = is_sparse(problem.features(setup.block[:1].X))
+    exact = isinstance(problem.validation, LeaveOut)
+    diagonal = not exact and (size if own or sparse else min(size, setup.rows)) > LARGEST_HESSIAN
+    order = size if own or sparse or not problem.penalty.factors.all() else min(size, setup.rows)
+    joint = isinstance(setup.loss, Softmax) and (exact or has_cheap_leave_one_out(setup, order))
+    matrices = 0 if diagonal or descent else 8 * order**2 * problem.targets ** (2 if joint else 1)
+    design = 0 if (sparse and diagonal) or not setup.dataset.in_memory else 2 * setup.rows * size
+    setup.budget.require(
+        8 * (matrices + design), f"The {setup.loss.name} loss on {size:,} features", "use fewer, or folds"
+    )
+    if own or descent or diagonal:
+        coordinates = Coordinates.standardized(problem)
+    else:
+        coordinates = Coordinates.of_row_space(problem) if order < size else Coordinates.of_spectrum(problem)
+    regulariser: Regulariser = (
+        OwnPenalty(spec.penalty, size, problem.intercept) if own else Quadratic(coordinates.penalty)
+    )
+    form: Form = "diagonal" if diagonal else "joint" if joint else "blocks"
+    sample = setup.dataset.source.resident.sample(20_000, setup.seed)
+    constants = best_constants(setup.loss, to_numpy(sample.y).astype(float), to_numpy(sample.weights))
+    return Iterative(
+        problem, setup.loss, coordinates, regulariser, spec.solver if descent else form, constants
+    )
