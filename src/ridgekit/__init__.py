@@ -3,9 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ridgekit.version import VERSION
+
 if TYPE_CHECKING:
     from ridgekit.bases.specs import RBF, Kernel, Linear, Polynomial, Spline
-    from ridgekit.errors import ConvergenceError, ConvergenceWarning, ModelFileError, RidgekitError, TooLargeError
+    from ridgekit.errors import (
+        ConvergenceError,
+        ConvergenceWarning,
+        ModelFileError,
+        RidgekitError,
+        TooLargeError,
+    )
     from ridgekit.estimators.fitted import load
     from ridgekit.estimators.ridge import RidgeClassifier, RidgeRegressor
     from ridgekit.losses.regression import Huber, Quantile
@@ -13,7 +21,7 @@ if TYPE_CHECKING:
     from ridgekit.solvers.descent import GradientDescent
     from ridgekit.tuning.banded import Banded
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "RBF",
     "Banded",

@@ -1,6 +1,6 @@
 """What every fitted basis offers, and the penalty on its coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -57,6 +57,9 @@ class Penalty:
     factors: Floats
     standardized: Mask | None = None
     root: Floats | None = None
+    negligible: float = (
+        0.0  # features of one kind whose squares are below this share of the largest are ignored
+    )
 
     @classmethod
     def plain(cls, size: int) -> "Penalty":
@@ -69,4 +72,4 @@ class Penalty:
 
     def fixed_at(self, variance: Floats) -> "Penalty":
         """With the scaling of some rows kept for all others."""
-        return Penalty(self.diagonal(variance), root=self.root)
+        return replace(self, factors=self.diagonal(variance), standardized=None)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ridgekit import __version__
+from ridgekit.version import VERSION
 
 Command = Callable[..., None]
 
@@ -28,7 +28,7 @@ def reading_options(command: Command) -> Command:
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(__version__, prog_name="ridgekit")
+@click.version_option(VERSION, prog_name="ridgekit")
 def ridgekit() -> None:
     """Ridge regression that tunes itself: bring a table and name a column."""
 

@@ -4,14 +4,18 @@ Everything else is written once against `namespace(array)`. Only NumPy is import
 model predicts without the others.
 """
 
+import math
 import sys
 from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ridgekit.errors import RidgekitError
+from ridgekit.linalg.threads import large_call, notice_scipy
 
 Array: TypeAlias = Any
 """A NumPy array or a torch tensor; for input rows, also a SciPy CSR matrix."""
@@ -22,6 +26,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 EPSILON = float(np.finfo(np.float64).eps)
 # Above this order SciPy's in-place routines save more memory than its second BLAS costs time.
 IN_PLACE_ORDER = 1024
+SMALLEST_HALVED = 64
 
 
 class NotPositiveDefiniteError(ArithmeticError):
@@ -118,28 +123,33 @@ def add_to_diagonal(matrix: Array, values: Array) -> Array:
     return matrix
 
 
+def product(left: Array, right: Array) -> Array:
+    """`left @ right`, on all threads if it is large."""
+    with large_call(2 * math.prod(left.shape) * right.shape[-1]):
+        return left @ right
+
+
 def eigh(matrix: Array) -> tuple[Floats, Array]:
     """Ascending eigenvalues, on the host, and eigenvectors. May overwrite `matrix`."""
-    if is_tensor(matrix) or len(matrix) <= IN_PLACE_ORDER:
-        values, vectors = namespace(matrix).linalg.eigh(matrix)
-        return to_numpy(values), vectors
-    import scipy.linalg
-
-    values, vectors = scipy.linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
-    return values, vectors
+    in_place = not is_tensor(matrix) and len(matrix) > IN_PLACE_ORDER
+    linalg = scipy_module("linalg") if in_place else namespace(matrix).linalg
+    with large_call(4 * len(matrix) ** 3):
+        if in_place:
+            values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+        else:
+            values, vectors = linalg.eigh(matrix)
+    return to_numpy(values), vectors
 
 
 def cholesky(matrix: Array) -> Array:
     """The upper triangular R with RᵀR = `matrix`. Reads the upper triangle, and may overwrite it."""
     if is_tensor(matrix):
-        lower, failures = sys.modules["torch"].linalg.cholesky_ex(matrix.mT)
-        failed, root = failures.any(), lower.mT
+        lower, failed = sys.modules["torch"].linalg.cholesky_ex(matrix.mT)
     else:
-        lower, failed = _lapack("potrf", matrix)(matrix.T, lower=True, overwrite_a=True, clean=True)
-        root = lower.T
+        lower, failed = _lapack("potrf", matrix.T, lower=True, overwrite_a=True, clean=True)
     if failed:
         raise NotPositiveDefiniteError
-    return root
+    return lower.T
 
 
 def invert_upper(root: Array) -> Array:
@@ -148,37 +158,50 @@ def invert_upper(root: Array) -> Array:
         torch = sys.modules["torch"]
         identity = torch.eye(root.shape[-1], dtype=root.dtype, device=root.device)
         return torch.linalg.solve_triangular(root, identity, upper=True)
-    return _lapack("trtri", root)(root.T, lower=True, overwrite_c=True)[0].T
+    if not SMALLEST_HALVED < len(root) <= IN_PLACE_ORDER:
+        return _lapack("trtri", root.T, lower=True, overwrite_c=True)[0].T
+    # At these sizes two halves and two products are several times faster than LAPACK's own routine.
+    half = len(root) // 2
+    top, bottom = invert_upper(root[:half, :half].copy()), invert_upper(root[half:, half:].copy())
+    root[:half, :half], root[half:, half:], root[:half, half:] = (
+        top,
+        bottom,
+        -(top @ root[:half, half:] @ bottom),
+    )
+    return root
 
 
 def invert_positive(matrix: Array) -> Array:
-    """The inverse of a small positive definite matrix. May overwrite `matrix`."""
+    """The inverse of a positive definite matrix. May overwrite `matrix`."""
     root = invert_upper(cholesky(matrix))
-    return root @ root.T
-
-
-def product(left: Array, right: Array) -> Array:
-    return left @ right
+    return product(root, root.T)
 
 
 def cholesky_solve(root: Array, right: Array) -> Array:
     """(RᵀR)⁻¹ `right`, for the R that `cholesky` gave."""
     if is_tensor(root):
         return sys.modules["torch"].cholesky_solve(right, root.mT)
-    return _lapack("potrs", root)(root.T, right, lower=True)[0]
+    return _lapack("potrs", root.T, right, lower=True)[0]
 
 
 def pivoted_qr(matrix: Floats) -> tuple[Floats, Floats]:
     """Q with orthonormal columns and the W with `matrix`·W = Q, whatever the scales of rows and columns."""
-    import scipy.linalg
-
     # Householder steps keep small rows accurate only if the large ones come first.
-    order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
-    q, r, pivots = scipy.linalg.qr(matrix[order], mode="economic", pivoting=True, check_finite=False)
+    order, qr = np.argsort(-np.abs(matrix).max(axis=1), kind="stable"), scipy_module("linalg").qr
+    with large_call(4 * matrix.size * matrix.shape[1]):
+        q, r, pivots = qr(matrix[order], mode="economic", pivoting=True, check_finite=False)
     return q[np.argsort(order)], invert_upper(np.ascontiguousarray(r))[np.argsort(pivots)]
 
 
-def _lapack(name: str, array: Array) -> Any:
-    import scipy.linalg
+@cache
+def scipy_module(name: str) -> Any:
+    """Imported on first use, as that takes longer than most fits."""
+    module = import_module(f"scipy.{name}")
+    notice_scipy()
+    return module
 
-    return scipy.linalg.get_lapack_funcs(name, (array,))
+
+def _lapack(name: str, matrix: Array, *arguments: Any, **options: Any) -> Any:
+    routine = scipy_module("linalg").get_lapack_funcs(name, (matrix,))
+    with large_call(len(matrix) ** 3 / 3):
+        return routine(matrix, *arguments, **options)

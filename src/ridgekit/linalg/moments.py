@@ -20,6 +20,7 @@ from ridgekit.linalg.backend import (
     join,
     like,
     namespace,
+    product,
     row_squares,
     to_numpy,
 )
@@ -117,7 +118,7 @@ class Moments(Summary):
             x_rows, y_rows = scale_rows(x_rows, roots), scale_rows(y_rows, roots)
         x_sum, y_sum = roots @ x_rows, roots @ y_rows
         x_move, y_move = x_sum / total, y_sum / total
-        xx, xy = dense(x_rows.T @ x_rows), x_rows.T @ y_rows
+        xx, xy = dense(product(x_rows.T, x_rows)), product(x_rows.T, y_rows)
         xx -= x_sum[:, None] * x_move
         xy -= x_sum[:, None] * y_move
         yy = row_squares(y_rows.T) - y_sum * y_move
@@ -155,7 +156,7 @@ class Moments(Summary):
         return replace(self, xx=xx, xy=xy, yy=yy)
 
     def _spread_error(self, coef: Array) -> Array:
-        pull = self.xx @ coef
+        pull = product(coef.mT, self.xx).mT
         pull -= 2 * self.xy
         return self.yy + namespace(coef).einsum("...jt,...jt->...t", coef, pull)
 

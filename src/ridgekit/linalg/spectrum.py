@@ -185,7 +185,11 @@ def _anchors(ratios: Floats) -> Floats:
 def _plain(gram: Array, right: Array) -> Window:
     values, vectors = backend.eigh(gram)
     return Window(
-        vectors, vectors.T @ right, values, np.ones(len(values)), np.full(len(values), values.max(initial=0))
+        vectors,
+        backend.product(vectors.T, right),
+        values,
+        np.ones(len(values)),
+        np.full(len(values), values.max(initial=0)),
     )
 
 
@@ -195,10 +199,10 @@ def _whitened(gram: Array, right: Array, penalty: Floats, anchor: float) -> Wind
     log_det = 2 * float(xp.log(root.diagonal()).sum())
     whitener = backend.invert_upper(root)
     penalty_root = xp.sqrt(anchored)[:, None] * whitener
-    shares, rotation = backend.eigh(penalty_root.T @ penalty_root)
-    vectors, shares = whitener @ rotation, shares.clip(0, 1)
+    shares, rotation = backend.eigh(backend.product(penalty_root.T, penalty_root))
+    vectors, shares = backend.product(whitener, rotation), shares.clip(0, 1)
     rounding = 1 + to_numpy(gram.diagonal() @ vectors**2)
-    return Window(vectors, vectors.T @ right, 1 - shares, shares / anchor, rounding, log_det)
+    return Window(vectors, backend.product(vectors.T, right), 1 - shares, shares / anchor, rounding, log_det)
 
 
 def _stacked(data: Floats, targets: Floats, penalty_root: Floats, anchor: float, reference: Array) -> Window:

@@ -1,91 +1,103 @@
-"""A thread pool that takes over BLAS's threads: on small blocks it beats threaded BLAS."""
+"""Who gets the threads: a pool for many small blocks, and BLAS only for large single calls.
+
+Threaded BLAS is slower on small matrices, and far slower when its spinning threads meet other work, such as that
+of the second BLAS which SciPy brings. So during a fit it has one thread, except within `large_call`.
+"""
 
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Claim = tuple[Literal["fit", "call", "pool"], int]
+
+# Fewer operations than this are over before threads pay.
+LARGE_OPERATIONS = 2e8
 
 _chosen: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 @cache
-def _blas(scipy_loaded: bool) -> Any:
-    """One controller is reused, as making it costs milliseconds. SciPy brings a BLAS of its own."""
+def _libraries(scipy_loaded: bool) -> list[Any]:
+    """Finding them costs milliseconds, so it is done once before SciPy is loaded and once after."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-class _BlasHold:
-    """BLAS's thread count is global, so overlapping holds restore it once, when the last one ends."""
+class _Blas:
+    """Its thread count is global, so overlapping claims are settled here, and the last one restores it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holds: list[int] = []
-        self._original: dict[Any, int] = {}
+        self._claims: list[Claim] = []
+        self._original: dict[str, int] = {}
 
     def allowed(self) -> int:
         with self._lock:
-            counts = list(self._original.values()) or [library.num_threads for library in self._libraries()]
-        return min(counts, default=os.cpu_count() or 1)
+            counts = self._original.values() or [library.num_threads for library in self._loaded()]
+            return min(counts, default=os.cpu_count() or 1)
 
     @contextmanager
-    def at(self, count: int) -> Iterator[None]:
-        with self._lock:
-            known = {library.filepath for library in self._original}
-            self._original |= {lib: lib.num_threads for lib in self._libraries() if lib.filepath not in known}
-            self._holds.append(count)
-            self._apply()
+    def claimed(self, claim: Claim) -> Iterator[None]:
+        self.settle(lambda: self._claims.append(claim))
         try:
             yield
         finally:
-            with self._lock:
-                self._holds.remove(count)
-                self._apply()
+            self.settle(lambda: self._claims.remove(claim))
 
-    def _apply(self) -> None:
-        for library, original in self._original.items():
-            library.set_num_threads(min(self._holds, default=original))
-        if not self._holds:
-            self._original = {}
+    def settle(self, change: Callable[[], None] = lambda: None) -> None:
+        with self._lock:
+            change()
+            pooled = any(kind == "pool" for kind, _ in self._claims)
+            count = 1 if pooled else max((count for _, count in self._claims), default=None)
+            for library in self._loaded():
+                if library.filepath not in self._original:
+                    self._original[library.filepath] = library.num_threads
+                library.set_num_threads(count or self._original[library.filepath])
+            if not self._claims:
+                self._original = {}
 
     @staticmethod
-    def _libraries() -> list[Any]:
-        return list(_blas("scipy.linalg" in sys.modules).lib_controllers)
+    def _loaded() -> list[Any]:
+        return _libraries("scipy.linalg" in sys.modules)
 
 
-_hold = _BlasHold()
+_blas = _Blas()
+notice_scipy = _blas.settle
+"""To be called once SciPy is loaded, so that a claim in force covers its BLAS too."""
 
 
 def thread_count() -> int:
-    return _chosen.get() or _hold.allowed()
+    return _chosen.get() or _blas.allowed()
 
 
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
-    """Run the block on `count` threads; None leaves it to what BLAS is allowed."""
-    if count is None:
-        yield
-        return
-    token = _chosen.set(count)
+    """Give the block `count` threads; None stands for as many as BLAS is allowed."""
+    token = _chosen.set(count or thread_count())
     try:
-        with _hold.at(count):
+        with _blas.claimed(("fit", 1)):
             yield
     finally:
         _chosen.reset(token)
 
 
+def large_call(operations: float) -> AbstractContextManager[None]:
+    count = _chosen.get() or 1
+    return _blas.claimed(("call", count)) if count > 1 and operations > LARGE_OPERATIONS else nullcontext()
+
+
 def parallel_map(
     function: Callable[[Item], Result], items: Sequence[Item], worthwhile: bool = True
 ) -> list[Result]:
-    """`function` of each item, in order, with BLAS held to one thread meanwhile. Small jobs skip the pool."""
+    """`function` of each item, in order. Jobs that are not `worthwhile` skip the pool."""
     workers = min(thread_count(), len(items)) if worthwhile and len(items) > 1 else 1
     if workers == 1:
         return [function(item) for item in items]
@@ -93,7 +105,7 @@ def parallel_map(
 
     # A worker's own share is one thread, so that nested calls do not start pools of their own.
     pool = ThreadPoolExecutor(workers, initializer=_chosen.set, initargs=(1,))
-    with _hold.at(1):
+    with _blas.claimed(("pool", 1)):
         try:
             return list(pool.map(function, items))
         finally:

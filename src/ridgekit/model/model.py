@@ -33,9 +33,7 @@ class Model:
     def column_formats(self) -> dict[str, Any]:
         """How to read a new file. A model fitted to a frame knows at least which columns are categories."""
         categories = {category.name: {"type": "category"} for category in self.encoding.categories}
-        return self.formats or {
-            "columns": dict.fromkeys(self.encoding.numbers or (), dict[str, Any]()) | categories
-        }
+        return self.formats or {"columns": {name: {} for name in self.encoding.used} | categories}
 
     def logits(self, X: Array) -> Array:
         assert self.calibration is not None

@@ -14,11 +14,13 @@ LONGEST_NAME = 60
 
 def printable(text: str, longest: int | None = LONGEST_NAME) -> str:
     """Users' text with control characters spelt out, so that it cannot steer a terminal."""
-    shown = "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char
-        for char in text
-    )
+    shown = "".join(ascii(char)[1:-1] if _is_unprintable(char) else char for char in text)
     return shown if longest is None or len(shown) <= longest else shown[: longest - 1] + "…"
+
+
+def _is_unprintable(char: str) -> bool:
+    """The two joiners are ordinary spelling in several scripts."""
+    return unicodedata.category(char) in ("Cc", "Cf", "Cn", "Cs", "Zl", "Zp") and char not in "\u200c\u200d"
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -90,7 +90,9 @@ class _Wide:
         grams = []
         for band in range(bands.max() + 1):
             strips = (strip for _, strip in features.strips(features.factor * (bands == band)))
-            grams.append(centred(centred(sum(to_numpy(dense(strip @ strip.T)) for strip in strips)).T))
+            grams.append(
+                centred(centred(sum(to_numpy(dense(backend.product(strip, strip.T))) for strip in strips)).T)
+            )
         self._grams, self._y = np.array(grams), centred(to_numpy(features.block.y))
         self.traces, self.freedom = np.trace(self._grams, 0, 1, 2), len(weights) - problem.intercept
 
@@ -98,7 +100,7 @@ class _Wide:
         root = backend.invert_upper(
             backend.cholesky(add_to_diagonal(np.tensordot(1 / alphas, self._grams, 1), 1.0))
         )
-        inverse, y = root @ root.T, self._y[:, targets]
+        inverse, y = backend.product(root, root.T), self._y[:, targets]
         coef = inverse @ y
         norms = ((self._grams @ coef) * coef).sum(axis=1) / alphas[:, None] ** 2
         return np.tensordot(self._grams, inverse) / alphas, norms, (y * coef).sum(axis=0)

@@ -22,7 +22,7 @@ from ridgekit.solvers.dual_inverse import (
 from ridgekit.solvers.solver import Path, Range, Solution
 from ridgekit.solvers.spectral import noise_variance, spectral_range
 
-# Held-out residuals divide by M's blocks, which below this share of K's size are rounding.
+# Where K is singular, M's blocks are mostly rounding for an α below this share of K's size.
 SMALLEST_ALPHA = 1e-13
 
 
@@ -158,10 +158,9 @@ class Dual:
 
     def _resolved_at(self, alphas: Floats) -> Filter:
         inverse = self._inverse
-        if isinstance(inverse, SpectralInverse):
-            alphas = np.maximum(
-                alphas, max(SMALLEST_ALPHA * inverse.size, 1e-10 * inverse.spectrum.span()[0])
-            )
+        if isinstance(inverse, SpectralInverse) and not inverse.at(alphas).gram.all():
+            floor = max(SMALLEST_ALPHA * inverse.size, 1e-10 * inverse.spectrum.span()[0])
+            return inverse.at(np.maximum(alphas, floor))
         return inverse.at(alphas)
 
     def _refitted(self, alpha: Floats, layers: int) -> Floats:

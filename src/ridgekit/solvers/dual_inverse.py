@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from ridgekit.linalg import backend
-from ridgekit.linalg.backend import Array, Floats, double, like, namespace, row_squares, to_numpy
+from ridgekit.linalg.backend import Array, Floats, double, like, namespace, product, row_squares, to_numpy
 from ridgekit.linalg.reflection import Reflection, subtract_product
 from ridgekit.linalg.spectrum import NULL_TOLERANCE, Filter, Spectrum
 
@@ -77,7 +77,7 @@ class CholeskyInverse:
         if explicit.free:
             basis = namespace(y).linalg.qr(vectors.T @ like(explicit.columns, y, vectors.dtype))[0]
             subtract_product(vectors, vectors @ basis, basis.T)
-        loadings = double(vectors.T @ like(y, y, vectors.dtype))
+        loadings = times(vectors.T, y)
         # Only the sums of these matter, as traces: M·(K + αI) has one for each direction that is not free.
         penalty = np.full(len(y), float(double(row_squares(vectors)).sum()) / len(y))
         gram_shares = 1 - explicit.free / len(y) - alpha * penalty
@@ -96,7 +96,7 @@ class CholeskyInverse:
 
 def times(vectors: Array, right: Array) -> Array:
     """The product in float64, without a float64 copy of float32 vectors."""
-    return double(vectors @ like(right, right, vectors.dtype))
+    return double(product(vectors, like(right, right, vectors.dtype)))
 
 
 def solving_gains(solutions: Filter, alpha: Floats) -> Floats:

@@ -191,7 +191,7 @@ class Nystrom:
 
             parallel_map(fill, slices(len(part), block_rows(size, least=128, like=rows)))
             rows *= roots[chunk]
-            total += rows.T @ rows
+            total += backend.product(rows.T, rows)
         return total
 
     def _preconditioner(self, alpha: float) -> Array:

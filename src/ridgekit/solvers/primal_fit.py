@@ -8,7 +8,7 @@ import numpy as np
 from ridgekit.bases.maps import Penalty
 from ridgekit.data.source import Block
 from ridgekit.data.validation import Partition
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, row_squares, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, product, row_squares, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.linalg.moments import Factor, Moments, Summary
 from ridgekit.linalg.spectrum import Spectrum
@@ -24,7 +24,8 @@ class PrimalFit:
         self.variance = summary.x_variance()
         self.summary = summary if intercept else summary.about_origin()
         self.squares = to_numpy(self.summary.x_squares)
-        self.live = (self.variance if intercept else self.squares) > 0 if live is None else live
+        sizes = self.variance if intercept else self.squares
+        self.live = sizes > penalty.negligible * sizes.max(initial=0) if live is None else live
         self.diagonal = (
             penalty.diagonal(self.variance) if penalty.root is None else row_squares(penalty.root.T)
         )
@@ -46,7 +47,7 @@ class PrimalFit:
 
     def coef(self, alpha: Floats) -> Array:
         solutions = self.spectrum.at(alpha)
-        return solutions.vectors @ solutions.shrunk_per_target()
+        return product(solutions.vectors, solutions.shrunk_per_target())
 
 
 def summarise(problem: Problem, kind: type[Summary], partitions: tuple[Partition, ...]) -> Cells:

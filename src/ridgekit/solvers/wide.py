@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, dense, is_sparse, join, like, to_numpy
+from ridgekit.linalg.backend import Array, Floats, dense, is_sparse, join, like, product, to_numpy
 from ridgekit.solvers.dual import Dual, Gram
 from ridgekit.solvers.dual_inverse import Explicit
 from ridgekit.solvers.scaled import ScaledFeatures
@@ -63,14 +63,14 @@ class Wide(Dual):
     def _products(self) -> Array:
         strips = (strip for _, strip in self._features.strips(self._factor))
         first = next(strips)
-        total = dense(first @ first.T)
+        total = dense(product(first, first.T))
         for strip in strips:
-            total += strip @ strip.T
+            total += product(strip, strip.T)
         return total
 
     def _onto_features(self, per_row: Array) -> Floats:
         per_row = like(per_row, self._features.block.y)
-        parts = [to_numpy(strip.T @ per_row) for _, strip in self._features.strips(self._factor)]
+        parts = [to_numpy(product(strip.T, per_row)) for _, strip in self._features.strips(self._factor)]
         per_feature: Floats = join(parts) * self._factor[:, None]
         return per_feature
 

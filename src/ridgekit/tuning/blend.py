@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgekit.data.hashing import scramble
 from ridgekit.data.source import sample_rows
-from ridgekit.linalg.backend import Floats, Indices, Mask
+from ridgekit.linalg.backend import Floats, Indices, Mask, scipy_module
 from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
 from ridgekit.tuning import judging
@@ -106,8 +106,7 @@ def _blend(rows: _Rows) -> Floats:
 
 
 def _least_squares(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
-    from scipy.optimize import nnls
-
+    nnls = scipy_module("optimize").nnls
     residuals = ((rows.predicted - rows.y) * np.sqrt(rows.weight)[:, None]).reshape(len(rows.predicted), -1)
     root = np.linalg.qr(residuals.T, mode="r")
     # Errors below the target's rounding count as equal.
@@ -128,8 +127,7 @@ def _least_squares(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
 
 
 def _least_loss(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
-    from scipy.optimize import minimize
-
+    minimize = scipy_module("optimize").minimize
     options = np.eye(len(rows.predicted))
     unit = min(abs(rows.losses(option).mean()) for option in options) or 1.0
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ridgekit.data.source import sample_rows
-from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.linalg.backend import Floats, Indices, scipy_module
 from ridgekit.losses.classification import log_probabilities
 from ridgekit.model.calibration import Calibration
 
@@ -48,8 +48,7 @@ class _Likelihood:
         return float(value), np.concatenate(gradient) + precision * distance
 
     def minimum(self, start: Floats, steps: int) -> tuple[Floats, float]:
-        from scipy.optimize import minimize
-
+        minimize = scipy_module("optimize").minimize
         bounds = [(-10.0, 6.0)] + [(-np.inf, np.inf)] * (len(start) - 1)
         options = {"maxiter": steps, "ftol": 1e-14, "gtol": 1e-7}
         found = minimize(self, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

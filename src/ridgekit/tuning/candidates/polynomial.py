@@ -20,7 +20,7 @@ PATIENCE = 3
 # A higher degree has to lower the error by this share, or else noise would choose it.
 MARGIN = 2e-3
 # Raw monomials of a column that lies this many deviations from 0 are too alike to tell apart.
-FAR = 2.0
+FAR = 1.0
 
 
 def polynomial_entries(contest: Contest, basis: Polynomial) -> list[Entry]:

@@ -10,7 +10,7 @@ from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.widths.metric import snapped
 
 # Up to this many rows, three searches are each blind to a third. Beyond, one is blind to a share.
-CROSS_FIT_ROWS, CROSS_FITS = 2400, 3
+CROSS_FIT_ROWS, CROSS_FITS = 3000, 3
 BLIND_SHARE = 0.2
 
 

@@ -1,13 +1,11 @@
 """The gradient of one block's held-out loss, through its exact hold-out formula."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 from ridgekit.bases.kernel import left_factor, right_factor
 from ridgekit.bases.shapes import Shape
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Array, add_to_diagonal, join, namespace
-from ridgekit.losses.classification import probabilities
 from ridgekit.tuning.widths.metric import Metric, Parameters
 
 # The least α, relative to the kernel's diagonal, that float32 can factor.
@@ -29,54 +27,21 @@ class Rows:
         return Rows(self.ramps[rows], self.columns[rows], self.y[rows], self.weight[rows], units)
 
 
-class BlockLoss(Protocol):
-    def __call__(self, residuals: Array, rows: Rows) -> Array:
-        """The loss's derivative in each held-out residual."""
+def _loss_slope(residuals: Array, weight: Array, robust: bool) -> Array:
+    """Of half the log of the squared error. Pseudo-Huber keeps a few wild targets from steering the widths."""
+    slope, squares = residuals * weight, (residuals**2).sum(1)[:, None]
+    if robust:
+        slope = slope / (1 + squares / (2 * squares.mean() + 1e-30)) ** 0.5
+    return slope / ((slope * residuals).sum() + 1e-30)
 
 
-class LogSquaredError:
-    """Half the log of the squared error, whose level is a running mean over the blocks."""
-
-    def __init__(self, robust: bool) -> None:
-        self._robust, self._level = robust, 0.0
-
-    def __call__(self, residuals: Array, rows: Rows) -> Array:
-        slope, squares = residuals * rows.weight, (residuals**2).sum(1)[:, None]
-        if self._robust:
-            # Pseudo-Huber, so that a few wild targets do not steer the widths.
-            slope = slope / (1 + squares / (2 * squares.mean() + 1e-30)) ** 0.5
-        total = float((slope * residuals).sum()) + 1e-30
-        self._level = 0.8 * self._level + 0.2 * total if self._level else total
-        return slope / self._level
-
-
-class LogLoss:
-    """Of the softmax of the held-out scores. Their sharpness takes half a Newton step a block."""
-
-    def __init__(self) -> None:
-        self._sharpness = 2.0
-
-    def __call__(self, residuals: Array, rows: Rows) -> Array:
-        binary = rows.y.shape[1] == 1
-        scores, codes = (
-            join([-part, part], axis=1) if binary else part for part in (rows.y - residuals, rows.y)
-        )
-        chances = probabilities(self._sharpness * scores)
-        pull = ((codes + 1) / 2 - chances) * rows.weight
-        slope = pull * (self._sharpness / len(pull))
-        spread = (chances * scores**2).sum(1) - (chances * scores).sum(1) ** 2
-        step = float((pull * scores).sum() / (rows.weight[:, 0] @ spread + 1))
-        self._sharpness = min(max(self._sharpness + step / 2, 0.5), 8.0)
-        return slope[:, 1:] - slope[:, :1] if binary else slope
-
-
-def block_gradient(metric: Metric, shape: Shape, loss: BlockLoss, rows: Rows, intercept: bool) -> Parameters:
+def block_gradient(metric: Metric, shape: Shape, rows: Rows, intercept: bool, robust: bool) -> Parameters:
     """Raises NotPositiveDefiniteError if α is too small for float32."""
     xp, ramps = namespace(rows.y), rows.ramps - rows.ramps.mean(0)
     Z, T = metric.embedded(ramps), metric.trended(rows.columns - rows.columns.mean(0) * intercept)
     argument = left_factor(Z) @ right_factor(Z, shape)
     kernel, slope = shape.value_and_slope(add_to_diagonal(argument, -argument.diagonal()))
-    kernel += backend.product(T, T.T)
+    kernel += T @ T.T
     noise = metric.alpha / rows.weight[:, 0]
     inverse = backend.invert_positive(add_to_diagonal(kernel, noise + JITTER * kernel.diagonal().mean()))
     if intercept:
@@ -86,13 +51,13 @@ def block_gradient(metric: Metric, shape: Shape, loss: BlockLoss, rows: Rows, in
     if rows.units is None:
         diagonal = inverse.diagonal()[:, None]
         residuals = coefficients / diagonal
-        pull = loss(residuals, rows) / diagonal
+        pull = _loss_slope(residuals, rows.weight, robust) / diagonal
         d_kernel = (inverse * (pull * residuals).sum(1)) @ inverse
     else:
         together = rows.units[:, None] == rows.units
         blocks = backend.invert_positive(inverse * together)
         residuals = blocks @ coefficients
-        pull = blocks @ loss(residuals, rows)
+        pull = blocks @ _loss_slope(residuals, rows.weight, robust)
         d_kernel = inverse @ (_symmetric_product(pull, residuals) * together) @ inverse
     d_kernel -= _symmetric_product(inverse @ pull, coefficients)
     # With M = ∂loss/∂K ∘ ∂K/∂r², every distance's part in ∂loss/∂Z is read off one product.

@@ -45,9 +45,7 @@ def learn_metrics(setup: Setup, shapes: list[str], blind: list[Mask]) -> list[li
         steps, rate = ROUGH_SCHEDULE if shape == "laplace" else SMOOTH_SCHEDULE
         steps = round(steps * float(np.clip((setup.rows / LONGER_FROM_ROWS) ** 0.75, 1, LONGEST)))
         alpha = fixed / mean_weight if fixed is not None and setup.has_closed_form else None
-        plan = Plan(
-            shape, steps, rate, classes, classes and shape == "laplace", setup.spec.fit_intercept, alpha
-        )
+        plan = Plan(shape, steps, rate, not classes, setup.spec.fit_intercept, alpha)
         seen = np.flatnonzero(~blind[number][used])
         with using_threads(1):
             metric = learnt_metric(

@@ -1,4 +1,4 @@
-"""Adam on fresh blocks of rows: random ones at first, then mostly neighbours, whose spacing is that of all rows."""
+"""Adam on fresh blocks of rows. Most are neighbourhoods, in which rows lie as close as in the whole table."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ import numpy as np
 
 from ridgekit.bases.shapes import SHAPES
 from ridgekit.linalg.backend import Indices, NotPositiveDefiniteError, like, row_squares, to_numpy
-from ridgekit.tuning.widths.gradient import BlockLoss, LogLoss, LogSquaredError, Rows, block_gradient
+from ridgekit.tuning.widths.gradient import Rows, block_gradient
 from ridgekit.tuning.widths.metric import PRIORS, Code, Metric, Parameters
 
 BLOCK = 400
-WARM_UP, RANDOM_EVERY, NEIGHBOURHOODS_AT_ONCE = 0.3, 3, 8
+RANDOM_EVERY, NEIGHBOURHOODS_AT_ONCE = 3, 8
 MOMENTUM, MEMORY = 0.8, 0.95
 # A neighbourhood might hold little but one group, if groups are larger than this.
 SMALL_UNIT = 20
@@ -22,8 +22,7 @@ class Plan:
     shape: str
     steps: int
     rate: float
-    classes: bool
-    log_loss: bool  # for classes, in place of the squared error
+    robust: bool
     intercept: bool
     alpha: float | None  # if it is fixed; for weights of mean 1
 
@@ -32,17 +31,16 @@ def learnt_metric(code: Code, rows: Rows, plan: Plan, seed: int) -> Metric:
     parameters, count = code.start(), len(rows.y)
     if plan.alpha is not None:
         parameters["alpha"] += np.log(10 * max(plan.alpha, 1e-8))
-    loss: BlockLoss = LogLoss() if plan.log_loss else LogSquaredError(robust=not plan.classes)
     adam, blocks = _Adam(parameters), _Blocks(rows, seed)
     for step in range(plan.steps):
         metric = Metric(code, parameters)
-        block = blocks.next(metric, near=step >= WARM_UP * plan.steps and step % RANDOM_EVERY > 0)
+        block = blocks.next(metric, near=step % RANDOM_EVERY > 0)
         if (block.y == block.y[0]).all() or (
             block.units is not None and (block.units == block.units[0]).all()
         ):
             continue
         try:
-            gradient = block_gradient(metric, SHAPES[plan.shape], loss, block, plan.intercept)
+            gradient = block_gradient(metric, SHAPES[plan.shape], block, plan.intercept, plan.robust)
         except NotPositiveDefiniteError:
             parameters["alpha"] += 1
             continue
