@@ -150,7 +150,7 @@ def test_a_zero_weight_is_an_absent_row(basis):
 
 
 def test_a_negative_weight_is_refused_by_its_row():
-    with pytest.raises(rk.RidgekitError, match="row 7 .* -1"):
+    with pytest.raises(rk.RidgekitError, match=r"row 7 .* -1"):
         rk.RidgeRegressor().fit(*slow.table(20, 2), sample_weight=np.where(np.arange(20) == 7, -1, 1))
 
 

@@ -16,7 +16,7 @@ HIGHEST_DEGREE = 100
 def choices(setting: Any) -> list[Any]:
     """The values to search: a list as it is, or a single value alone."""
     many = isinstance(setting, list | tuple | range) or (isinstance(setting, np.ndarray) and setting.ndim)
-    return list(setting) if many else [setting]
+    return (setting.tolist() if isinstance(setting, np.ndarray) else list(setting)) if many else [setting]
 
 
 def _require(name: str, setting: Any, valid: Callable[[Any], bool], expected: str) -> None:

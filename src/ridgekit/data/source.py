@@ -47,10 +47,10 @@ class Block:
         group = None if self.group is None else self.group[rows]
         index = rows if isinstance(rows, slice) else like(rows, self.y)
         weight = None if self.weight is None else self.weight[index]
-        return Block(_rows_of(self.X, index), _rows_of(self.y, index), weight, group, place)
+        return Block(rows_of(self.X, index), rows_of(self.y, index), weight, group, place)
 
 
-def _rows_of(matrix: Array, rows: Array) -> Array:
+def rows_of(matrix: Array, rows: Array) -> Array:
     # `take` is several times faster than indexing on narrow rows.
     return matrix.take(rows, axis=0) if type(rows) is type(matrix) is np.ndarray else matrix[rows]
 
@@ -90,6 +90,9 @@ class MemorySource:
     def reduce(
         self, summarise: Callable[[Block], Result], merge: Callable[[Result, Result], Result], rows: int
     ) -> Result:
+        if self.count <= rows:
+            return summarise(self.block)
+
         def summarise_run(run: list[slice]) -> Result:
             return reduce(merge, (summarise(self.block[part]) for part in run))
 
@@ -101,6 +104,12 @@ class MemorySource:
 
     def changed(self, change: Callable[[Block], Block]) -> "MemorySource":
         return MemorySource(change(self.block))
+
+    def place_of(self, block: Block) -> slice | Indices:
+        """Where some of this source's rows lie in it."""
+        if isinstance(block.place, int) and isinstance(self.block.place, int):
+            return slice(block.place - self.block.place, block.place - self.block.place + len(block))
+        return np.searchsorted(self.block.positions, block.positions)
 
     def sample(self, count: int, seed: int) -> Block:
         """At most `count` rows, in their order, numbered from 0."""

@@ -175,14 +175,20 @@ def from_pairs(pairs: Iterable[Any], kept: Mask, may_leave_out: bool) -> Validat
 
 
 def _counts(pair: Any, kept: Mask) -> tuple[Indices, Indices]:
-    rows = np.arange(len(kept))
+    """How often each kept row is trained on, and tested."""
     try:
-        train, test = (rows[np.asarray(side)] if len(side) else rows[:0] for side in pair)
+        sides = [np.asarray(side) for side in pair]
+        plain = all(
+            side.dtype.kind == "i" and 0 <= side.min(initial=0) <= side.max(initial=0) < len(kept)
+            for side in sides
+        )
+        rows = sides if plain else [np.arange(len(kept))[side if side.size else slice(0)] for side in sides]
+        train, test = (np.bincount(side, minlength=len(kept)) for side in rows)
     except (IndexError, TypeError, ValueError):
         raise RidgekitError(
             f"each split of `cv` must be a (train, test) pair of row numbers below {len(kept):,}"
         ) from None
-    return np.bincount(train, minlength=len(kept))[kept], np.bincount(test, minlength=len(kept))[kept]
+    return (train, test) if kept.all() else (train[kept], test[kept])
 
 
 class _Draft:

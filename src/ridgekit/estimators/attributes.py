@@ -92,7 +92,7 @@ class Attributes:
 
     @property
     def cv_results_(self) -> dict[str, Array]:
-        return self.model_.record.results
+        return self.model_.record.results.value
 
     @property
     def path_(self) -> dict[str, Array]:

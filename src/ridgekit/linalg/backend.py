@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.threads import large_call, notice_scipy
+from ridgekit.linalg.threads import LARGE_OPERATIONS, large_call, notice_scipy
 
 Array: TypeAlias = Any
 """A NumPy array or a torch tensor; for input rows, also a SciPy CSR matrix."""
@@ -54,7 +54,7 @@ def namespace(array: Array) -> Any:
 
 
 def to_numpy(array: Array) -> Any:
-    return array.detach().cpu().numpy() if is_tensor(array) else array
+    return array if type(array) is np.ndarray or not is_tensor(array) else array.detach().cpu().numpy()
 
 
 def like(values: Array, reference: Array, dtype: Any = None) -> Array:
@@ -90,11 +90,11 @@ def free_device_bytes(array: Array) -> int:
 
 
 def double(array: Array) -> Array:
-    return array.double() if is_tensor(array) else array.astype(np.float64, copy=False)
+    return array.astype(np.float64, copy=False) if hasattr(array, "astype") else array.double()
 
 
 def single(array: Array) -> Array:
-    return array.float() if is_tensor(array) else array.astype(np.float32, copy=False)
+    return array.astype(np.float32, copy=False) if hasattr(array, "astype") else array.float()
 
 
 def dense(array: Array) -> Array:
@@ -125,7 +125,10 @@ def add_to_diagonal(matrix: Array, values: Array) -> Array:
 
 def product(left: Array, right: Array) -> Array:
     """`left @ right`, on all threads if it is large."""
-    with large_call(2 * math.prod(left.shape) * right.shape[-1]):
+    operations = 2 * left.shape[0] * math.prod(right.shape)
+    if operations <= LARGE_OPERATIONS:
+        return left @ right
+    with large_call(operations):
         return left @ right
 
 

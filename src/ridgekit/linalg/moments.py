@@ -51,10 +51,6 @@ class Summary:
         """The summary of the first features alone."""
         raise NotImplementedError
 
-    def transformed(self, matrix: Array) -> Self:
-        """The summary of X·`matrix`."""
-        raise NotImplementedError
-
     def repeated(self, times: float) -> Self:
         raise NotImplementedError
 
@@ -138,6 +134,7 @@ class Moments(Summary):
         )
 
     def transformed(self, matrix: Array) -> Self:
+        """The moments of X·`matrix`."""
         return replace(
             self, x_mean=self.x_mean @ matrix, xx=matrix.T @ self.xx @ matrix, xy=matrix.T @ self.xy
         )
@@ -156,7 +153,7 @@ class Moments(Summary):
         return replace(self, xx=xx, xy=xy, yy=yy)
 
     def _spread_error(self, coef: Array) -> Array:
-        pull = product(coef.mT, self.xx).mT
+        pull = product(self.xx, coef)
         pull -= 2 * self.xy
         return self.yy + namespace(coef).einsum("...jt,...jt->...t", coef, pull)
 
@@ -203,9 +200,6 @@ class Factor(Summary):
 
     def leading(self, columns: int) -> Self:
         return replace(self, x_mean=self.x_mean[:columns], root=self.root[:, :columns])
-
-    def transformed(self, matrix: Array) -> Self:
-        return replace(self, x_mean=self.x_mean @ matrix, root=self.root @ matrix)
 
     def repeated(self, times: float) -> Self:
         root, projected = times**0.5 * self.root, times**0.5 * self.projected

@@ -32,10 +32,17 @@ class Window:
     rounding: Floats  # how far rounding may have moved each g, in units of the machine epsilon
     log_det: float = 0.0  # of the matrix that was whitened
 
-    def effective(self, alphas: Floats) -> Floats:
-        present = (self.gram > 0) & (self.penalty > 0)
-        smallest = (self.gram[present] / self.penalty[present]).min() if present.any() else 1.0
-        return np.maximum(alphas, VANISHING * smallest)
+    def filter(self, alphas: Floats) -> "Filter":
+        if self.gram.all():
+            effective = alphas
+        else:
+            present = (self.gram > 0) & (self.penalty > 0)
+            smallest = (self.gram[present] / self.penalty[present]).min() if present.any() else 1.0
+            effective = np.maximum(alphas, VANISHING * smallest)
+        gains = 1 / (self.gram[:, None] + self.penalty[:, None] * effective)
+        return Filter(
+            self.vectors, self.loadings, self.gram, self.penalty, self.rounding, gains, self.log_det
+        )
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Filter:
     penalty: Floats
     rounding: Floats
     gains: Floats  # (vectors, alphas); 0 outside each α's window
-    log_det: Floats  # of G + αP
+    whitened_log_det: Floats | float
 
     def shrunk(self, chosen: slice = slice(None)) -> Array:
         """Coefficients on the vectors, as (alphas, vectors, targets)."""
@@ -66,6 +73,12 @@ class Filter:
     @property
     def df(self) -> Floats:
         return self.gram @ self.gains
+
+    @property
+    def log_det(self) -> Floats:
+        """Of G + αP."""
+        logs: Floats = np.log(np.where(self.gains > 0, self.gains, 1.0)).sum(axis=0)
+        return self.whitened_log_det - logs
 
     @property
     def condition(self) -> Floats:
@@ -145,23 +158,18 @@ class Spectrum:
         return latest[1]
 
     def _filter(self, alphas: Floats) -> Filter:
+        if len(self._anchors) == 1:
+            return self._window(0).filter(alphas)
         owners = np.searchsorted(self._anchors[:-1] * WINDOW_SPAN**0.5, alphas)
-        windows, gains, log_det = [], [], np.zeros(len(alphas))
-        for index in sorted(set(owners.tolist())):
-            window, owned = self._window(index), owners == index
-            pivots = window.gram[:, None] + window.penalty[:, None] * window.effective(alphas)
-            pivots[:, ~owned] = 1.0
-            windows.append(window)
-            gains.append(owned / pivots)
-            log_det += owned * (window.log_det + np.log(pivots).sum(axis=0))
+        parts = {index: self._window(index).filter(alphas) for index in sorted(set(owners.tolist()))}
         return Filter(
-            join([window.vectors for window in windows], axis=1),
-            join([window.loadings for window in windows]),
-            join([window.gram for window in windows]),
-            join([window.penalty for window in windows]),
-            join([window.rounding for window in windows]),
-            join(gains),
-            log_det,
+            join([part.vectors for part in parts.values()], axis=1),
+            *(
+                join([getattr(part, name) for part in parts.values()])
+                for name in ("loadings", "gram", "penalty", "rounding")
+            ),
+            join([part.gains * (owners == index) for index, part in parts.items()]),
+            np.array([self._window(index).log_det for index in owners.tolist()]),
         )
 
     def _window(self, index: int) -> Window:
@@ -176,8 +184,8 @@ def _ratios(gram_diagonal: Floats, penalty_diagonal: Floats) -> Floats:
 
 
 def _anchors(ratios: Floats) -> Floats:
-    lowest = ratios.min() * 1e-2
-    steps = np.log(ratios.max() / lowest / WINDOW_SPAN**0.5) / np.log(WINDOW_SPAN)
+    lowest = max(ratios.min() * 1e-2, ratios.max() * 1e-200)
+    steps = (np.log(ratios.max()) - np.log(lowest)) / np.log(WINDOW_SPAN) - 0.5
     anchors: Floats = lowest * WINDOW_SPAN ** np.arange(np.ceil(max(steps, 0)) + 1)
     return anchors
 

@@ -38,11 +38,12 @@ class _Blas:
         self._lock = threading.Lock()
         self._claims: list[Claim] = []
         self._original: dict[str, int] = {}
+        self._current: dict[str, int] = {}
 
     def allowed(self) -> int:
         with self._lock:
             counts = self._original.values() or [library.num_threads for library in self._loaded()]
-            return min(counts, default=os.cpu_count() or 1)
+            return min(counts) if counts else os.cpu_count() or 1
 
     @contextmanager
     def claimed(self, claim: Claim) -> Iterator[None]:
@@ -60,9 +61,12 @@ class _Blas:
             for library in self._loaded():
                 if library.filepath not in self._original:
                     self._original[library.filepath] = library.num_threads
-                library.set_num_threads(count or self._original[library.filepath])
+                wanted = count or self._original[library.filepath]
+                if wanted != self._current.get(library.filepath, self._original[library.filepath]):
+                    library.set_num_threads(wanted)
+                    self._current[library.filepath] = wanted
             if not self._claims:
-                self._original = {}
+                self._original, self._current = {}, {}
 
     @staticmethod
     def _loaded() -> list[Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ridgekit.bases.specs import Basis
 from ridgekit.linalg.backend import Array, Floats, Indices
+from ridgekit.model.deferred import Deferred
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Record:
     errors: Floats  # expected on new rows, for each target
     baseline_errors: Floats  # the same for a model that ignores the features
     candidates: tuple[Candidate, ...]
-    results: dict[str, Array]  # a row for each setting tried
+    results: Deferred[dict[str, Array]]  # a row for each setting tried
     path: dict[str, Array]  # the leading member at each α tried
     notices: tuple[str, ...]
     alpha_per_target: bool

@@ -89,7 +89,9 @@ class _Wide:
 
         grams = []
         for band in range(bands.max() + 1):
-            strips = (strip for _, strip in features.strips(features.factor * (bands == band)))
+            strips = (
+                features.strip(columns, features.factor * (bands == band)) for columns in features.strips
+            )
             grams.append(
                 centred(centred(sum(to_numpy(dense(backend.product(strip, strip.T))) for strip in strips)).T)
             )

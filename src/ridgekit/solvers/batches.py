@@ -23,7 +23,7 @@ class TargetBatches:
         self._paths: dict[bytes, Path] = {}
 
     def range(self) -> Range:
-        return replace(next(self._solvers())[1].range(), guess=None, tolerance=1e-3)
+        return replace(next(self._solvers())[1].range(), guesses=None, tolerance=1e-3)
 
     def held_out(self, alphas: Floats) -> Floats:
         errors, paths = zip(
@@ -32,7 +32,7 @@ class TargetBatches:
         joined = {
             name: np.hstack([getattr(path, name) for path in paths]) for name in ("train_error", "norm")
         }
-        self._paths[alphas.tobytes()] = replace(paths[0], coef=None, **joined)
+        self._paths[alphas.tobytes()] = replace(paths[0], **joined)
         return np.hstack(errors)
 
     def path(self, alphas: Floats) -> Path:

@@ -68,7 +68,9 @@ class Coordinates:
         """With more features than rows, only the directions that the rows span get coefficients."""
         features = ScaledFeatures(problem)
         roots = np.sqrt(to_numpy(features.block.weights))[:, None]
-        scaled = np.hstack([to_numpy(strip) for _, strip in features.strips(features.factor)]) * roots
+        scaled = (
+            to_numpy(features.whole(features.factor)) - (features.centre - features.shift) * features.factor
+        ) * roots
         _, values, directions = np.linalg.svd(scaled, full_matrices=False)
         kept = values > 1e-13 * values[0]
         transform, ones = features.factor[:, None] * directions[kept].T, np.ones(kept.sum())

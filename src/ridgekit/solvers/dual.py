@@ -59,9 +59,9 @@ class Dual:
         inverse = self._inverse
         assert isinstance(inverse, SpectralInverse)
         found = spectral_range(
-            inverse.spectrum, inverse.trace, self._path, self._validation, 1e-11 * inverse.size
+            inverse.spectrum, inverse.trace, self.path, self._validation, 1e-11 * inverse.size
         )
-        return replace(found, guess=None)
+        return replace(found, guesses=None)
 
     def held_out(self, alphas: Floats) -> Floats:
         errors = []
@@ -80,11 +80,8 @@ class Dual:
         return predicted
 
     def path(self, alphas: Floats) -> Path:
-        return self._path(alphas)
-
-    def _path(self, alphas: Floats) -> Path:
         solutions, free, rows = self._inverse.at(alphas), self._explicit.free, len(self._block)
-        squared_error, norm = self._inverse.error_and_norm(alphas)
+        (squared_error, norm), log_det = self._inverse.error_and_norm(alphas), solutions.log_det
         return Path(
             alphas,
             squared_error / self._weights.sum(),
@@ -93,14 +90,13 @@ class Dual:
             rows,
             self._weights.sum(),
             self._gram.intercept,
-            free,
-            solutions.log_det - (rows - free) * np.log(np.maximum(alphas, 1e-300)),
+            lambda: (log_det - (rows - free) * np.log(np.maximum(alphas, 1e-300)), free),
         )
 
     def solve(self, alpha: Floats) -> Solution:
         coef, explicit = self._coefficients(alpha)
         distinct, which = np.unique(alpha, return_inverse=True)
-        path = self._path(distinct)
+        path = self.path(distinct)
         squared_error = path.train_error[which, np.arange(coef.shape[1])] * path.weight
         intercept = self._gram.intercept
         return Solution(

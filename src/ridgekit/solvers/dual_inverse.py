@@ -82,7 +82,7 @@ class CholeskyInverse:
         penalty = np.full(len(y), float(double(row_squares(vectors)).sum()) / len(y))
         gram_shares = 1 - explicit.free / len(y) - alpha * penalty
         self._filter = Filter(
-            vectors, loadings, gram_shares, penalty, 0 * penalty, np.ones((len(y), 1)), np.zeros(1)
+            vectors, loadings, gram_shares, penalty, 0 * penalty, np.ones((len(y), 1)), np.nan
         )
 
     def at(self, alphas: Floats) -> Filter:

@@ -102,9 +102,11 @@ class Iterative:
             errors * (errors.shape[1] if isinstance(objective.loss, Softmax) else 1),
             np.array([objective.regulariser.value(fit.theta) for fit in fits]),
             np.array([fit.inverse.df - self._problem.intercept if fit.inverse else np.nan for fit in fits]),
-            coef=np.array([self._coordinates.solution(fit.theta).coef for fit in fits])
-            if fits[0].theta.size < 10_000
-            else None,
+        )
+
+    def coefficients(self, alphas: Floats) -> Floats:
+        return np.array(
+            [self._coordinates.solution(self._fit(alpha).theta).coef for alpha in alphas[:, None]]
         )
 
     def solve(self, alpha: Floats) -> Solution:

@@ -31,7 +31,7 @@ class Krylov:
             raise RidgekitError(
                 "at this size every feature needs a penalty; use a small factor in place of 0"
             )
-        matrix = next(features.strips(features.factor))[1]
+        matrix = features.whole(features.factor)
         self._bands = [(rows, matrix[rows]) for rows in slices(len(block), -(-len(block) // thread_count()))]
         self._weights, self._size = block.weights, float(features.squares.sum()) or 1.0
         splits = [

@@ -1,20 +1,20 @@
 """Squared loss with more rows than features: one pass of moments, then one small decomposition."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 
 from ridgekit.data.validation import Folds, Partition
-from ridgekit.linalg.backend import Floats, NotPositiveDefiniteError, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, NotPositiveDefiniteError, to_numpy
 from ridgekit.linalg.moments import Factor, Moments, Summary
 from ridgekit.solvers.primal_fit import Cells, PrimalFit, pooled, summarise
 from ridgekit.solvers.primal_folds import PrimalFolds
 from ridgekit.solvers.primal_rows import PrimalRows
 from ridgekit.solvers.primal_units import PrimalUnits
 from ridgekit.solvers.solver import Covariance, Path, Problem, Range, Solution
-from ridgekit.solvers.spectral import LARGEST_COVARIANCE, LARGEST_PATH, noise_variance, spectral_range
+from ridgekit.solvers.spectral import LARGEST_COVARIANCE, noise_variance, spectral_range
 
 # Moments give way to a QR factor past this growth of rounding. Least squares is held to more digits.
 CONDITION_LIMIT, LEAST_SQUARES_LIMIT = 1e9, 1e4
@@ -44,6 +44,7 @@ class Primal:
         self._problem, self._summaries = problem, summaries or shared_summaries(problem)
         self._state = self._built(Moments if problem.penalty.root is None else Factor)
         self._range: Range | None = None
+        self._accurate_from = np.inf
 
     def range(self) -> Range:
         if self._range is None:
@@ -56,8 +57,8 @@ class Primal:
 
     def held_out(self, alphas: Floats) -> Floats:
         state = self._accurate_at(alphas)
-        if isinstance(state.held_out, PrimalRows) and state.held_out.likely is None:
-            state.held_out.likely = float(alphas[np.argmin(self._path(alphas).gcv().mean(axis=1))])
+        if isinstance(state.held_out, PrimalRows):
+            return state.held_out.held_out(alphas, self._likeliest(alphas, state.held_out.room))
         errors = state.held_out.held_out(alphas)
         if isinstance(state.held_out, PrimalFolds) and self._cancelled(errors * state.whole.summary.weight):
             return self.held_out(alphas)
@@ -67,10 +68,8 @@ class Primal:
         return self._accurate_at(alpha).held_out.predictions(alpha)
 
     def path(self, alphas: Floats) -> Path:
-        solutions, path = self._accurate_at(alphas).whole.spectrum.at(alphas), self._path(alphas)
-        if len(alphas) * self._problem.features.size * self._problem.targets > LARGEST_PATH:
-            return path
-        return replace(path, coef=to_numpy(solutions.vectors @ solutions.shrunk()))
+        self._accurate_at(alphas)
+        return self._path(alphas)
 
     def solve(self, alpha: Floats) -> Solution:
         fit = self._accurate_at(alpha).whole
@@ -90,6 +89,16 @@ class Primal:
             summary=fit.centred if small else None,
         )
 
+    def coefficients(self, alphas: Floats) -> Floats:
+        solutions = self._accurate_at(alphas).whole.spectrum.at(alphas)
+        coef: Floats = to_numpy(solutions.vectors @ solutions.shrunk())
+        return coef
+
+    def _likeliest(self, alphas: Floats, count: int) -> Indices:
+        if count >= len(alphas) or not count:
+            return np.arange(min(count, len(alphas)))
+        return np.sort(np.argsort(self._path(alphas).gcv().mean(axis=1))[:count])
+
     def _built(self, kind: type[Summary]) -> _State:
         problem, partitions = self._problem, partitions_of(self._problem)
         cells = {key: part.leading(problem.features.size) for key, part in self._summaries(kind).items()}
@@ -104,8 +113,10 @@ class Primal:
         return _State(whole, PrimalUnits(problem, problem.validation, whole))
 
     def _accurate_at(self, alphas: Floats) -> _State:
-        if isinstance(self._state.whole.summary, Moments) and not self._moments_suffice(alphas):
-            self._state = self._built(Factor)
+        # A stronger penalty is never worse conditioned.
+        if isinstance(self._state.whole.summary, Moments) and (weakest := alphas.min()) < self._accurate_from:
+            self._state = self._state if self._moments_suffice(alphas) else self._built(Factor)
+            self._accurate_from = weakest
         return self._state
 
     def _moments_suffice(self, alphas: Floats) -> bool:
@@ -134,16 +145,16 @@ class Primal:
     def _path(self, alphas: Floats) -> Path:
         fit = self._state.whole
         summary, solutions = fit.summary, fit.spectrum.at(alphas)
-        gains, penalised = solutions.gains, fit.diagonal[fit.live & (fit.diagonal > 0)]
+        gains = solutions.gains
         explained = solutions.weighted_energy(gains * (2 - solutions.gram[:, None] * gains))
+        train_error = np.maximum(to_numpy(summary.y_squares) - explained, 0) / summary.weight
+        norm = solutions.weighted_energy(solutions.penalty[:, None] * gains**2)
+
+        def complexity() -> tuple[Floats, int]:
+            penalised = fit.diagonal[fit.live & (fit.diagonal > 0)]
+            prior = np.log(penalised).sum() + len(penalised) * np.log(np.maximum(alphas, 1e-300))
+            return solutions.log_det - prior, fit.intercept + int(fit.live.sum()) - len(penalised)
+
         return Path(
-            alphas,
-            np.maximum(to_numpy(summary.y_squares) - explained, 0) / summary.weight,
-            solutions.weighted_energy(solutions.penalty[:, None] * gains**2),
-            solutions.df,
-            summary.count,
-            summary.weight,
-            fit.intercept,
-            fit.intercept + int(fit.live.sum()) - len(penalised),
-            solutions.log_det - np.log(penalised).sum() - len(penalised) * np.log(np.maximum(alphas, 1e-300)),
+            alphas, train_error, norm, solutions.df, summary.count, summary.weight, fit.intercept, complexity
         )

@@ -55,7 +55,7 @@ def summarise(problem: Problem, kind: type[Summary], partitions: tuple[Partition
     cells = max((len(partition.tested_by) for partition in partitions), default=1)
     size = problem.features.size
     # Merging costs as much as a few hundred rows do, whatever the number of features.
-    rows = block_rows(size + problem.targets, least=max(1024, size)) * cells
+    rows = block_rows(size + problem.targets, least=max(1024, 2 * size)) * cells
     labellers = [partition.cells for partition in partitions]
     return problem.source.reduce(partial(cell_summaries, problem.features, kind, labellers), merged, rows)
 

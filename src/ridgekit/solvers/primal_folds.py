@@ -1,19 +1,19 @@
 """Folds on tall data. A split's fit comes from its training cells, and its error from its test cells."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from ridgekit.bases.maps import FeatureMap, Penalty
-from ridgekit.data.source import Block
+from ridgekit.data.source import Block, rows_of
 from ridgekit.data.validation import Partition
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, is_sparse, join, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, is_sparse, join, like, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
-from ridgekit.linalg.moments import Summary
+from ridgekit.linalg.moments import Moments, Summary
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.primal_fit import Cells, PrimalFit, pooled
+from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns
 from ridgekit.solvers.solver import Problem
 
 NUMBERS_AT_ONCE = 1_000_000
@@ -31,15 +31,12 @@ class Split:
     def squared_error(self, alphas: Floats) -> Floats:
         solutions = self.fit.spectrum.at(alphas)
         size, targets = solutions.loadings.shape
-        origin, test, vectors = self.fit.summary, self.test, solutions.vectors
+        origin, test = self.fit.summary, self.test
+        if targets >= FEWEST_TARGETS and isinstance(test, Moments):
+            moved = replace(test, x_mean=test.x_mean - origin.x_mean, y_mean=test.y_mean - origin.y_mean)
+            return Patterns.of(solutions).squared_error(moved.about_origin().transformed(solutions.vectors))
         parts = slices(len(alphas), max(NUMBERS_AT_ONCE // max(size * targets, 1), 1))
-        if len(alphas) * targets <= 2 * size:
-            errors = [test.squared_error(vectors @ solutions.shrunk(part), origin) for part in parts]
-        else:
-            # With many solutions it is cheaper to turn the test rows to the vectors than each solution back.
-            test = replace(test, x_mean=test.x_mean - origin.x_mean).transformed(vectors)
-            origin = replace(origin, x_mean=0 * test.x_mean)
-            errors = [test.squared_error(solutions.shrunk(part), origin) for part in parts]
+        errors = [test.squared_error(solutions.vectors @ solutions.shrunk(part), origin) for part in parts]
         total: Floats = to_numpy(join(errors))
         return total
 
@@ -81,23 +78,29 @@ class PrimalFolds:
         return np.maximum(errors, 0) / self.weight
 
     def predictions(self, alpha: Floats) -> Floats:
-        problem, layers = self._problem, []
-        for number, partition in enumerate(self._partitions):
-            splits = [split for split in self.splits if split.partition == number]
-            models = {split.number: (split.fit.summary, split.fit.coef(alpha)) for split in splits}
-            predict = partial(_predicted, problem.features, partition, models)
-            rows = block_rows(problem.features.size, least=1024 * len(splits))
-            layers.append(np.concatenate(problem.source.resident.map(predict, rows)))
-        return np.stack(layers) if len(layers) > 1 else layers[0][None]
+        problem, source = self._problem, self._problem.source.resident
+        layers = np.empty((len(self._partitions), source.count, problem.targets))
+        coefs = parallel_map(lambda split: split.fit.coef(alpha), self.splits, self._pooled)
+
+        def write(block: Block) -> None:
+            for number, partition in enumerate(self._partitions):
+                fits = [(split, coef) for split, coef in zip(self.splits, coefs) if split.partition == number]
+                tested_by = partition.tested_by[partition.cells(block)]
+                layers[number, source.place_of(block)] = _predicted(problem.features, fits, tested_by, block)
+
+        source.map(
+            write, block_rows(problem.features.size + problem.targets) * len(self._partitions[0].train)
+        )
+        return layers
 
 
 def _predicted(
-    features: FeatureMap, partition: Partition, models: dict[int, tuple[Summary, Array]], block: Block
+    features: FeatureMap, fits: list[tuple[Split, Array]], tested_by: Indices, block: Block
 ) -> Floats:
-    predicted, tested_by = np.full(block.y.shape, np.nan), partition.tested_by[partition.cells(block)]
-    for number, (origin, coef) in models.items():
-        rows = np.flatnonzero(tested_by == number)
-        tested = features(block[rows].X)
+    predicted = np.full(block.y.shape, np.nan)
+    for split, coef in fits:
+        rows, origin = np.flatnonzero(tested_by == split.number), split.fit.summary
+        tested = features(rows_of(block.X, like(rows, block.y)))
         fitted = (
             tested @ coef - origin.x_mean @ coef if is_sparse(tested) else (tested - origin.x_mean) @ coef
         )

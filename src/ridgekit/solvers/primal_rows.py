@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ridgekit.bases.maps import FeatureMap
-from ridgekit.data.source import Block, joined
+from ridgekit.data.source import Block, MemorySource, Source, joined
 from ridgekit.data.validation import Partition
 from ridgekit.linalg.backend import (
     Array,
@@ -24,10 +24,11 @@ from ridgekit.linalg.backend import (
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.spectrum import Filter
 from ridgekit.solvers.primal_fit import PrimalFit, pooled, summarise
+from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns
 from ridgekit.solvers.solver import Problem
 
 # Where 1 − leverage is smaller than this times the condition number, too few of its digits are left.
-LONELY = 1e-9
+LONELY, SLACK_ALWAYS_FINE = 1e-9, 1e-6
 SOLUTIONS_AT_ONCE = 64
 
 
@@ -56,7 +57,7 @@ class Residuals:
 
     @property
     def lonely(self) -> float:
-        return min(LONELY * float(self.solutions.condition.max()), 1e-6)
+        return min(LONELY * float(self.solutions.condition.max()), SLACK_ALWAYS_FINE)
 
     def rotated(self, block: Block) -> tuple[Array, Array]:
         """The centred features on the filter's vectors, and the centred targets."""
@@ -74,7 +75,8 @@ class Residuals:
     def in_parts(self, rotated: Array, targets: Array) -> Iterator[tuple[slice, Array]]:
         """Some of the filter's α, with their residuals as (alphas, targets, rows)."""
         if self.per_target:
-            yield slice(None), (targets - self.solutions.shrunk_per_target().T @ rotated)[None]
+            fitted = rotated.T @ self.solutions.shrunk_per_target()
+            yield slice(None), namespace(fitted).subtract(targets.T, fitted, out=fitted).T[None]
             return
         for part in slices(self.solutions.gains.shape[1], max(SOLUTIONS_AT_ONCE // len(targets), 1)):
             shrunk = self.solutions.shrunk(part).mT
@@ -84,61 +86,66 @@ class Residuals:
 
 
 @dataclass(frozen=True)
-class Tally:
-    squares: Floats  # (alphas, targets)
-    kept: list[Floats]  # for each block, held-out predictions as (some alphas, targets, rows)
-    lonely: list[Block]
+class Keeping:
+    """Where a pass over resident rows writes the held-out predictions of some of its α."""
 
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(self.squares + other.squares, self.kept + other.kept, self.lonely + other.lonely)
+    alphas: Indices
+    source: MemorySource
+    predictions: Floats  # (alphas, rows, targets)
+
+    def write(self, block: Block, part: slice, left_out: Array) -> None:
+        start = part.start or 0
+        first, last = np.searchsorted(self.alphas, [start, start + len(left_out)])
+        if last > first:
+            residuals = to_numpy(left_out[like(self.alphas[first:last] - start, left_out)]).mT
+            if block.weight is not None:
+                residuals /= np.sqrt(to_numpy(block.weight))[:, None]
+            self.predictions[first:last, self.source.place_of(block)] = to_numpy(block.y) - residuals
+
+
+Tally = tuple[Floats, list[Block]]
+"""Squared errors as (alphas, targets), and the lonely rows, which they leave out."""
 
 
 class PrimalRows:
     def __init__(self, problem: Problem, fit: PrimalFit) -> None:
         self._problem, self._fit = problem, fit
-        self._kept: dict[float, Floats] = {}
-        self.likely: float | None = None  # predictions near this α are kept, which saves a third pass
+        self._kept: list[tuple[Floats, Floats]] = []
+        # Keeping the predictions of the likeliest α saves a third pass, at the price of a few vectors.
+        room = max(3, problem.features.size // 32, 100_000 // problem.source.count) // problem.targets
+        self.room = room if isinstance(problem.source, MemorySource) else 0
 
     @property
     def fits(self) -> list[PrimalFit]:
         return []
 
-    def held_out(self, alphas: Floats) -> Floats:
-        keep = self._worth_keeping(alphas)
-        squares, kept = self._pass(alphas, False, keep, resident=False)
-        self._kept |= dict(zip(alphas[keep].tolist(), kept))
+    def held_out(self, alphas: Floats, likeliest: Indices) -> Floats:
+        squares, predictions = self._pass(self._problem.source, alphas, False, likeliest)
+        self._kept.append((alphas[likeliest], predictions))
         return squares / self._fit.summary.weight
 
     def predictions(self, alpha: Floats) -> Floats:
-        if len(alpha) == 1 and alpha[0] in self._kept:
-            return self._kept[alpha[0]].T[None].copy()
-        return self._pass(alpha, len(alpha) > 1, np.arange(1), resident=True)[1].mT
+        for alphas, predictions in self._kept if len(alpha) == 1 else ():
+            if (alphas == alpha).any():
+                return predictions[alphas == alpha][:1]
+        return self._pass(self._problem.source.resident, alpha, len(alpha) > 1, np.arange(1))[1]
 
-    def _worth_keeping(self, alphas: Floats) -> Indices:
-        problem = self._problem
-        if self.likely is None or problem.source is not problem.source.resident:
-            return np.arange(0)
-        room = max(3, problem.features.size // 32, 100_000 // problem.source.count) // problem.targets
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.sort(np.argsort(np.abs(np.log(alphas / self.likely)))[:room])
-
-    def _pass(self, alphas: Floats, per_target: bool, keep: Indices, resident: bool) -> tuple[Floats, Floats]:
-        problem = self._problem
+    def _pass(self, source: Source, alphas: Floats, per_target: bool, keep: Indices) -> tuple[Floats, Floats]:
+        problem, size, resident = self._problem, self._problem.features.size, source.resident
         residuals = Residuals.of(problem.features, self._fit, alphas, per_target)
-        source = problem.source.resident if resident else problem.source
-        width = 2 * problem.features.size + 2 * min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE)
-        tally = source.reduce(
-            partial(_tally, residuals, keep), Tally.merge, block_rows(width // 2, least=512)
-        )
-        squares, kept = tally.squares, join(tally.kept, axis=2)
-        if tally.lonely:
-            rows = joined(tally.lonely)
-            left_out = self._lonely_residuals(rows, alphas, per_target)
+        predictions = np.empty((len(keep), resident.count, problem.targets))
+        keeping, patterns = Keeping(keep, resident, predictions) if len(keep) else None, None
+        if keeping is None and problem.targets >= FEWEST_TARGETS:
+            narrow = resident.block.X.dtype.itemsize == resident.block.y.dtype.itemsize == 4
+            patterns = Patterns.of(residuals.solutions, in_single=narrow)
+        rows = block_rows(size + min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE), least=max(512, size))
+        squares, lonely = source.reduce(partial(_tally, residuals, keeping, patterns), _added, rows)
+        if lonely:
+            left_out = self._lonely_residuals(block := joined(lonely), alphas, per_target)
             squares = squares + row_squares(left_out)
-            if len(keep):
-                places = np.searchsorted(source.resident.block.positions, rows.positions)
-                kept[:, :, places] = _predicted(rows, left_out[keep])
-        return squares, kept
+            if keeping is not None:
+                keeping.write(block, slice(None), left_out)
+        return squares, predictions
 
     def _lonely_residuals(self, rows: Block, alphas: Floats, per_target: bool) -> Floats:
         """For rows that alone determine a direction: fit the others, then treat these in the dual."""
@@ -159,30 +166,30 @@ class PrimalRows:
         return left_out
 
 
-def _tally(residuals: Residuals, keep: Indices, block: Block) -> Tally:
+def _tally(residuals: Residuals, keeping: Keeping | None, patterns: Patterns | None, block: Block) -> Tally:
     rotated, targets = residuals.rotated(block)
-    xp = namespace(rotated)
+    xp, lonely = namespace(rotated), []
     slack = like(-residuals.solutions.gains.T, rotated) @ (rotated * rotated)
     slack += 1 - residuals.intercept_variance * (1.0 if block.weight is None else block.weight)
-    lonely = []
-    if slack.min() < residuals.lonely:
+    least = float(slack.min())
+    # A small slack would magnify the patterns' rounding.
+    if patterns is not None and least > 0.02:
+        return patterns.left_out_squares(rotated, targets, slack), []
+    if least < SLACK_ALWAYS_FINE and least < residuals.lonely:
         rows = np.flatnonzero(to_numpy((slack < residuals.lonely).any(0)))
         slack[:, like(rows, slack)] = xp.inf
         lonely.append(block[rows])
-    squares, kept = [], [np.empty((0, *targets.shape))]
+    squares = []
     for part, left_out in residuals.in_parts(rotated, targets):
         left_out /= slack if residuals.per_target else slack[part, None]
         squares.append(xp.vecdot(left_out, left_out))
-        start = part.start or 0
-        if len(chosen := keep[(keep >= start) & (keep < start + len(left_out))]):
-            kept.append(_predicted(block, to_numpy(left_out[like(chosen - start, slack)])))
-    return Tally(to_numpy(join(squares)), [join(kept[1:] or kept)], lonely)
+        if keeping is not None:
+            keeping.write(block, part, left_out)
+    return to_numpy(join(squares)), lonely
 
 
-def _predicted(block: Block, weighted_residuals: Floats) -> Floats:
-    roots = 1.0 if block.weight is None else np.sqrt(to_numpy(block.weight))
-    predicted: Floats = to_numpy(block.y).T - weighted_residuals / roots
-    return predicted
+def _added(ours: Tally, theirs: Tally) -> Tally:
+    return ours[0] + theirs[0], ours[1] + theirs[1]
 
 
 def _among(positions: Indices, block: Block) -> Indices:

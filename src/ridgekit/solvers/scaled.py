@@ -1,21 +1,21 @@
 """Features in memory, centred and divided by the root of their penalty, so that it becomes ‖θ‖²."""
 
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from ridgekit.data.scales import Scales
 from ridgekit.data.source import Block, MemorySource
-from ridgekit.linalg.backend import Array, Floats, Mask, is_sparse, like
-from ridgekit.linalg.memory import slices
+from ridgekit.linalg.backend import Array, Floats, Mask, double, is_sparse, like
+from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.moments import shifted
 from ridgekit.solvers.solver import Problem
 
-NUMBERS_AT_ONCE = 4_000_000
+NUMBERS_AT_ONCE = 1_000_000
 
 
 class ScaledFeatures:
-    """Sparse features are moved only where that keeps them sparse; solvers project out the rest of the mean."""
+    """Only columns that lie far from 0 are shifted. Solvers project out the rest of the mean."""
 
     def __init__(self, problem: Problem) -> None:
         self.block = block = problem.source.resident.block
@@ -23,8 +23,8 @@ class ScaledFeatures:
         source = MemorySource(Block(self.matrix, block.y, block.weight))
         width = self.matrix.nnz // len(block) if is_sparse(self.matrix) else problem.features.size
         self.scales = Scales.of(source, lambda rows: rows.X, width)
-        self.shift = self.scales.mean * problem.intercept
-        self.centre = self.shift
+        self.centre = self.scales.mean * problem.intercept
+        self.shift = self.centre * (self.centre**2 > self.scales.variance)
         if is_sparse(self.matrix) and problem.intercept:
             self.matrix, self.shift = shifted(self.matrix)
         squares = self.scales.weight * (self.scales.variance + (self.scales.mean - self.centre) ** 2)
@@ -33,15 +33,23 @@ class ScaledFeatures:
         self.factor = np.where(squares > 0, np.where(penalty > 0, penalty, 1.0) ** -0.5, 0.0)
         self.squares: Floats = squares * self.factor**2
 
-    def strips(self, factor: Floats) -> Iterator[tuple[slice, Array]]:
-        """Some columns at a time, in float64, so that the whole is never copied."""
-        if is_sparse(self.matrix):
-            scaled = self.matrix.astype(np.float64)
-            scaled.data *= factor[scaled.indices]
-            yield slice(None), scaled
-            return
-        for columns in slices(len(factor), max(NUMBERS_AT_ONCE // len(self.block), 1024)):
-            strip = self.matrix[:, columns] - like(self.shift[columns], self.matrix)
-            if (factor[columns] != 1).any():
-                strip *= like(factor[columns], strip)
-            yield columns, strip
+    @cached_property
+    def strips(self) -> list[slice]:
+        """Some columns at a time, so that the whole is never copied."""
+        size = len(self.factor)
+        if is_sparse(self.matrix) or size * len(self.block) <= NUMBERS_AT_ONCE:
+            return [slice(None)]
+        count = 2 * -(-size // (2 * block_rows(len(self.block) // 25, least=1024, like=self.matrix)))
+        return slices(size, -(-size // count))
+
+    def strip(self, columns: slice, factor: Floats | None = None) -> Array:
+        """In float64, shifted, and times `factor`. It may be a view."""
+        strip = double(self.matrix) if is_sparse(self.matrix) else self.matrix[:, columns]
+        if not is_sparse(strip) and self.shift[columns].any():
+            strip = strip - like(self.shift[columns], strip)
+        if factor is None or (factor[columns] == 1).all():
+            return double(strip)
+        return (strip * factor).tocsr() if is_sparse(strip) else strip * like(factor[columns], strip)
+
+    def whole(self, factor: Floats) -> Array:
+        return self.strip(slice(None), factor)

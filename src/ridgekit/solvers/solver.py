@@ -1,5 +1,6 @@
 """The contract between the solvers and the search for α."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -36,7 +37,7 @@ class Range:
     first: float
     last: float
     highest: float
-    guess: float | None = None
+    guesses: Floats | None = None  # more places to start at
     per_decade: float = 2.0
     tolerance: float = 0.0  # a relative gain in error that is not worth another round
     reach: int = 6  # grid steps to add at a time below the first; 1 where every α costs a solve
@@ -53,9 +54,8 @@ class Path:
     rows: int = 0
     weight: float = 0.0
     intercept: bool = True
-    unpenalised: int = 0  # directions, the intercept among them
-    log_det: Floats | None = None  # Σ log(1 + s/α) over the spectrum, up to a constant
-    coef: Floats | None = None  # (alphas, features, targets), where that is small
+    # When called: Σ log(1 + s/α) over the spectrum, up to a constant, and how many directions are unpenalised.
+    complexity: Callable[[], tuple[Floats, int]] | None = None
 
     def gcv(self) -> Floats:
         freedom = np.maximum(1 - (self.df + self.intercept) / self.rows, 1e-15)
@@ -63,10 +63,11 @@ class Path:
 
     def evidence_loss(self) -> Floats:
         """Falls as the marginal likelihood rises, with the noise variance at its best value."""
-        assert self.log_det is not None
-        rows = max(self.rows - self.unpenalised, 1)
+        assert self.complexity is not None
+        log_det, unpenalised = self.complexity()
+        rows = max(self.rows - unpenalised, 1)
         objective = self.train_error + self.alphas[:, None] * self.norm / self.weight
-        return objective * np.exp(self.log_det / rows)[:, None]
+        return objective * np.exp(log_det / rows)[:, None]
 
 
 @dataclass(frozen=True)

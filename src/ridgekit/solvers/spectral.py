@@ -1,6 +1,8 @@
 """What the primal and the dual read off a spectrum in the same way."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,11 +13,17 @@ from ridgekit.solvers.solver import Path, Range
 
 # Past these shares of the spectrum's ends, α no longer changes the fit.
 NEGLIGIBLE, OVERWHELMING = 1e-12, 1e6
-GUESSES_PER_DECADE = 4
+GUESSES_PER_DECADE = 6
+# With few residuals, more α cost less than another round would.
+FEW_RESIDUALS = 1000
+COARSE_GUESSES, FINE_GUESSES = (
+    10 ** np.array([-1, -1 / 8, 0, 1 / 8]),
+    10 ** np.r_[-1, np.arange(-10, 11) / 50],
+)
+# A relative gain in error that is not worth another pass.
+PASS_TOLERANCE = 1e-6
 # A covariance with more numbers than this is not kept with the model.
 LARGEST_COVARIANCE = 4_200_000
-# Nor is a path of coefficients.
-LARGEST_PATH = 250_000
 
 
 def spectral_range(
@@ -31,19 +39,22 @@ def spectral_range(
     lowest = max(NEGLIGIBLE * smallest, floor)
     first = max(1e-2 * smallest, lowest)
     last = max(100 * largest, 100 * first)
+    found = Range(unit, lowest, first, last, OVERWHELMING * max(unit, largest))
     if not isinstance(validation, LeaveOut):
-        return Range(unit, lowest, first, last, OVERWHELMING * max(unit, largest))
-    # Each round of leave-one-out is a pass over the rows, so start where GCV, which is free, has its minimum.
-    decades = np.arange(np.log10(lowest), np.log10(last) + 1, 1 / GUESSES_PER_DECADE)
-    scores = path(10**decades).gcv().mean(axis=1)
-    best = len(scores) - 1 - int(np.argmin(scores[::-1]))
-    guess = None
-    if 0 < best < len(scores) - 1:
-        before, at, after = scores[best - 1 : best + 2]
-        guess = 10 ** (
-            decades[best] + (before - after) / (2 * (before - 2 * at + after) or 1) / GUESSES_PER_DECADE
-        )
-    return Range(unit, lowest, first, last, OVERWHELMING * max(unit, largest), guess, tolerance=1e-7)
+        return found
+    # Each round of leave-one-out is a pass over the rows, so start around the minimum of GCV, which is free.
+    alphas = 10 ** np.arange(math.log10(lowest), math.log10(last) + 1, 1 / GUESSES_PER_DECADE)
+    fits = path(alphas)
+    scores = fits.gcv().sum(axis=1)
+    best = len(scores) - 1 - int(scores[::-1].argmin())
+    if not 0 < best < len(scores) - 1:
+        return replace(found, tolerance=PASS_TOLERANCE)
+    before, at, after = scores[best - 1 : best + 2].tolist()
+    guess = alphas[best] * 10 ** (
+        (before - after) / (2 * (before - 2 * at + after) or 1) / GUESSES_PER_DECADE
+    )
+    factors = FINE_GUESSES if fits.rows * fits.train_error.shape[1] <= FEW_RESIDUALS else COARSE_GUESSES
+    return replace(found, guesses=guess * factors, tolerance=PASS_TOLERANCE)
 
 
 def noise_variance(squared_error: Floats, rows: int, used: Floats) -> Floats:

@@ -5,15 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, dense, is_sparse, join, like, product, to_numpy
+from ridgekit.linalg.backend import Array, Floats, dense, is_sparse, join, like, to_numpy
+from ridgekit.linalg.threads import parallel_map, thread_count
 from ridgekit.solvers.dual import Dual, Gram
 from ridgekit.solvers.dual_inverse import Explicit
 from ridgekit.solvers.scaled import ScaledFeatures
-from ridgekit.solvers.solver import Covariance, Path, Problem, Solution
-from ridgekit.solvers.spectral import LARGEST_COVARIANCE, LARGEST_PATH
+from ridgekit.solvers.solver import Covariance, Problem, Solution
+from ridgekit.solvers.spectral import LARGEST_COVARIANCE
 
 # A column whose squares exceed those that fill up the rank by this much would drown them in XXᵀ.
 DROWNING = 1e6
+# Each thread sums into a matrix of its own.
+MOST_PARTIAL_SUMS = 3
 
 
 class Wide(Dual):
@@ -38,15 +41,10 @@ class Wide(Dual):
         gram = Gram(self._products, Explicit(columns, len(free) + intercept), intercept)
         super().__init__(gram, features.block, problem.validation, only_alpha)
 
-    def path(self, alphas: Floats) -> Path:
-        path, targets = super().path(alphas), self._block.y.shape[1]
-        if len(alphas) * len(self._factor) * targets > LARGEST_PATH:
-            return path
+    def coefficients(self, alphas: Floats) -> Floats:
         per_row = np.hstack([np.vstack(self._coefficients(alpha)) for alpha in alphas[:, None]])
         per_row = np.delete(per_row, len(self._block), axis=0) if self._gram.intercept else per_row
-        return replace(
-            path, coef=self._feature_coef(per_row).reshape(-1, len(alphas), targets).swapaxes(0, 1)
-        )
+        return self._feature_coef(per_row).reshape(len(self._factor), len(alphas), -1).swapaxes(0, 1)
 
     def solve(self, alpha: Floats) -> Solution:
         solution = super().solve(alpha)
@@ -61,17 +59,24 @@ class Wide(Dual):
         return coef
 
     def _products(self) -> Array:
-        strips = (strip for _, strip in self._features.strips(self._factor))
-        first = next(strips)
-        total = dense(product(first, first.T))
-        for strip in strips:
-            total += product(strip, strip.T)
+        def summed(run: list[slice]) -> Array:
+            total = 0.0
+            for columns in run:
+                strip = features.strip(columns, self._factor)
+                total += dense(strip @ strip.T)
+            return total
+
+        features = self._features
+        workers = min(thread_count(), len(features.strips), MOST_PARTIAL_SUMS)
+        total, *others = parallel_map(summed, [features.strips[start::workers] for start in range(workers)])
+        for other in others:
+            total += other
         return total
 
     def _onto_features(self, per_row: Array) -> Floats:
-        per_row = like(per_row, self._features.block.y)
-        parts = [to_numpy(product(strip.T, per_row)) for _, strip in self._features.strips(self._factor)]
-        per_feature: Floats = join(parts) * self._factor[:, None]
+        features, per_row = self._features, like(per_row, self._features.block.y)
+        parts = parallel_map(lambda columns: to_numpy(features.strip(columns).T @ per_row), features.strips)
+        per_feature: Floats = join(parts) * self._factor[:, None] ** 2
         return per_feature
 
     def _covariance(self, alpha: Floats) -> Covariance | None:

@@ -1,5 +1,6 @@
 """The search for α, written once for every solver."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from ridgekit.solvers.solver import Range
 # Candidates lie on a lattice tied to the data's units, so the result depends on neither those nor the route.
 STEPS_PER_DECADE = 1024
 PER_TARGET_STRIDE = STEPS_PER_DECADE // 8
-PER_TARGET_TOLERANCE = 1e-4
+PER_TARGET_TOLERANCE, TARGETS_HEARD = 1e-4, 100
 TIE = 2e-14
 FLAT = 1e-9
 MOST_ROUNDS = 16
@@ -22,8 +23,7 @@ Objective = Callable[[Floats], Floats]
 
 def best_rows(alphas: Floats, values: Floats) -> Indices:
     """For each column, the row with the lowest value. Ties go to the stronger penalty."""
-    values = np.where(np.isnan(values), np.inf, values)
-    lowest = values.min(axis=0)
+    lowest = np.fmin.reduce(values, axis=0)
     tied = values <= lowest + TIE * np.abs(lowest)
     rows: Indices = np.where(tied, alphas[:, None], -1).argmax(axis=0)
     return rows
@@ -34,7 +34,7 @@ class _Lattice:
     unit: float
 
     def step(self, alpha: float) -> int:
-        return round(STEPS_PER_DECADE * float(np.log10(alpha / self.unit)))
+        return round(STEPS_PER_DECADE * math.log10(alpha / self.unit))
 
     def alphas(self, steps: Indices) -> Floats:
         return self.unit * 10.0 ** (steps / STEPS_PER_DECADE)
@@ -47,8 +47,8 @@ def search_alpha(objective: Objective, bounds: Range) -> None:
     wanted = set(
         range(lattice.step(bounds.first) // spacing * spacing, lattice.step(bounds.last) + spacing, spacing)
     )
-    if bounds.guess is not None:
-        wanted |= {lattice.step(bounds.guess) + offset for offset in (-1024, -128, 0, 128)}
+    if bounds.guesses is not None:
+        wanted.update(map(lattice.step, bounds.guesses.tolist()))
     tried: dict[int, Floats] = {}
     for _ in range(MOST_ROUNDS):
         fresh = np.array(sorted({min(max(step, lowest), highest) for step in wanted} - tried.keys()))
@@ -61,31 +61,39 @@ def search_alpha(objective: Objective, bounds: Range) -> None:
 
 def _proposals(steps: Indices, values: Floats, bounds: Range, highest: int) -> set[int]:
     per_target, last = values.shape[1] > 1, len(steps) - 1
-    tolerance = max(bounds.tolerance, PER_TARGET_TOLERANCE * per_target)
-    best, columns = best_rows(steps - steps[0], values), np.arange(values.shape[1])
-    near = np.stack([np.maximum(best - 1, 0), best, np.minimum(best + 1, last)])
-    (left, middle, right), (before, at, after) = steps[near], values[near, columns]
-    wanted: set[int] = set()
-    if ((best == 0) & (after - at > max(tolerance, FLAT) * np.abs(at))).any():
-        wanted |= {
-            int(steps[0]) - round(k * STEPS_PER_DECADE / bounds.per_decade)
-            for k in range(1, bounds.reach + 1)
-        }
-    if (best == last).any():
-        wanted |= {int(steps[-1]) + STEPS_PER_DECADE, highest}
-    inner = (best > 0) & (best < last) & np.isfinite(before + after)
-    left, middle, right, before, at, after = (row[inner] for row in (left, middle, right, before, at, after))
-    fall, rise = (before - at) / (middle - left), (after - at) / (right - middle)
-    bend = np.maximum((fall + rise) / (right - left), 1e-300)
-    move = ((fall / bend - (middle - left)) / 2).clip(left - middle, right - middle)
-    if per_target:
-        vertices = (middle + move)[bend * move**2 > tolerance * np.abs(at)]
-        return wanted | set((np.round(vertices / PER_TARGET_STRIDE).astype(int) * PER_TARGET_STRIDE).tolist())
-    # A parabola through distant points can miss a gain, so its own depth counts for a little too.
-    if len(move) and bend[0] * (move[0] ** 2 + 1e-4 * (right[0] - left[0]) ** 2) > tolerance * abs(at[0]):
-        vertex, gap = (
-            round(middle[0] + move[0]),
-            max(int(min(right[0] - middle[0], middle[0] - left[0])) // 12, 1),
-        )
-        wanted |= {vertex} if bounds.reach == 1 and tolerance else {vertex - gap, vertex, vertex + gap}
+    tolerance, wanted = max(bounds.tolerance, PER_TARGET_TOLERANCE * per_target), set[int]()
+    # Each target asks for what lies near its own best, so a few of them with each best speak for all.
+    bests = best_rows(steps - steps[0], values)
+    for best in set(bests.tolist()):
+        around = values[max(best - 1, 0) : best + 2, bests == best][:, :TARGETS_HEARD].T.tolist()
+        if best == last:
+            wanted |= {int(steps[-1]) + STEPS_PER_DECADE, highest}
+        if best == 0 and (
+            last == 0 or any(after - at > max(tolerance, FLAT) * abs(at) for at, after in around)
+        ):
+            spacing = round(STEPS_PER_DECADE / bounds.per_decade)
+            wanted |= {int(steps[0]) - spacing * k for k in range(1, bounds.reach + 1)}
+        for three in around if 0 < best < last else ():
+            wanted |= _near_vertex(
+                steps[best - 1 : best + 2].tolist(), three, tolerance, per_target, bounds.reach > 1
+            )
     return wanted
+
+
+def _near_vertex(
+    steps: list[int], values: list[float], tolerance: float, coarse: bool, cheap: bool
+) -> set[int]:
+    """Where the parabola through three points has its minimum, if that promises enough."""
+    (left, middle, right), (before, at, after) = steps, values
+    fall, rise = (before - at) / (middle - left), (after - at) / (right - middle)
+    bend = (fall + rise) / (right - left)
+    if not 0 < bend < math.inf:
+        return set()
+    move = min(max((fall / bend - (middle - left)) / 2, left - middle), right - middle)
+    # A parabola through distant points can miss a gain, so its own depth counts for a little too.
+    if bend * (move**2 + 1e-4 * (right - left) ** 2) <= tolerance * abs(at):
+        return set()
+    if coarse:
+        return {round((middle + move) / PER_TARGET_STRIDE) * PER_TARGET_STRIDE}
+    vertex, gap = round(middle + move), max(min(right - middle, middle - left) // 12, 1)
+    return {vertex - gap, vertex, vertex + gap} if cheap else {vertex}

@@ -1,5 +1,6 @@
 """Putting the chosen predictor, its calibration and its record together."""
 
+import statistics
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -71,7 +72,7 @@ def assembled(contest: Contest, choice: Choice, notices: tuple[str, ...]) -> Mod
         errors,
         baseline_errors(setup.loss, target, block),
         _candidates(setup, choice, errors),
-        _results(contest.tables, target.count),
+        Deferred(partial(_results, contest.tables, target.count)),
         {name: column for name, column in leader.table.items() if name != "errors"},
         (*dataset.notices, *notices),
         len(leader.member.alpha) > 1 or (setup.spec.alpha_per_target and not target.flat),
@@ -140,17 +141,17 @@ def _described(choice: Choice) -> Basis:
 def _candidates(setup: Setup, choice: Choice, errors: Floats) -> tuple[Candidate, ...]:
     def error(entry: Entry) -> float:
         if len(choice.entries) == 1:
-            return float(errors.mean())
+            return statistics.fmean(errors.tolist())
         return float(judging.expected_errors(setup, judging.only(entry.held_out, choice.trusted)).mean())
 
     return tuple(
         Candidate(
             entry.member.basis,
-            float(np.sort(entry.member.alpha)[len(entry.member.alpha) // 2]),
+            statistics.median_low(entry.member.alpha.tolist()),
             error(entry),
             share,
         )
-        for entry, share in zip(choice.entries, choice.shares.mean(axis=1).tolist())
+        for entry, share in zip(choice.entries, map(statistics.fmean, choice.shares.tolist()))
     )
 
 

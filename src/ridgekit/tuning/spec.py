@@ -99,7 +99,7 @@ def is_word(setting: Any, *words: str) -> bool:
 
 
 def non_negative(name: str, values: Sequence[Any], expected: str) -> Floats:
-    if not len(values) or not all(isinstance(value, Real) for value in values):
+    if not len(values) or not all(issubclass(kind, Real) for kind in set(map(type, values))):
         raise RidgekitError(f"{name} must be {expected}, not {values[0] if len(values) == 1 else values!r}")
     numbers = np.array(values, dtype=np.float64)
     if not (valid := np.isfinite(numbers) & (numbers >= 0)).all():

@@ -1,11 +1,14 @@
 """One setting of one basis, with α tuned."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 import numpy as np
 
-from ridgekit.bases.maps import FeatureMap
+from ridgekit.bases.maps import FeatureMap, LinearMap
+from ridgekit.bases.polynomial import PolynomialMap
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Mask
@@ -19,7 +22,8 @@ from ridgekit.tuning.spec import by_name_or_position, is_word
 
 # A scorer may be flat in α or jump, so refining it far would only chase noise.
 SCORER_TOLERANCE = 1e-4
-MOST_ERRORS_KEPT = 250_000
+# Numbers that a model keeps of each target's errors, and of its coefficients, along α.
+MOST_ERRORS_KEPT, LONGEST_PATH = 250_000, 200_000
 
 Table = dict[str, Array]
 
@@ -52,7 +56,14 @@ class Trial:
         solution = self.solver.solve(self.alpha)
         solution = solution if self.convert is None else self.convert(solution)
         member = Member(self.basis, self.features, solution, self.alpha, self.row_weights)
-        return Entry(member, self.solver.predictions(self.alpha), self.errors, self.merit, self.table)
+        table, has_formula = self.table, isinstance(self.features, LinearMap | PolynomialMap)
+        if (
+            has_formula
+            and hasattr(self.solver, "coefficients")
+            and len(table["alpha"]) * solution.coef.size <= LONGEST_PATH
+        ):
+            table = table | {"coef": self.solver.coefficients(table["alpha"])}
+        return Entry(member, self.solver.predictions(self.alpha), self.errors, self.merit, table)
 
 
 @dataclass
@@ -66,9 +77,8 @@ class Contest:
         """`alphas` stand in for a search, where the user left α open."""
         spec, rounds = self.setup.spec, _Rounds(self.setup, solver)
         fixed = self._fixed_per_target()
-        if (
-            listed := spec.listed_alphas() if fixed is None else np.unique(fixed)
-        ) is not None or alphas is not None:
+        listed = spec.listed_alphas() if fixed is None else np.unique(fixed)
+        if listed is not None or alphas is not None:
             rounds(np.asarray(alphas if listed is None else listed))
         else:
             bounds = solver.range()
@@ -79,17 +89,15 @@ class Contest:
         tried, errors, values = table["alpha"], table["errors"], table.pop("value")
         best = best_rows(tried, values) if fixed is None else np.searchsorted(tried, fixed)
         chosen_errors = errors[best, np.arange(errors.shape[1])]
-        merit = (
-            chosen_errors.mean() if spec.scorer is None else values[best, np.arange(values.shape[1])].mean()
-        )
-        if not np.isfinite(merit):
+        merit = fmean(chosen_errors if spec.scorer is None else values[best, np.arange(values.shape[1])])
+        if not math.isfinite(merit):
             raise RidgekitError(
                 f"the held-out error of {basis} is not finite; rescale huge values, or raise α"
             )
         if errors.size > MOST_ERRORS_KEPT:
             del table["errors"]
         self.tables.append((basis, table))
-        return Trial(basis, features, solver, tried[best], chosen_errors, float(merit), table)
+        return Trial(basis, features, solver, tried[best], chosen_errors, merit, table)
 
     def _fixed_per_target(self) -> Floats | None:
         alpha = self.setup.spec.alpha
@@ -130,6 +138,11 @@ class Best:
         return [] if self.entry is None else [self.entry]
 
 
+def _mean(values: Floats) -> Floats:
+    """Over the targets, of which there is mostly one."""
+    return values[:, 0] if values.shape[1] == 1 else values.mean(axis=1)
+
+
 class _Rounds:
     """The objective of the α search, which remembers what it was asked."""
 
@@ -143,10 +156,8 @@ class _Rounds:
         path = solver.path(alphas)
         values = errors = path.gcv() if errors is None else errors
         per_target = spec.alpha_per_target and not isinstance(setup.loss, Softmax)
-        table = {"alpha": alphas, "error": errors.mean(axis=1), "train_error": path.train_error.mean(axis=1)}
+        table = {"alpha": alphas, "error": _mean(errors), "train_error": _mean(path.train_error)}
         table |= {"df": path.df, "norm": path.norm.sum(axis=1), "errors": errors}
-        if path.coef is not None:
-            table["coef"] = path.coef
         if spec.scorer is not None:
             values = -np.array(
                 [judging.scores(setup, solver.predictions(one), per_target) for one in alphas[:, None]]
@@ -155,7 +166,7 @@ class _Rounds:
         elif is_word(spec.cv, "evidence"):
             values = path.evidence_loss()
             values = values if per_target else np.exp(np.log(values.clip(1e-300)).mean(axis=1, keepdims=True))
-        table["value"] = values if per_target else values.mean(axis=1, keepdims=True)
+        table["value"] = values if per_target else _mean(values)[:, None]
         self._tables.append(table)
         return np.asarray(table["value"])
 

@@ -1,0 +1,65 @@
+"""Many targets at many α. The gains vary smoothly with α, so a few of their patterns span all the rest.
+
+The large products are then made once for each pattern, not once for each α.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.linalg.backend import Array, Floats, join, like, namespace, to_numpy
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.moments import Moments
+from ridgekit.linalg.spectrum import Filter
+
+FEWEST_TARGETS = 32
+# The patterns give every gain to within this share of its largest value, in float64 and in float32.
+TOLERANCE, SINGLE_TOLERANCE = 1e-10, 2e-7
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """gains ≈ shapes·mixing."""
+
+    shapes: Floats  # (vectors, patterns)
+    mixing: Floats  # (patterns, alphas)
+    loadings: Array
+
+    @classmethod
+    def of(cls, solutions: Filter, in_single: bool = False) -> "Patterns":
+        gains = solutions.gains * (solutions.gram > 0)[:, None]
+        largest = gains.max(axis=1, keepdims=True).clip(1e-300)
+        left, values, mixing = np.linalg.svd(gains / largest, full_matrices=False)
+        reach = np.abs(left).max(axis=0, initial=0) * values * np.abs(mixing).max(axis=1, initial=0)
+        kept = reach > (SINGLE_TOLERANCE if in_single else TOLERANCE)
+        loadings = solutions.loadings
+        loadings = like(loadings, loadings, namespace(loadings).float32) if in_single else loadings
+        return cls(largest * left[:, kept] * values[kept], mixing[kept], loadings)
+
+    def left_out_squares(self, rotated: Array, targets: Array, slack: Array) -> Floats:
+        """Σ over the rows of (residual / slack)², as (alphas, targets). The rows are columns here."""
+        xp, dtype = namespace(rotated), self.loadings.dtype
+        rotated, targets, weights = (like(part, rotated, dtype) for part in (rotated, targets, slack**-2))
+        shapes = like(self.shapes.T[:, None], rotated, dtype)
+        combining = like(np.vstack([-self.mixing, np.ones(len(slack))]).T, rotated, dtype)
+        squares = []
+        for some in slices(len(targets), block_rows(slack.shape[1] * 8, least=32, like=rotated)):
+            shrunk = shapes * self.loadings[:, some].T
+            terms = xp.empty((len(shapes) + 1, *targets[some].shape), dtype=dtype, device=rotated.device)
+            xp.matmul(shrunk.reshape(-1, len(rotated)), rotated, out=terms[:-1].reshape(-1, slack.shape[1]))
+            terms[-1] = targets[some]
+            residuals = (combining @ terms.reshape(len(terms), -1)).reshape(len(slack), *terms.shape[1:])
+            residuals *= residuals
+            squares.append((residuals @ weights[..., None])[..., 0])
+        return np.asarray(to_numpy(join(squares, axis=1)), dtype=np.float64)
+
+    def squared_error(self, test: Moments) -> Floats:
+        """As (alphas, targets), for moments on the filter's vectors and about the fit's means."""
+        shapes, mixing = like(self.shapes, test.xx), like(self.mixing, test.xx)
+        total = test.yy - 2 * (shapes @ mixing).T @ (self.loadings * test.xy)
+        for pattern, shape in enumerate(shapes.T):
+            pulled = (test.xx * shape) @ self.loadings
+            pulled *= self.loadings
+            total += (mixing.T @ (shapes.T @ pulled)) * mixing[pattern, :, None]
+        errors: Floats = to_numpy(total)
+        return errors
