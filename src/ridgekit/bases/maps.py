@@ -57,9 +57,7 @@ class Penalty:
     factors: Floats
     standardized: Mask | None = None
     root: Floats | None = None
-    negligible: float = (
-        0.0  # features of one kind whose squares are below this share of the largest are ignored
-    )
+    alike: bool = False  # whether the features share a scale, so that the tiny ones mean nothing
 
     @classmethod
     def plain(cls, size: int) -> "Penalty":

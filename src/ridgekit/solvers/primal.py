@@ -140,7 +140,8 @@ class Primal:
 
     def _found_range(self) -> Range:
         whole = self._state.whole
-        return spectral_range(whole.spectrum, whole.trace, self._path, self._problem.validation)
+        floor = 2 * whole.spectrum.span()[1] / CONDITION_LIMIT if self._problem.penalty.alike else 0.0
+        return spectral_range(whole.spectrum, whole.trace, self._path, self._problem.validation, floor)
 
     def _path(self, alphas: Floats) -> Path:
         fit = self._state.whole

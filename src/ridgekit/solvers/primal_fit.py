@@ -14,6 +14,8 @@ from ridgekit.linalg.moments import Factor, Moments, Summary
 from ridgekit.linalg.spectrum import Spectrum
 from ridgekit.solvers.solver import Problem
 
+NEGLIGIBLE = 1e-14
+
 Cells = dict[tuple[int, int], Summary]
 """Summaries by (partition, cell)."""
 
@@ -25,7 +27,7 @@ class PrimalFit:
         self.summary = summary if intercept else summary.about_origin()
         self.squares = to_numpy(self.summary.x_squares)
         sizes = self.variance if intercept else self.squares
-        self.live = sizes > penalty.negligible * sizes.max(initial=0) if live is None else live
+        self.live = sizes > (NEGLIGIBLE * sizes.max() if penalty.alike else 0) if live is None else live
         self.diagonal = (
             penalty.diagonal(self.variance) if penalty.root is None else row_squares(penalty.root.T)
         )

@@ -4,7 +4,7 @@ H is the group's block of the hat matrix. Groups of one size are solved together
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -28,12 +28,14 @@ from ridgekit.solvers.primal_rows import Residuals
 from ridgekit.solvers.solver import Problem
 from ridgekit.solvers.spectral import equal_columns
 
+SMALL_UNIT = 10
+
 
 class PrimalUnits:
     def __init__(self, problem: Problem, validation: LeaveOut, fit: PrimalFit) -> None:
         self._problem, self._fit = problem, fit
         self._block = problem.source.resident.block
-        rows = block_rows(problem.features.size + problem.targets, least=1024)
+        rows = block_rows(problem.features.size + problem.targets, least=512)
         self._batches = [
             units[part]
             for units in validation.by_size
@@ -78,19 +80,16 @@ class PrimalUnits:
         rotated, targets = residuals.rotated(block)
         xp, plain = namespace(rotated), join([part for _, part in residuals.in_parts(rotated, targets)])
         # The intercept is one more vector, which α does not shrink.
-        vectors = join([rotated, xp.sqrt(block.weights * residuals.intercept_variance)[None]]).T
+        vectors = xp.empty((len(block), len(rotated) + 1), dtype=rotated.dtype, device=rotated.device)
+        vectors[:, :-1], vectors[:, -1] = rotated.T, xp.sqrt(block.weights * residuals.intercept_variance)
         vectors = vectors.reshape(*units.shape, -1)
-        gains = np.vstack([residuals.solutions.gains, np.ones(residuals.solutions.gains.shape[1])]).T
-        hat = _Hat(vectors)
-        lonely = hat.nears_one(like(np.sqrt(gains), vectors), residuals.lonely)
-        if lonely.any():
-            hat = _Hat(vectors * like(~lonely, vectors)[:, None, None])
-        for equal in equal_columns(gains.T):
-            roots, chosen = like(np.sqrt(gains[equal[0]]), vectors), like(equal, vectors)
-            place = (slice(None), chosen) if residuals.per_target else (chosen,)
-            columns = plain[place].reshape(-1, len(block)).T.reshape(*units.shape, -1)
-            plain[place] = hat.corrected(roots, columns).reshape(len(block), -1).T.reshape(plain[place].shape)
-        return to_numpy(plain) * np.repeat(~lonely, units.shape[1]), lonely
+        gains = np.vstack([residuals.solutions.gains, np.ones(residuals.solutions.gains.shape[1])])
+        lonely = _Hat(vectors).nears_one(like(gains, vectors), residuals.lonely)
+        vectors[like(lonely, vectors)] = 0
+        # As (alphas, units, rows of a unit, targets that share the α).
+        columns = xp.moveaxis(plain.reshape(gains.shape[1], -1, *units.shape), 1, -1)
+        left_out = to_numpy(_Hat(vectors).corrected(gains, columns))
+        return np.moveaxis(left_out * ~lonely[:, None, None], -1, 1).reshape(plain.shape), lonely
 
     def _refitted(self, lonely: tuple[Indices, ...]) -> PrimalFolds | None:
         """Groups that alone determine a direction are held out as folds."""
@@ -107,29 +106,51 @@ class PrimalUnits:
 
 
 class _Hat:
-    """H = U·diag(roots²)·Uᵀ for a stack of U, worked on U's shorter side."""
+    """H = U·diag(gains)·Uᵀ for a stack of U, worked on U's shorter side."""
 
     def __init__(self, vectors: Array) -> None:
-        self._vectors = vectors
-        self._gram = vectors.mT @ vectors if vectors.shape[1] > vectors.shape[2] else None
+        self._vectors, self._size = vectors, vectors.shape[1]
+        self._long = self._size > vectors.shape[2]
 
-    def nears_one(self, all_roots: Array, margin: float) -> Mask:
-        xp = namespace(all_roots)
-        traces = (self._vectors**2).sum(1) @ (all_roots**2).T
+    def nears_one(self, gains: Array, margin: float) -> Mask:
+        traces = (self._vectors**2).sum(1) @ gains
         lonely: Mask = to_numpy(traces).max(axis=1) > 0.9
         if lonely.any():
-            weakest = all_roots[int(traces.sum(0).argmax())]
-            lonely &= to_numpy(xp.linalg.eigvalsh(self._slack(weakest))[:, 0]) < margin
+            suspects = _Hat(self._vectors[like(lonely, gains)])
+            slack = suspects._slack(gains[:, int(traces.sum(0).argmax())])
+            lonely[lonely] = to_numpy(namespace(gains).linalg.eigvalsh(slack)[:, 0]) < margin
         return lonely
 
-    def corrected(self, roots: Array, residuals: Array) -> Array:
-        solve = namespace(roots).linalg.solve
-        if self._gram is None:
-            return solve(self._slack(roots), residuals)
-        pull = solve(self._slack(roots), roots[:, None] * (self._vectors.mT @ residuals))
-        return residuals + self._vectors @ (roots[:, None] * pull)
+    def corrected(self, gains: Floats, residuals: Array) -> Array:
+        xp, vectors = namespace(residuals), self._vectors
+        if self._size <= SMALL_UNIT:
+            # One product gives the blocks for all α.
+            pairs = (vectors[:, :, None] * vectors[:, None]).reshape(-1, len(gains))
+            slack = (like(-gains.T, pairs) @ pairs.T).reshape(-1, len(vectors), self._size, self._size)
+            add_to_diagonal(slack, 1.0)
+            return residuals / slack if self._size == 1 else xp.linalg.solve(slack, residuals)
+        corrected = xp.empty_like(residuals)
+        for equal in equal_columns(gains):
+            chosen, shared = like(equal, vectors), like(gains[:, equal[0]], vectors)
+            right = xp.moveaxis(residuals[chosen], 0, 2)
+            solved = self._solved(shared, right.reshape(*vectors.shape[:2], -1))
+            corrected[chosen] = xp.moveaxis(solved.reshape(right.shape), 2, 0)
+        return corrected
 
-    def _slack(self, roots: Array) -> Array:
-        if self._gram is None:
-            return add_to_diagonal((self._vectors * -(roots**2)) @ self._vectors.mT, 1.0)
-        return add_to_diagonal(self._gram * (-roots[:, None] * roots), 1.0)
+    def _solved(self, gains: Array, residuals: Array) -> Array:
+        solve = namespace(gains).linalg.solve
+        if not self._long:
+            return solve(self._slack(gains), residuals)
+        roots = gains[:, None] ** 0.5
+        return residuals + self._vectors @ (
+            roots * solve(self._slack(gains), roots * (self._vectors.mT @ residuals))
+        )
+
+    def _slack(self, gains: Array) -> Array:
+        if not self._long:
+            return add_to_diagonal((self._vectors * -gains) @ self._vectors.mT, 1.0)
+        return add_to_diagonal(self._gram * -((gains[:, None] * gains) ** 0.5), 1.0)
+
+    @cached_property
+    def _gram(self) -> Array:
+        return self._vectors.mT @ self._vectors

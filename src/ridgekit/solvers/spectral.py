@@ -33,7 +33,7 @@ def spectral_range(
     validation: Validation,
     floor: float = 0.0,
 ) -> Range:
-    """`trace` sums the spectrum. `floor` is the share of its low end's scale below which rounding rules."""
+    """`trace` sums the spectrum. `floor` is an α below which rounding rules."""
     smallest, largest = spectrum.span()
     unit = trace if trace > 0 else 1.0
     lowest = max(NEGLIGIBLE * smallest, floor)

@@ -40,7 +40,15 @@ def spline_entries(contest: Contest, basis: Spline) -> list[Entry]:
         return []
     factors = penalty_factors(setup, len(setup.dataset.encoding.owners))[: setup.columns]
     per_curve = [np.full(len(curve.mixing), factors[curve.column]) for curve in features.curves]
-    return [entry_of(contest, basis, setup.problem(features, Penalty(np.concatenate([factors, *per_curve]))))]
+    return [
+        entry_of(
+            contest,
+            basis,
+            setup.problem(
+                features, Penalty(np.concatenate([factors, *per_curve]), alike=setup.spec.standardize)
+            ),
+        )
+    ]
 
 
 def entry_of(contest: Contest, basis: Basis, problem: Problem) -> Entry:

@@ -45,7 +45,7 @@ def rbf_entries(contest: Contest, basis: RBF) -> list[Entry]:
                     else factor * width
                 )
                 features = KernelMap(scaled_by(setup, scaled), "gaussian", centres)
-                penalty = Penalty(penalty_factors(setup, len(centres), by_column=False), negligible=1e-14)
+                penalty = Penalty(penalty_factors(setup, len(centres), by_column=False), alike=True)
                 problem = setup.problem(features, penalty)
                 trial = contest.run(RBF(centres, scaled), features, feature_solver(setup, problem))
                 best.offer(trial)
