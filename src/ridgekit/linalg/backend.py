@@ -180,11 +180,13 @@ def invert_positive(matrix: Array) -> Array:
     return product(root, root.T)
 
 
-def cholesky_solve(root: Array, right: Array) -> Array:
-    """(RᵀR)⁻¹ `right`, for the R that `cholesky` gave."""
+def solve_upper(root: Array, right: Array, transposed: bool = False) -> Array:
+    """R⁻¹ `right`, or R⁻ᵀ `right`, for the R that `cholesky` gave."""
     if is_tensor(root):
-        return sys.modules["torch"].cholesky_solve(right, root.mT)
-    return _lapack("potrs", root.T, right, lower=True)[0]
+        return sys.modules["torch"].linalg.solve_triangular(
+            root.T if transposed else root, right, upper=not transposed
+        )
+    return _lapack("trtrs", root.T, right, lower=True, trans=not transposed)[0]
 
 
 def pivoted_qr(matrix: Floats) -> tuple[Floats, Floats]:

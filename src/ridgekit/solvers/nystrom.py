@@ -1,92 +1,99 @@
 """Nyström's approximation with many centres, by preconditioned conjugate gradients.
 
-A pass never holds more kernel values than fit the cache: each strip of them is made in float32, applied, and
-applied again transposed. The fit to all rows and the fit for each fold share those passes, as columns.
+The features are Φ = [kernel values, trend, 1]. A pass never holds more kernel values than fit the cache: each strip
+of them is made, applied, and applied again transposed. The fit to all rows and the fit for each fold share those
+passes, as columns. A sample of the rows gives both the preconditioner and the starting point.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ridgekit.bases.kernel import KernelMap, gram, left_factor, right_factor, strips
 from ridgekit.bases.shapes import SHAPES
-from ridgekit.data.source import Block, sample_rows
+from ridgekit.data.source import Block
 from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import ConvergenceError
 from ridgekit.linalg import backend
-from ridgekit.linalg.backend import (
-    Array,
-    Floats,
-    add_to_diagonal,
-    double,
-    join,
-    like,
-    namespace,
-    single,
-    to_numpy,
-)
+from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, double, join, like, namespace, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.solver import Path, Problem, Range, Solution
 
-SAMPLED_ROWS_PER_CENTRE = 4
+SAMPLED_ROWS_PER_CENTRE = 3
 BLOCK_ROWS = 4096
-# What may be left to gain, as a share of the squared error.
-TOLERANCE = 4e-3
+# The steps end with one that lowers the objective by less than this share.
+TOLERANCE = 1e-2
 MOST_STEPS = 100
 MATRICES = 4.5
 
 
 @dataclass(frozen=True)
 class _Products:
-    """Φᵀ·W·(Φθ − y) for the features Φ = [kernel values, trend, 1], with a column for each run and target."""
+    """Small enough to send to workers. θ has a column for each run and target."""
 
     kernel: KernelMap
+    convert: Callable[[Array], Array]
     right: Array
     partitions: tuple[Partition, ...]
     means: Floats
+    intercept: bool
 
-    def rest(self, block: Block, intercept: bool) -> Array:
-        ones = like(np.full((len(block), 1), float(intercept)), block.y)
+    def rest(self, block: Block) -> Array:
+        ones = like(np.full((len(block), 1), float(self.intercept)), block.y)
         return join([self.kernel.trend(block.X), ones], axis=1) if self.kernel.trend else ones
 
-    def __call__(self, theta: Floats | None, intercept: bool, block: Block) -> tuple[Floats, Floats]:
-        """At `theta`, without y; or at θ = 0, with y. Also gives the weighted squares of what Φᵀ is applied to."""
-        count, shape = len(self.kernel.centres), SHAPES[self.kernel.shape]
-        left, rest = single(left_factor(self.kernel.embedding(block.X))), self.rest(block, intercept)
+    def weights(self, block: Block) -> Array:
         counts = [counts for partition in self.partitions for counts, _ in partition.splits(block)]
-        weights = like(np.repeat(np.column_stack([*counts, np.ones(len(block))]), len(self.means), 1), left)
-        weights, right = weights * block.weights[:, None], like(self.right, left)
-        if theta is None:
-            fitted = namespace(left).tile(block.y - like(self.means, left), (1, len(counts) + 1))
-        else:
-            fitted, coef = rest @ like(theta[count:], left), single(like(theta[:count], left))
-        pulled = 0.0
-        for rows in strips(len(block), count // 2, left):
+        columns = np.repeat(np.column_stack([*counts, np.ones(len(block))]), len(self.means), axis=1)
+        return like(columns, block.y) * block.weights[:, None]
+
+    def targets(self, block: Block, columns: int) -> Array:
+        return namespace(block.y).tile(block.y - like(self.means, block.y), (1, columns // len(self.means)))
+
+    def __call__(self, theta: Floats, with_targets: bool, block: Block) -> tuple[Floats, Floats]:
+        """Φᵀ·W·r and Σw·r², where r is Φθ, less y if `with_targets`."""
+        count, shape, convert = len(self.kernel.centres), SHAPES[self.kernel.shape], self.convert
+        left, rest, weights = (
+            convert(left_factor(self.kernel.embedding(block.X))),
+            self.rest(block),
+            self.weights(block),
+        )
+        right, coef, residuals = (
+            like(self.right, left),
+            convert(like(theta[:count], left)),
+            rest @ like(theta[count:], left),
+        )
+        if with_targets:
+            residuals -= self.targets(block, theta.shape[1])
+        pulled = double(0 * coef.T)
+        for rows in strips(len(block), count, left):
             values = shape.value(left[rows] @ right)
-            if theta is not None:
-                fitted[rows] += values @ coef
-            pulled += double(single(weights[rows] * fitted[rows]).T @ values)
-        weighted = weights * fitted
-        return to_numpy(join([pulled.T, rest.T @ weighted])), to_numpy((weighted * fitted).sum(0))  # type: ignore[attr-defined]
+            residuals[rows] += values @ coef
+            pulled += convert(weights[rows] * residuals[rows]).T @ values
+        weighted = weights * residuals
+        return to_numpy(join([pulled.T, rest.T @ weighted])), to_numpy((weighted * residuals).sum(0))
 
 
 class Nystrom:
-    def __init__(self, problem: Problem, guess: float, seed: int) -> None:
+    def __init__(
+        self, problem: Problem, sample: Block, guess: float, convert: Callable[[Array], Array]
+    ) -> None:
+        """`sample` starts with the centres' own rows. `convert` sets the number type of the passes."""
         kernel, block = problem.features, problem.source.resident.block
         assert isinstance(kernel, KernelMap) and isinstance(problem.validation, Folds)
         self._problem, self._kernel, self._guess = problem, kernel, guess
-        weights = to_numpy(block.weights)
+        weights, shape = to_numpy(block.weights), SHAPES[kernel.shape]
         self._weight = weights.sum() * problem.source.count / len(block)
-        self._means = weights @ to_numpy(block.y) / weights.sum() * problem.intercept
-        right = single(right_factor(kernel.points, SHAPES[kernel.shape]))
-        self._products = _Products(kernel, right, problem.validation.partitions, self._means)
-        self._penalty = gram(like(kernel.points, block.y), SHAPES[kernel.shape])
-        self._sampled = self._sampled_gram(
-            block[sample_rows(len(block), SAMPLED_ROWS_PER_CENTRE * kernel.size, seed)]
+        self.means = weights @ to_numpy(block.y) / weights.sum() * problem.intercept
+        right = convert(right_factor(kernel.points, shape))
+        self._products = _Products(
+            kernel, convert, right, problem.validation.partitions, self.means, problem.intercept
         )
-        self._right, self._spread = self._pass(None)
+        self._penalty = gram(like(kernel.points, block.y), shape)
+        self._sampled_gram, self._sampled_right = self._sampled(sample)
         self._fits: dict[float, tuple[Floats, Floats]] = {}
         self._held_out: dict[float, Floats] = {}
 
@@ -105,13 +112,11 @@ class Nystrom:
         return np.array(errors)
 
     def predictions(self, alpha: Floats) -> Floats:
-        return np.stack(
-            [self._predicted(float(one))[..., k] for k, one in enumerate(alpha * np.ones(len(self._means)))],
-            axis=-1,
-        )
+        alphas = (alpha * np.ones(len(self.means))).tolist()
+        return np.stack([self._predicted(one)[..., target] for target, one in enumerate(alphas)], axis=-1)
 
     def path(self, alphas: Floats) -> Path:
-        targets, fits = len(self._means), [self._fit(float(alpha)) for alpha in alphas]
+        targets, fits = len(self.means), [self._fit(alpha) for alpha in alphas.tolist()]
         norm = np.array([(theta * self._penalised(theta)).sum(axis=0)[-targets:] for theta, _ in fits])
         objective = np.array([objective[-targets:] for _, objective in fits])
         return Path(
@@ -119,26 +124,30 @@ class Nystrom:
         )
 
     def solve(self, alpha: Floats) -> Solution:
-        targets = len(self._means)
+        alphas = (alpha * np.ones(len(self.means))).tolist()
         theta = np.column_stack(
-            [self._fit(float(one))[0][:, k - targets] for k, one in enumerate(alpha * np.ones(targets))]
+            [self._fit(one)[0][:, target - len(alphas)] for target, one in enumerate(alphas)]
         )
-        return Solution(theta[:-1], self._means + theta[-1])
+        return Solution(theta[:-1], self.means + theta[-1])
+
+    def fitted(self, alpha: float, X: Array) -> Floats:
+        """As (rows, splits and then the whole fit, targets)."""
+        theta = self._fit(alpha)[0]
+        parts = [to_numpy(self._kernel.times(X[rows], theta[:-1])) for rows in slices(X.shape[0], BLOCK_ROWS)]
+        values: Floats = (np.concatenate(parts) + theta[-1]).reshape(
+            X.shape[0], -1, len(self.means)
+        ) + self.means
+        return values
 
     def _predicted(self, alpha: float) -> Floats:
         if alpha not in self._held_out:
-            block, targets, theta = self._problem.source.resident.block, len(self._means), self._fit(alpha)[0]
-            layers = np.full((len(self._products.partitions), len(block), targets), np.nan)
-            tests = [
-                (layer, test)
-                for layer, part in zip(layers, self._products.partitions)
-                for _, test in part.splits(block)
-            ]
-            for (layer, test), run in zip(tests, np.split(theta, len(tests) + 1, axis=1)):
-                for rows in np.array_split(np.flatnonzero(test), test.sum() // BLOCK_ROWS + 1):
-                    layer[rows] = (
-                        to_numpy(self._kernel.times(block[rows].X, run[:-1])) + run[-1] + self._means
-                    )
+            block, partitions, first = self._problem.source.resident.block, self._products.partitions, 0
+            layers = np.full((len(partitions), *block.y.shape), np.nan)
+            for layer, partition in zip(layers, partitions):
+                splits = partition.tested_by[partition.cells(block)]
+                rows = np.flatnonzero(splits >= 0)
+                layer[rows] = self.fitted(alpha, block[rows].X)[np.arange(len(rows)), first + splits[rows]]
+                first += len(partition.train)
             self._held_out[alpha] = layers
         return self._held_out[alpha]
 
@@ -147,60 +156,76 @@ class Nystrom:
         if alpha in self._fits:
             return self._fits[alpha]
         root = self._preconditioner(alpha)
-        theta, residual, objective = np.zeros_like(self._right), self._right.copy(), self._spread.copy()
-        direction, previous = np.zeros_like(theta), np.full(theta.shape[1], np.inf)
+
+        def solved(right: Floats) -> Floats:
+            halfway = backend.solve_upper(root, like(right, root), transposed=True)
+            return np.asarray(to_numpy(backend.solve_upper(root, halfway)))
+
+        theta = solved(self._sampled_right)
+        gradient, objective = self._pass(theta, alpha, with_targets=True)
+        floor, direction, previous = 1e-6 * objective, 0 * theta, np.full(theta.shape[1], np.inf)
         for _ in range(MOST_STEPS):
-            step = to_numpy(backend.cholesky_solve(root, like(residual, root)))
-            promise = (step * residual).sum(axis=0)
-            direction, previous = step + promise / previous * direction, promise.clip(1e-300)
-            pushed = self._pass(direction)[0] + alpha * self._penalised(direction)
-            length = promise / (direction * pushed).sum(axis=0).clip(1e-300)
-            theta, residual, objective = (
+            step = solved(gradient)
+            promise = (step * gradient).sum(axis=0)
+            direction, previous = promise / previous * direction - step, promise.clip(1e-300)
+            pushed, curvature = self._pass(direction, alpha, with_targets=False)
+            length = promise / curvature.clip(1e-300)
+            theta, gradient, objective = (
                 theta + length * direction,
-                residual - length * pushed,
+                gradient + length * pushed,
                 objective - length * promise,
             )
-            if (length * promise <= TOLERANCE * np.maximum(objective, 1e-7 * self._spread)).all():
+            if (length * promise <= TOLERANCE * np.maximum(objective, floor)).all():
                 self._fits[alpha] = theta, objective
                 return theta, objective
         raise ConvergenceError(
             f"the kernel did not converge at α = {alpha:.3g}; raise α, or use fewer centres"
         )
 
-    def _pass(self, theta: Floats | None) -> tuple[Floats, Floats]:
-        products = partial(self._products, theta, self._problem.intercept)
-        return self._problem.source.reduce(products, lambda a, b: (a[0] + b[0], a[1] + b[1]), BLOCK_ROWS)
+    def _pass(self, theta: Floats, alpha: float, with_targets: bool) -> tuple[Floats, Floats]:
+        """Half the objective's gradient, and its value."""
+        products, penalised = partial(self._products, theta, with_targets), alpha * self._penalised(theta)
+        pulled, squares = self._problem.source.reduce(
+            products, lambda a, b: (a[0] + b[0], a[1] + b[1]), BLOCK_ROWS
+        )
+        return pulled + penalised, squares + (theta * penalised).sum(axis=0)
 
     def _penalised(self, theta: Floats) -> Floats:
         count = len(self._penalty)
-        return np.vstack(
-            [to_numpy(self._penalty @ like(theta[:count], self._penalty)), theta[count:-1], 0 * theta[-1]]
+        of_kernel = backend.product(like(theta[:count].T, self._penalty), self._penalty).T
+        return np.vstack([to_numpy(of_kernel), theta[count:-1], 0 * theta[-1]])
+
+    def _sampled(self, sample: Block) -> tuple[Array, Floats]:
+        """ΦᵀWΦ and ΦᵀWy from the sample, in float64: the small directions are the ones that matter."""
+        xp, size, count = namespace(sample.y), self._kernel.size + 1, len(self._kernel.centres)
+        # The centres' own rows weigh on them most, so they stand for themselves and the others for the rest.
+        others = (self._problem.source.count - count) / max(len(sample) - count, 1)
+        sample = replace(
+            sample,
+            weight=sample.weights * like(np.where(np.arange(len(sample)) < count, 1, others), sample.y),
         )
-
-    def _sampled_gram(self, sample: Block) -> Array:
-        """ΦᵀWΦ estimated from some rows, in float64: its small directions are the ones that matter."""
-        xp, size, total = namespace(sample.y), self._kernel.size + 1, 0.0
-        roots = xp.sqrt(sample.weights * (self._weight / sample.weights.sum()))[:, None]
-        for chunk in slices(len(sample), block_rows(size, least=2048, like=sample.y)):
+        total, right = 0.0, 0.0
+        for chunk in slices(len(sample), block_rows(size, least=3000, like=sample.y)):
             part = sample[chunk]
+            roots = xp.sqrt(part.weights)[:, None]
             rows = xp.empty((len(part), size), dtype=roots.dtype, device=roots.device)
-            rows[:, -1] = float(self._problem.intercept)
+            rows[:, -1:] = self._problem.intercept * roots
 
-            def fill(strip: slice, rows: Array = rows, part: Block = part) -> None:
-                rows[strip, :-1] = self._kernel(part.X[strip])
+            def fill(strip: slice, rows: Array = rows, X: Array = part.X, roots: Array = roots) -> None:
+                xp.multiply(self._kernel(X[strip]), roots[strip], out=rows[strip, :-1])
 
-            parallel_map(fill, slices(len(part), block_rows(size, least=128, like=rows)))
-            rows *= roots[chunk]
+            parallel_map(fill, slices(len(part), block_rows(size, least=64, like=rows)))
+            weights = self._products.weights(part)
+            # A fold's start must not have seen the rows that it tests.
+            right += rows.T @ (self._products.targets(part, weights.shape[1]) * weights / roots)
             total += backend.product(rows.T, rows)
-        return total
+        return total, to_numpy(right)
 
     def _preconditioner(self, alpha: float) -> Array:
-        count, matrix = len(self._penalty), namespace(self._penalty).asarray(self._sampled, copy=True)
+        count, matrix = len(self._penalty), namespace(self._penalty).asarray(self._sampled_gram, copy=True)
         for rows in slices(count, block_rows(count, like=matrix)):
             matrix[rows, :count] += alpha * self._penalty[rows]
-        # Float32 products say nothing of directions below their rounding, so those are not stretched.
-        floor = 1e-11 * to_numpy(matrix.diagonal()) + np.pad(
-            np.full(len(matrix) - count - 1, alpha), (count, 1)
-        )
-        floor[-1] += not self._problem.intercept
+        # The products say nothing of directions below their rounding, so those are not stretched.
+        floor = (1e-11 if self._products.right.dtype.itemsize == 4 else 1e-13) * to_numpy(matrix.diagonal())
+        floor[count:] += [*[alpha] * (len(matrix) - count - 1), not self._problem.intercept]
         return backend.cholesky(add_to_diagonal(matrix, like(floor + 1e-300, matrix)))

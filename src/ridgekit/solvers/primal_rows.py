@@ -138,7 +138,9 @@ class PrimalRows:
         if keeping is None and problem.targets >= FEWEST_TARGETS:
             narrow = resident.block.X.dtype.itemsize == resident.block.y.dtype.itemsize == 4
             patterns = Patterns.of(residuals.solutions, in_single=narrow)
-        rows = block_rows(size + min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE), least=max(512, size))
+        rows = block_rows(
+            (size + min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE)) // 3, least=max(512, size)
+        )
         squares, lonely = source.reduce(partial(_tally, residuals, keeping, patterns), _added, rows)
         if lonely:
             left_out = self._lonely_residuals(block := joined(lonely), alphas, per_target)

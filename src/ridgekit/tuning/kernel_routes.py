@@ -1,6 +1,7 @@
 """Which solver a kernel gets: exact, a few centres by their features, or many by conjugate gradients."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,25 @@ from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.kernel import KernelMap
 from ridgekit.bases.maps import Affine, Penalty, leading_columns
 from ridgekit.bases.specs import Kernel, choices
-from ridgekit.data.source import sample_rows
 from ridgekit.data.validation import Folds
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, double, on_gpu, single, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, Mask, double, on_gpu, single, to_numpy
 from ridgekit.solvers import nystrom
 from ridgekit.solvers.kernel import ExactKernel, Whitened
+from ridgekit.tuning.correction import corrected
 from ridgekit.tuning.routes import CHOLESKY_MATRICES, EIGH_MATRICES, feature_solver, only_alpha, require_gram
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import is_word
-from ridgekit.tuning.trial import Contest, Trial
+from ridgekit.tuning.trial import Contest, Entry, Trial
 
-# The most rows for which an exact fit pays: with one α, with a search over α, and on a GPU.
-EXACT_ROWS, SEARCHED_EXACT_ROWS, GPU_EXACT_ROWS = 12_000, 6000, 50_000
-MOST_CENTRES, FEWEST_CENTRES, KERNEL_VALUES_PER_PASS = 6000, 2000, 6e8
+# The most rows for which an exact fit at one α pays. With a search over α it is half as many.
+EXACT_ROWS, GPU_EXACT_ROWS, GPU_SPEED = 12_000, 50_000, 30
+MOST_CENTRES, FEWEST_CENTRES, KERNEL_VALUES_PER_PASS = 4000, 2000, 6e8
 # Newton's method forms a Hessian of the centres again and again.
 CENTRES_FOR_OTHER_LOSSES = 800
 # Up to these sizes the centres' features go through the primal, which offers every validation.
 ALWAYS_DIRECT, DIRECT_CENTRES, DIRECT_OPERATIONS = 300, 1500, 5e10
-# Float32 halves the time of a learnt kernel. It serves while α is above this share of the diagonal.
+# Float32 halves the time. It serves while α is above this share of the diagonal.
 SINGLE_ROWS, SINGLE_ALPHA = 1500, 1e-4
 
 
@@ -39,6 +40,9 @@ class Recipe:
     embedding: Embedding | Affine
     trend: Affine | None = None
     alpha: float | None = None  # what a search for widths found
+
+    def on(self, centres: Floats) -> KernelMap:
+        return KernelMap(self.embedding, self.basis.shape, centres, self.trend)
 
 
 def centre_count(setup: Setup, centers: Any, learnt: bool) -> int | None:
@@ -56,21 +60,23 @@ def centre_count(setup: Setup, centers: Any, learnt: bool) -> int | None:
     if not setup.has_closed_form:
         return centre_count(setup, CENTRES_FOR_OTHER_LOSSES, learnt)
     one_alpha = bool(only_alpha(setup)) or (learnt and takes_learnt_alpha(setup))
-    most = GPU_EXACT_ROWS if on_gpu(setup.block.X) else EXACT_ROWS
-    fits = setup.budget.allows(8 * setup.rows**2 * (CHOLESKY_MATRICES if one_alpha else EIGH_MATRICES))
-    if (
-        setup.dataset.in_memory
-        and fits
-        and setup.rows <= (most if one_alpha else most * SEARCHED_EXACT_ROWS // EXACT_ROWS)
-    ):
+    if setup.dataset.in_memory and setup.rows <= _most_exact_rows(setup, one_alpha):
         return None
-    speed = 30 if on_gpu(setup.block.X) else 1
+    faster = GPU_SPEED if on_gpu(setup.block.X) else 1
     affordable = np.clip(
-        speed * KERNEL_VALUES_PER_PASS / setup.rows, FEWEST_CENTRES, MOST_CENTRES * speed**0.35
+        faster * KERNEL_VALUES_PER_PASS / setup.rows, FEWEST_CENTRES, MOST_CENTRES * faster**0.4
     )
     return int(
         min(affordable, (setup.budget.bytes / (8 * 2 * nystrom.MATRICES)) ** 0.5, len(setup.block) // 2 + 1)
     )
+
+
+def _most_exact_rows(setup: Setup, one_alpha: bool = True) -> int:
+    matrices = CHOLESKY_MATRICES if one_alpha else EIGH_MATRICES
+    worthwhile = (GPU_EXACT_ROWS if on_gpu(setup.block.X) else EXACT_ROWS) // (1 if one_alpha else 2)
+    if setup.budget.allows(8 * matrices * min(setup.rows, worthwhile) ** 2):
+        return worthwhile
+    return int((setup.budget.bytes / (8 * matrices)) ** 0.5)
 
 
 def takes_learnt_alpha(setup: Setup) -> bool:
@@ -90,49 +96,86 @@ def needs_sample(setup: Setup, basis: Kernel) -> bool:
 
 def kernel_trial(contest: Contest, recipe: Recipe, count: int | None) -> Trial:
     setup = contest.setup
-    rows = setup.block if count is None else setup.block[sample_rows(len(setup.block), count, setup.seed + 1)]
-    centres = setup.dense_rows if count is None else to_numpy(double(leading_columns(rows.X, setup.columns)))
-    kernel, basis = (
-        KernelMap(recipe.embedding, recipe.basis.shape, centres, recipe.trend),
-        replace(recipe.basis, centers=count or "rows"),
-    )
     alphas = np.array([recipe.alpha]) if recipe.alpha is not None and takes_learnt_alpha(setup) else None
     if count is None and setup.has_closed_form:
-        alpha = only_alpha(setup) if alphas is None else recipe.alpha
-        narrow = alphas is not None and _suits_single(setup, recipe)
-        require_gram(
-            setup,
-            bool(alpha),
-            "An exact kernel",
-            "give a number of centers, such as 2000",
-            4 if narrow else 8,
-        )
-        solver = ExactKernel(
-            kernel, rows, setup.spec.fit_intercept, setup.validation, alpha, single if narrow else double
-        )
-        return replace(contest.run(basis, kernel, solver, alphas), row_weights=to_numpy(rows.weights))
+        return _exact(contest, recipe, alphas)
+    order = np.arange(setup.rows) if count is None else _rows_in_order(setup)
+    kernel = recipe.on(setup.dense_rows if count is None else _centres(setup, order[:count]))
+    basis = replace(recipe.basis, centers=count or "rows")
     setup.budget.require(
-        8 * nystrom.MATRICES * kernel.size**2, f"A kernel with {len(centres):,} centres", "use fewer"
+        8 * nystrom.MATRICES * kernel.size**2, f"A kernel with {len(kernel.centres):,} centres", "use fewer"
     )
     if (
-        _is_direct(setup, len(centres))
+        _is_direct(setup, len(kernel.centres))
         or not setup.has_closed_form
         or not isinstance(setup.validation, Folds)
     ):
         whitened = Whitened.of(kernel)
         solver = feature_solver(setup, setup.problem(whitened, Penalty.plain(whitened.size)))
-        return replace(contest.run(basis, kernel, solver), convert=whitened.on_kernel)
-    guess = recipe.alpha or 0.1 * float(setup.block.weights.mean())
-    solver = nystrom.Nystrom(setup.problem(kernel, Penalty.plain(kernel.size)), guess, setup.seed)
-    return contest.run(basis, kernel, solver, alphas)
+        return replace(contest.run(basis, kernel, solver), finish=partial(_unwhitened, whitened))
+    alpha = only_alpha(setup) or recipe.alpha or 0.1 * float(setup.block.weights.mean())
+    convert = single if _suits_single(setup, recipe, alpha) else double
+    sample = setup.block[order[: nystrom.SAMPLED_ROWS_PER_CENTRE * len(kernel.centres)]]
+    large = nystrom.Nystrom(setup.problem(kernel, Penalty.plain(kernel.size)), sample, alpha, convert)
+    trial = contest.run(basis, kernel, large, alphas)
+    rows, untested = order[: _most_exact_rows(setup)], int(_untested(setup).sum())
+    if (
+        not is_word(recipe.basis.centers, "auto")
+        or len(trial.alpha) > 1
+        or min(len(rows), untested) <= len(kernel.centres)
+    ):
+        return trial
+    return replace(
+        trial, finish=lambda entry: corrected(setup, entry, large, setup.block[rows], untested, convert)
+    )
+
+
+def _exact(contest: Contest, recipe: Recipe, alphas: Floats | None) -> Trial:
+    setup, kernel = contest.setup, recipe.on(contest.setup.dense_rows)
+    alpha = only_alpha(setup) if alphas is None else float(alphas[0])
+    narrow = alphas is not None and setup.rows > SINGLE_ROWS and _suits_single(setup, recipe, alphas[0])
+    require_gram(
+        setup, bool(alpha), "An exact kernel", "give a number of centers, such as 2000", 4 if narrow else 8
+    )
+    solver = ExactKernel(
+        kernel, setup.block, setup.spec.fit_intercept, setup.validation, alpha, single if narrow else double
+    )
+    trial = contest.run(replace(recipe.basis, centers="rows"), kernel, solver, alphas)
+    weights = to_numpy(setup.block.weights).copy()
+    return replace(
+        trial, finish=lambda entry: replace(entry, member=replace(entry.member, row_weights=weights))
+    )
+
+
+def _unwhitened(whitened: Whitened, entry: Entry) -> Entry:
+    return replace(entry, member=replace(entry.member, solution=whitened.on_kernel(entry.member.solution)))
+
+
+def _untested(setup: Setup) -> Mask:
+    """The rows that a validation with a single split trains on; none, for any other."""
+    validation = setup.validation
+    if not isinstance(validation, Folds) or sum(len(part.train) for part in validation.partitions) > 1:
+        return np.zeros(len(setup.block), dtype=bool)
+    counts, tested = next(validation.partitions[0].splits(setup.block))
+    return (counts > 0) & ~tested
+
+
+def _rows_in_order(setup: Setup) -> Indices:
+    """Shuffled, with the rows that are never tested first."""
+    shuffled = np.random.default_rng(setup.seed + 1).permutation(len(setup.block))
+    return shuffled[np.argsort(~_untested(setup)[shuffled], kind="stable")]
+
+
+def _centres(setup: Setup, rows: Indices) -> Floats:
+    centres: Floats = to_numpy(double(leading_columns(setup.block[rows].X, setup.columns)))
+    return centres
 
 
 def _is_direct(setup: Setup, count: int) -> bool:
     return count <= ALWAYS_DIRECT or (count <= DIRECT_CENTRES and setup.rows * count**2 <= DIRECT_OPERATIONS)
 
 
-def _suits_single(setup: Setup, recipe: Recipe) -> bool:
-    assert recipe.alpha is not None and recipe.trend is not None
-    diagonal: Floats = (1 + (recipe.trend(setup.dense_rows) ** 2).sum(axis=1)) * to_numpy(setup.block.weights)
-    rough = recipe.basis.shape == "laplace"
-    return setup.rows > SINGLE_ROWS and (rough or recipe.alpha > SINGLE_ALPHA * float(diagonal.mean()))
+def _suits_single(setup: Setup, recipe: Recipe, alpha: float) -> bool:
+    trend = 0.0 if recipe.trend is None else (recipe.trend(setup.sample) ** 2).sum(axis=1).mean()
+    rough = recipe.basis.shape == "laplace" and recipe.alpha is not None
+    return bool(rough or alpha > SINGLE_ALPHA * (1 + trend) * float(setup.block.weights.mean()))

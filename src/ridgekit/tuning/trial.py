@@ -14,7 +14,7 @@ from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Mask
 from ridgekit.losses.classification import Softmax
 from ridgekit.model.predictor import Member
-from ridgekit.solvers.solver import Solution, Solver
+from ridgekit.solvers.solver import Solver
 from ridgekit.tuning import judging
 from ridgekit.tuning.alpha import best_rows, search_alpha
 from ridgekit.tuning.setup import Setup
@@ -49,13 +49,11 @@ class Trial:
     errors: Floats
     merit: float
     table: Table  # a row for each α tried
-    row_weights: Floats | None = None
-    convert: Callable[[Solution], Solution] | None = None  # from the solver's features to `features`
+    finish: Callable[[Entry], Entry] = lambda entry: entry  # the route's own last step
 
     def finished(self) -> Entry:
         solution = self.solver.solve(self.alpha)
-        solution = solution if self.convert is None else self.convert(solution)
-        member = Member(self.basis, self.features, solution, self.alpha, self.row_weights)
+        member = Member(self.basis, self.features, solution, self.alpha)
         table, has_formula = self.table, isinstance(self.features, LinearMap | PolynomialMap)
         if (
             has_formula
@@ -63,7 +61,7 @@ class Trial:
             and len(table["alpha"]) * solution.coef.size <= LONGEST_PATH
         ):
             table = table | {"coef": self.solver.coefficients(table["alpha"])}
-        return Entry(member, self.solver.predictions(self.alpha), self.errors, self.merit, table)
+        return self.finish(Entry(member, self.solver.predictions(self.alpha), self.errors, self.merit, table))
 
 
 @dataclass

@@ -42,18 +42,11 @@ def kernel_entries(contest: Contest, basis: Kernel) -> list[Entry]:
         count = centre_count(setup, centers, learnt)
         shapes = _shapes(basis, LEARNT_SHAPES if learnt else list(SHAPES))
         if learnt:
-            entries += _learnt_entries(contest, shapes, count)
+            entries += _learnt_entries(contest, shapes, centers, count)
             continue
         for shape in shapes:
-            best.offer(
-                kernel_trial(
-                    contest,
-                    _textbook(
-                        setup, shape, _shared_width(setup, shape) if is_word(width, "shared") else width
-                    ),
-                    count,
-                )
-            )
+            given = _shared_width(setup, shape) if is_word(width, "shared") else width
+            best.offer(kernel_trial(contest, _textbook(setup, shape, given, centers), count))
     if setup.spec.automatic:
         return entries
     if not (entries := best.entries + entries):
@@ -81,9 +74,9 @@ def _shapes(basis: Kernel, automatic: list[str]) -> list[str]:
     return list(dict.fromkeys(itertools.chain(*named)))
 
 
-def _textbook(setup: Setup, shape: str, width: Any) -> Recipe:
+def _textbook(setup: Setup, shape: str, width: Any, centers: Any) -> Recipe:
     width = dict(width) if isinstance(width, Mapping) else float(width)
-    return Recipe(Kernel(shape, width), scaled_by(setup, width))
+    return Recipe(Kernel(shape, width, centers), scaled_by(setup, width))
 
 
 def _shared_width(setup: Setup, shape: str) -> float:
@@ -97,24 +90,23 @@ def _shared_width(setup: Setup, shape: str) -> float:
     some = replace(setup, spec=spec, dataset=dataset, validation=LeaveOut(units), loss=Squared())
 
     def merit(width: float) -> float:
-        return kernel_trial(Contest(some), _textbook(setup, shape, width), None).merit
+        return kernel_trial(Contest(some), _textbook(setup, shape, width, "rows"), None).merit
 
     return search_scale(merit, typical_distance(setup, setup.centring))
 
 
-def _learnt_entries(contest: Contest, shapes: list[str], count: int | None) -> list[Entry]:
+def _learnt_entries(contest: Contest, shapes: list[str], centers: Any, count: int | None) -> list[Entry]:
     setup, blind, entries = contest.setup, blind_sets(contest.setup), []
     setup.tell("Learning the kernel's widths", 0.3)
     for number, (shape, found) in enumerate(zip(shapes, learn_metrics(setup, shapes, blind) or [])):
         setup.tell(f"Fitting the {shape} kernel", 0.5 + 0.45 * number / len(shapes))
-        basis = Kernel(shape, widths_by_name(setup, np.mean([one.spreads for one in found], axis=0)))
+        basis = Kernel(shape, widths_by_name(setup, np.mean([one.spreads for one in found], axis=0)), centers)
         recipes = [Recipe(basis, one.metric.embedding, one.metric.trend, one.alpha) for one in found]
         fits = [kernel_trial(Contest(setup), recipe, count).finished() for recipe in recipes]
         entry = honest(setup, _averaged(fits, blind), blind)
         # The search's optimism is in every α's error, and is known at the chosen one.
-        table = entry.table | {
-            "error": entry.table["error"] * entry.errors.mean() / (fits[0].errors.mean() or 1)
-        }
+        listed = entry.table["error"]
+        table = entry.table | {"error": listed * entry.errors.mean() / (listed.min() or 1)}
         contest.tables.append((entry.member.basis, table))
         entries.append(replace(entry, table=table))
     return entries

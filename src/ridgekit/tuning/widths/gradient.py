@@ -65,7 +65,9 @@ def block_gradient(metric: Metric, shape: Shape, rows: Rows, intercept: bool, ro
     add_to_diagonal(slope, -slope.diagonal())
     dZ = 2 * (slope @ Z - xp.sum(slope, axis=1, keepdims=True) * Z)
     d_alpha = backend.to_numpy(d_kernel.diagonal() @ noise)
-    return metric.pulled_back(ramps, Z, T, dZ, 2 * (d_kernel @ T)) | {"alpha": d_alpha}
+    # The jitter grows with the trend. Were that left out, nothing would hold the trend back on noiseless data.
+    dT = 2 * (d_kernel @ T + JITTER * d_kernel.diagonal().mean() * T)
+    return metric.pulled_back(ramps, Z, T, dZ, dT) | {"alpha": d_alpha}
 
 
 def _symmetric_product(one: Array, other: Array) -> Array:
