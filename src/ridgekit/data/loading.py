@@ -19,7 +19,7 @@ from ridgekit.linalg.memory import Budget
 
 # Reading, typing and encoding each hold a copy for a while.
 COPIES_IN_MEMORY = 5
-MOST_SAMPLED, FEWEST_SAMPLED = 100_000, 2000
+MOST_SAMPLED, FEWEST_SAMPLED = 100_000, 5000
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
     encoding, target = census.survey.encoding(layout), first.answers.target(census.classes)
     factors = class_weight_factors(loading.class_weight, target, census.classes)
     reader = Reader(Coding(encoding, target, factors, loading.device, streamed=True), starts)
-    room = loading.budget.bytes // (160 * (encoding.dense_size + target.count))
+    room = loading.budget.bytes // (100 * (encoding.dense_size + target.count))
     sampled = sample_rows(count, int(np.clip(room, FEWEST_SAMPLED, MOST_SAMPLED)), loading.seed)
     source = StreamSource(parts, reader, count, sampled)
     return Dataset(source, encoding, target, notices + layout.notices, grouped=first.groups is not None)

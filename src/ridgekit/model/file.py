@@ -98,9 +98,20 @@ def _parsed(archive: zipfile.ZipFile, size: int, name: str) -> Model:
     model = rebuilt(
         document["model"], [_array(archive, f"{number}.npy", name) for number in range(document["arrays"])]
     )
-    if not isinstance(model, Model):
+    if not isinstance(model, Model) or not _predicts(model):
         raise TypeError("not a model")
     return model
+
+
+def _predicts(model: Model) -> bool:
+    """Whether its parts fit each other."""
+    scores = model.predictor.scores(np.zeros((1, len(model.encoding.outputs))))
+    classifies = model.target.classes is not None
+    if classifies != (model.calibration is not None) or classifies != (model.intervals is None):
+        return False
+    return bool(
+        scores.shape == (1, model.target.count) and model.encoding.input_count >= len(model.encoding.fill)
+    )
 
 
 def _array(archive: zipfile.ZipFile, entry_name: str, name: str) -> Array:

@@ -4,14 +4,17 @@ Their names and fields are the file format: changing one needs a new version and
 """
 
 from dataclasses import fields
-from typing import Any
+from functools import cache
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ridgekit.bases import specs
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.kernel import KernelMap, KernelStack
-from ridgekit.bases.maps import Affine, LinearMap
+from ridgekit.bases.maps import Affine, FeatureMap, LinearMap
 from ridgekit.bases.polynomial import PolynomialMap
 from ridgekit.bases.ramps import Ramps
 from ridgekit.bases.spline import Curve, SplineMap
@@ -85,4 +88,24 @@ def rebuilt(node: Any, arrays: list[Array]) -> Any:
             return tuple(rebuilt(content, arrays))
         case "objects":
             return np.array(rebuilt(content, arrays), dtype=object)
-    return CLASSES[kind](**{name: rebuilt(part, arrays) for name, part in content.items()})
+    parts = {name: rebuilt(part, arrays) for name, part in content.items()}
+    hints = _hints(CLASSES[kind])
+    if not all(_conforms(part, hints[name]) for name, part in parts.items()):
+        raise TypeError(f"a field of {kind} has the wrong type")
+    return CLASSES[kind](**parts)
+
+
+_hints = cache(get_type_hints)
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    kind, arguments = get_origin(hint) or hint, get_args(hint)
+    if kind in (Union, UnionType):
+        return any(_conforms(value, option) for option in arguments)
+    if kind is tuple and arguments[-1] is Ellipsis:
+        return isinstance(value, tuple) and all(_conforms(item, arguments[0]) for item in value)
+    if kind is FeatureMap:
+        return callable(value)
+    # NumPy's array hint is a class or an alias, by its release.
+    kind = np.ndarray if kind is NDArray else int | float if kind is float else kind
+    return kind is Any or isinstance(value, kind)

@@ -47,7 +47,8 @@ class Newton:
                     break
             inverse = self.renewed(objective, theta)
         raise ConvergenceError(
-            f"the {objective.loss.name} loss did not converge at α = {objective.alpha.min():.3g}; raise α"
+            f"the {objective.loss.name} loss did not converge at α = {objective.alpha.min():.3g}; "
+            "raise α, and check that a gradient of your own is its value's derivative"
         )
 
 

@@ -30,13 +30,14 @@ class _Rows:
     y: Floats
     weight: Floats
     loss: Loss
+    irreducible: float
 
     def __getitem__(self, rows: Indices) -> "_Rows":
-        return _Rows(self.predicted[:, rows], self.y[rows], self.weight[rows], self.loss)
+        return _Rows(self.predicted[:, rows], self.y[rows], self.weight[rows], self.loss, self.irreducible)
 
     def losses(self, shares: Floats) -> Floats:
-        losses: Floats = self.loss.value(self.y, np.tensordot(shares, self.predicted, 1)).sum(axis=1)
-        return losses * self.weight / self.weight.mean()
+        losses: Floats = self.loss.value(self.y, np.tensordot(shares, self.predicted, 1)).mean(axis=1)
+        return losses * self.weight / self.weight.mean() - self.irreducible
 
 
 def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[Floats, Floats]:
@@ -51,7 +52,7 @@ def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[F
     predicted, folds = held_out[:, tested.layers, tested.rows], _folds(setup)[tested.rows]
     voters = np.arange(len(folds)) if trusted is None else np.flatnonzero(trusted[tested.rows])
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
-        rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, setup.loss)
+        rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, setup.loss, setup.irreducible)
         some = voters[sample_rows(len(voters), max(MOST_NUMBERS // rows.y.shape[1], 1000), setup.seed)]
         choose = _blend if setup.spec.blend else _single
         shares[:, part] = choose(rows[some])[:, None]
@@ -97,10 +98,14 @@ def _blend(rows: _Rows) -> Floats:
     gains = rows.losses(simplest) - rows.losses(shares)
     if gains.mean() <= EVIDENCE * gains.std() / np.sqrt(len(gains)):
         return np.asarray(simplest)
-    allowance = 1 + max(WORTHWHILE, 0.5 / len(rows.y))
+    allowance = max(WORTHWHILE, 0.5 / len(rows.y))
     for member in reversed(range(len(shares))):
         others = np.flatnonzero((shares > 0) & (np.arange(len(shares)) != member))
-        if shares[member] > 0 and len(others) and (without := solve(others))[1] <= error * allowance + 1e-300:
+        if (
+            shares[member] > 0
+            and len(others)
+            and (without := solve(others))[1] <= error + allowance * abs(error)
+        ):
             shares, error = without
     return shares
 

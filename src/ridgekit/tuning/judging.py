@@ -61,6 +61,14 @@ def only(held_out: Floats, rows: Mask | None) -> Floats:
     return held_out if rows is None else np.where(rows[:, None], held_out, np.nan)
 
 
+def per_row(held_out: Floats) -> Floats:
+    """Each row's mean over the partitions that test it."""
+    if len(held_out) == 1:
+        return np.asarray(held_out[0])
+    counts = (~np.isnan(held_out)).sum(axis=0)
+    return np.asarray(np.nansum(held_out, axis=0) / np.where(counts > 0, counts, np.nan))
+
+
 def mean_losses(setup: Setup, held_out: Floats) -> Floats:
     tested = Tested.of(held_out, setup.block)
     return tested.mean(setup.loss.value(tested.y, tested.pick(held_out)))

@@ -28,6 +28,7 @@ MOST_CENTRES, FEWEST_CENTRES, KERNEL_VALUES_PER_PASS = 4000, 2000, 6e8
 CENTRES_FOR_OTHER_LOSSES = 800
 # Up to these sizes the centres' features go through the primal, which offers every validation.
 ALWAYS_DIRECT, DIRECT_CENTRES, DIRECT_OPERATIONS = 300, 1500, 5e10
+DIRECT_MATRICES = 24
 # Float32 halves the time. It serves while α is above this share of the diagonal.
 SINGLE_ROWS, SINGLE_ALPHA = 1500, 1e-4
 
@@ -66,8 +67,11 @@ def centre_count(setup: Setup, centers: Any, learnt: bool) -> int | None:
     affordable = np.clip(
         faster * KERNEL_VALUES_PER_PASS / setup.rows, FEWEST_CENTRES, MOST_CENTRES * faster**0.4
     )
+    count = min(
+        affordable, (setup.budget.bytes / (8 * 2 * nystrom.MATRICES)) ** 0.5, len(setup.block) // 2 + 1
+    )
     return int(
-        min(affordable, (setup.budget.bytes / (8 * 2 * nystrom.MATRICES)) ** 0.5, len(setup.block) // 2 + 1)
+        count if count > DIRECT_CENTRES else min(count, (setup.budget.bytes / (8 * DIRECT_MATRICES)) ** 0.5)
     )
 
 

@@ -46,7 +46,10 @@ def lacks_scale(loss: Loss) -> bool:
 def noise_deviation(residuals: Floats, y: Floats) -> Floats:
     """From the median absolute deviation, which outliers do not move; for each target."""
     spread = np.abs(residuals - np.median(residuals, axis=0))
-    typical, least = 1.4826 * np.median(spread, axis=0), 1e-3 * spread.mean(axis=0) + 1e-9 * y.std(axis=0)
+    typical, least = (
+        1.4826 * np.median(spread, axis=0),
+        1e-3 * np.quantile(spread, 0.75, axis=0) + 1e-9 * y.std(axis=0),
+    )
     return np.where(least > 0, np.maximum(typical, least), 1.0)
 
 

@@ -25,8 +25,10 @@ from ridgekit.model.model import Model
 from ridgekit.solvers.primal import Primal
 from ridgekit.solvers.primal_fit import Cells, cell_summaries, merged
 from ridgekit.tuning.candidates.linear import linear_problem
+from ridgekit.tuning.choice import Choice
+from ridgekit.tuning.comparing import Comparison
 from ridgekit.tuning.holdout import DEFAULT_FOLDS
-from ridgekit.tuning.result import Choice, assembled
+from ridgekit.tuning.result import assembled
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import Spec, is_word
 from ridgekit.tuning.trial import Contest
@@ -98,7 +100,7 @@ def model_of(spec: Spec, seen: Seen) -> Model:
     )
     contest, problem = Contest(setup), linear_problem(setup)
     entry = contest.run(spec.bases()[0], problem.features, Primal(problem, lambda _: seen.cells)).finished()
-    model = assembled(contest, Choice.of_one(setup, entry), ())
+    model = assembled(Comparison(contest, Choice.of_one(setup, entry)))
     return replace(model, record=replace(model.record, rows=sum(cell.count for cell in seen.cells.values())))
 
 

@@ -1,46 +1,34 @@
 """Putting the chosen predictor, its calibration and its record together."""
 
 import statistics
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ridgekit.bases.specs import Basis, Blend
 from ridgekit.data.source import Block
-from ridgekit.linalg.backend import Array, Floats, Mask, to_numpy
-from ridgekit.losses.regression import Poisson
+from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
 from ridgekit.model.record import Candidate, Insight, Record
 from ridgekit.tuning import judging
+from ridgekit.tuning.choice import Choice
+from ridgekit.tuning.comparing import Comparison
 from ridgekit.tuning.insight import TARGETS_SHOWN, examples, gathered_insight, worst_examples
 from ridgekit.tuning.intervals import fitted_intervals
 from ridgekit.tuning.leftovers import Leftovers
 from ridgekit.tuning.losses import baseline_errors
 from ridgekit.tuning.routes import reported_rows
 from ridgekit.tuning.setup import Setup
-from ridgekit.tuning.trial import Contest, Entry, Table
+from ridgekit.tuning.trial import Entry, Table
 
 RESULT_COLUMNS = ("alpha", "error", "train_error", "df", "norm", "score", "errors")
 
 
-@dataclass(frozen=True)
-class Choice:
-    predictor: Predictor
-    entries: list[Entry]
-    shares: Floats  # (entries, targets)
-    held_out: Floats
-    trusted: Mask | None  # the rows whose held-out predictions are honest, if not all
-
-    @classmethod
-    def of_one(cls, setup: Setup, entry: Entry) -> "Choice":
-        predictor = Predictor((entry.member,), logarithmic=isinstance(setup.loss, Poisson))
-        return cls(predictor, [entry], np.ones((1, 1)), entry.held_out, entry.trusted)
-
-
-def assembled(contest: Contest, choice: Choice, notices: tuple[str, ...]) -> Model:
+def assembled(comparison: Comparison) -> Model:
+    contest, choice, notices = comparison.contest, comparison.choice, comparison.notices
     setup, predictor = contest.setup, choice.predictor
     dataset, target, block = setup.dataset, setup.dataset.target, setup.block
     held_out, trusted, calibration = choice.held_out, choice.trusted, None
@@ -51,14 +39,14 @@ def assembled(contest: Contest, choice: Choice, notices: tuple[str, ...]) -> Mod
             if single
             else judging.mean_losses(setup, judging.only(held_out, trusted))
         )
-        predicted = predictor.mean(_per_row(held_out))
+        predicted = predictor.mean(judging.per_row(held_out))
     else:
         tested, logits = judging.Tested.of(held_out, block), held_out.copy()
         calibration, logits[tested.layers, tested.rows] = judging.class_logits(
             setup, tested, held_out, trusted
         )
         tested = judging.Tested.of(judging.only(logits, trusted), block)
-        errors, predicted = judging.misclassified(tested, tested.pick(logits)), _per_row(logits)
+        errors, predicted = judging.misclassified(tested, tested.pick(logits)), judging.per_row(logits)
     complete = dataset.in_memory and len(predicted) == len(block)
     reported = block if len(predicted) == len(block) else block[reported_rows(setup)]
     offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)
@@ -105,14 +93,6 @@ def _deferred_insight(
         return gathered_insight(predictor, encoding, target, kept, worst)
 
     return Deferred(insight)
-
-
-def _per_row(held_out: Floats) -> Floats:
-    """Each row's mean over the partitions that test it."""
-    if len(held_out) == 1:
-        return np.asarray(held_out[0])
-    counts = (~np.isnan(held_out)).sum(axis=0)
-    return np.asarray(np.nansum(held_out, axis=0) / np.where(counts > 0, counts, np.nan))
 
 
 def _for_offered_rows(predicted: Floats, kept: Array) -> Floats:

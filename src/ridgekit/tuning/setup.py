@@ -30,6 +30,7 @@ class Setup:
     loss: Loss
     budget: Budget
     seed: int
+    irreducible: float = 0.0  # the part of the mean loss that is the outliers'; gains are measured without it
 
     @property
     def block(self) -> Block:

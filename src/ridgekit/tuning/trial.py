@@ -87,7 +87,8 @@ class Contest:
         tried, errors, values = table["alpha"], table["errors"], table.pop("value")
         best = best_rows(tried, values) if fixed is None else np.searchsorted(tried, fixed)
         chosen_errors = errors[best, np.arange(errors.shape[1])]
-        merit = fmean(chosen_errors if spec.scorer is None else values[best, np.arange(values.shape[1])])
+        chosen_values = values[best, np.arange(values.shape[1])]
+        merit = fmean(chosen_errors) - self.setup.irreducible if spec.scorer is None else fmean(chosen_values)
         if not math.isfinite(merit):
             raise RidgekitError(
                 f"the held-out error of {basis} is not finite; rescale huge values, or raise α"
@@ -110,7 +111,7 @@ def honest(setup: Setup, entry: Entry, blind: list[Mask]) -> Entry:
     held_out = judging.only(entry.held_out, trusted)
     errors = judging.mean_losses(setup, held_out)
     merit = (
-        errors.mean()
+        errors.mean() - setup.irreducible
         if setup.spec.scorer is None
         else -judging.scores(setup, held_out, per_target=False).mean()
     )
@@ -152,7 +153,8 @@ class _Rounds:
         setup, spec, solver = self._setup, self._setup.spec, self._solver
         errors = None if is_word(spec.cv, "gcv") else solver.held_out(alphas)
         path = solver.path(alphas)
-        values = errors = path.gcv() if errors is None else errors
+        errors = path.gcv() if errors is None else errors
+        values = errors - setup.irreducible
         per_target = spec.alpha_per_target and not isinstance(setup.loss, Softmax)
         table = {"alpha": alphas, "error": _mean(errors), "train_error": _mean(path.train_error)}
         table |= {"df": path.df, "norm": path.norm.sum(axis=1), "errors": errors}

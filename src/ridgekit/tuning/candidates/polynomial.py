@@ -42,13 +42,13 @@ def polynomial_entries(contest: Contest, basis: Polynomial) -> list[Entry]:
     root = (
         np.sqrt(factors)[:, None] * everything.in_own_units(np.eye(everything.size))[0] if converted else None
     )
-    tall = max((size for size in sizes.values() if not is_wide(setup, size)), default=1)
+    tall = max((size for size in sizes.values() if not is_wide(setup, size)), default=setup.columns)
     summaries = shared_summaries(setup.problem(everything.leading(tall), Penalty(factors[:tall])))
     best, misses = Best(MARGIN if searching else 1e-9), 0
     for degree, size in sizes.items():
         penalty = Penalty(factors[:size], root=None if root is None else root[:size, :size])
         features = everything.leading(size)
-        solver = feature_solver(setup, setup.problem(features, penalty), summaries)
+        solver = feature_solver(setup, setup.problem(features, penalty), summaries if size <= tall else None)
         misses = 0 if best.offer(contest.run(Polynomial(degree), features, solver)) else misses + 1
         if searching and misses >= (1 if setup.spec.automatic else PATIENCE):
             break

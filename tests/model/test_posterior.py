@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+import slow
+from numpy.testing import assert_allclose
+
+import ridgekit as rk
+
+
+@pytest.mark.parametrize("columns", [4, 40])
+def test_the_linear_posterior_is_the_textbook_one(columns):
+    X, y = slow.table(25, columns)
+    new, weight = 3 * slow.table(6, columns, seed=1)[0], np.linspace(0.5, 2, 25)
+    model = rk.RidgeRegressor("linear", alpha=2.0, standardize=False).fit(X, y, weight)
+    design, rows = (np.column_stack([np.ones(len(part)), part]) for part in (X, new))
+    inverse = np.linalg.inv(design.T * weight @ design + np.diag([0, *[2.0] * columns]))
+    noise = weight @ (y - model.predict(X)) ** 2 / (25 - np.trace(inverse @ (design.T * weight @ design)))
+    assert model.noise_variance_ == pytest.approx(noise)
+    assert_allclose(np.r_[model.intercept_std_, model.coef_std_], np.sqrt(noise * inverse.diagonal()))
+    covariance = noise * rows @ inverse @ rows.T
+    assert_allclose(model.predict(new, return_std=True)[1], np.sqrt(noise + covariance.diagonal()))
+    draws = model.sample_posterior(new, 20_000)
+    assert_allclose(np.cov(draws), covariance, atol=0.04 * covariance.max())
+    assert_allclose(draws.mean(axis=1), model.predict(new), atol=0.04 * covariance.max() ** 0.5)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_kernels_posterior_is_that_of_a_gaussian_process(intercept, tmp_path):
+    X, y = slow.table(30, 2)
+    new = 2 * slow.table(5, 2, seed=1)[0]
+    settings = {"alpha": 0.3, "standardize": False, "fit_intercept": intercept}
+    rk.RidgeRegressor(rk.Kernel("matern32", 1.2), **settings).fit(X, y).save(tmp_path / "m")
+    model, both = rk.load(tmp_path / "m"), np.vstack([X, new])
+    K = slow.kernel_matrix(both, both, "matern32", 1.2) + 1e7 * intercept
+    covariance = K[30:, 30:] - K[30:, :30] @ np.linalg.solve(K[:30, :30] + 0.3 * np.eye(30), K[:30, 30:])
+    covariance *= model.noise_variance_ / 0.3
+    assert_allclose(
+        model.predict(new, return_std=True)[1] ** 2, model.noise_variance_ + covariance.diagonal(), rtol=1e-5
+    )
+    assert_allclose(np.cov(model.sample_posterior(new, 20_000)), covariance, atol=0.04 * covariance.max())
+
+
+@pytest.mark.parametrize(
+    "basis", ["polynomial", "spline", "rbf", "kernel", rk.Kernel("gaussian", 1.0, centers=20)]
+)
+def test_every_basis_has_a_band_that_widens_away_from_the_data(basis):
+    x = np.linspace(-2, 2, 120)[:, None]
+    y = np.sin(2 * x[:, 0]) + 0.2 * np.random.default_rng(0).normal(size=120)
+    inside, outside = rk.RidgeRegressor(basis).fit(x, y).predict([[0], [2.6]], return_std=True)[1]
+    assert 0.16 < inside < 0.26
+    assert outside > 1.05 * inside

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+import slow
+from numpy.testing import assert_allclose
+
+import ridgekit as rk
+
+LABELS = np.repeat([0, 1], [10, 70])
+
+
+@pytest.mark.parametrize("rows", [50, 200])
+def test_the_group_without_signal_is_shut_out(rows):
+    X, y = slow.table(rows + 500, 10)
+    X = np.hstack([X, slow.table(rows + 500, 70, seed=1)[0]])
+    banded, plain = (
+        rk.RidgeRegressor("linear", penalty=p).fit(X[:rows], y[:rows]) for p in (rk.Banded(LABELS), None)
+    )
+    assert banded.alpha_[1] > 50 * banded.alpha_[0]
+    assert banded.score(X[rows:], y[rows:]) > plain.score(X[rows:], y[rows:])
+    expected = slow.ridge(X[:rows], y[:rows], 1.0, factors=banded.alpha_[LABELS] * X[:rows].var(axis=0))[0]
+    assert_allclose(banded.coef_, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("rows", [60, 200])
+def test_each_target_gets_its_own_alphas(rows):
+    X, noise = slow.table(rows, 80)[0], slow.table(rows, 2, seed=1)[0]
+    y = np.column_stack([X[:, :10].sum(axis=1), X[:, 10:].sum(axis=1)]) + noise
+    model = rk.RidgeRegressor(penalty=rk.Banded([slice(0, 10), range(10, 80)]), alpha_per_target=True).fit(
+        X, y
+    )
+    assert model.alpha_[0, 0] < model.alpha_[1, 0] / 20
+    assert model.alpha_[1, 1] <= model.alpha_[0, 1]
+    for target in range(2):
+        expected = slow.ridge(X, y[:, target], 1.0, factors=model.alpha_[LABELS, target] * X.var(axis=0))[0]
+        assert_allclose(model.coef_[target], expected, atol=1e-7)
+    assert_allclose(((model.cv_predictions_ - y) ** 2).mean(axis=0), model.cv_errors_)
+
+
+def test_groups_by_name_share_out_a_prediction(tmp_path):
+    X, y = slow.table(80, 3)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(kind=np.where(y > 0, "up", "down"))
+    rk.RidgeRegressor(penalty=rk.Banded({"one": ["a", "kind"], "two": ["b", "c"]})).fit(frame, y).save(
+        tmp_path / "m"
+    )
+    model = rk.load(tmp_path / "m")
+    parts = model.group_predictions(frame)
+    assert_allclose(parts["two"], X[:, 1:] @ model.coef_[1:3])
+    assert_allclose(parts["one"] + parts["two"] + model.intercept_, model.predict(frame))
+
+
+@pytest.mark.parametrize(
+    ("groups", "cause"),
+    [
+        ([[0], [0, 1, 2]], "more than one"),
+        ([[0], [1]], "'x2'"),
+        ([0, 1], "2 labels"),
+        ([[0, 1], [2, 7]], "no column 7"),
+    ],
+)
+def test_bad_groups_are_named(groups, cause):
+    with pytest.raises(rk.RidgekitError, match=cause):
+        rk.RidgeRegressor(penalty=rk.Banded(groups)).fit(*slow.table(20, 3))

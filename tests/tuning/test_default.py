@@ -1,0 +1,187 @@
+"""The default model: its search for widths, and the honesty of what it reports."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import slow
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import log_loss, mean_absolute_error
+from sklearn.model_selection import KFold, TimeSeriesSplit
+
+import ridgekit as rk
+from ridgekit.bases.shapes import SHAPES
+from ridgekit.solvers.solver import Range
+from ridgekit.tuning.alpha import search_alpha
+from ridgekit.tuning.widths import blind, learning
+from ridgekit.tuning.widths.gradient import JITTER, Rows, block_gradient
+from ridgekit.tuning.widths.metric import Code, Metric
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_gradient_is_that_of_the_refitted_held_out_error(shape, grouped):
+    X, y = slow.table(24, 3, targets=2)
+    random, weight, units = (
+        np.random.default_rng(0),
+        np.linspace(0.5, 1.5, 24),
+        np.arange(24) // (1 + 2 * grouped),
+    )
+    code = Code.of(X, np.ones(3, dtype=bool), np.arange(3))
+    ramps, columns = (view - view.mean(axis=0, dtype=float) for view in code.views(X))
+    parameters = {name: 0.2 * random.normal(size=value.shape) for name, value in code.start().items()}
+
+    def loss(parameters):
+        metric = Metric(code, parameters)
+        Z, T = metric.embedded(ramps), metric.trended(columns)
+        K = slow.kernel_matrix(Z, Z, shape, 1.0) + T @ T.T
+        K += JITTER * K.diagonal().mean() * np.eye(24)
+
+        def predict(train, test):
+            coef, constant = slow.kernel_ridge(K[np.ix_(train, train)], y[train], metric.alpha, weight[train])
+            return K[np.ix_(test, train)] @ coef + constant
+
+        return np.log(slow.held_out(predict, y, slow.left_out_pairs(units), weight).sum()) / 2
+
+    rows = Rows(ramps, columns, y, weight[:, None], units if grouped else None)
+    gradient = block_gradient(Metric(code, parameters), SHAPES[shape], rows, intercept=True, robust=False)
+    for name, value in parameters.items():
+        move = 1e-5 * random.normal(size=value.shape)
+        change = (loss(parameters | {name: value + move}) - loss(parameters | {name: value - move})) / 2
+        assert np.sum(gradient[name] * move) == pytest.approx(change, rel=1e-4, abs=1e-12), name
+
+
+@pytest.mark.parametrize("best", [1e-7, 0.0123, 47.0, 3e5])
+def test_the_alpha_search_leaves_its_first_grid_and_refines(best):
+    tried = []
+
+    def objective(alphas):
+        tried.extend(alphas)
+        return np.log1p(np.log(alphas / best) ** 2)[:, None] + 1
+
+    search_alpha(objective, Range(1.0, 1e-12, 0.1, 100, 1e9))
+    assert np.abs(np.log(np.array(tried) / best)).min() < 0.002
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(60, 100), (200, 10), (3300, 4)])
+def test_pure_noise_shows_no_skill(rows, columns):
+    X, y = slow.table(rows, columns)[0], slow.table(rows, 1, seed=5)[0][:, 0]
+    assert rk.RidgeRegressor().fit(X, y).cv_error_ > 0.96 * y.var()
+
+
+def test_the_same_input_gives_the_same_model():
+    X, y = slow.table(700, 3)
+    first, second = (rk.RidgeRegressor().fit(X, y + np.sin(3 * X[:, 0])).predict(X) for _ in range(2))
+    assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("cv", [TimeSeriesSplit(5), KFold(5), "auto"])
+def test_a_search_never_sees_the_rows_that_judge_it(cv, monkeypatch):
+    X, y = slow.table(120, 2)
+    groups, seen, sets = np.arange(120) % 12 if cv == "auto" else None, [], []
+    search, blind_sets = learning.learnt_metric, blind.blind_sets
+    monkeypatch.setattr(
+        learning, "learnt_metric", lambda code, rows, *rest: seen.append(rows) or search(code, rows, *rest)
+    )
+    monkeypatch.setattr(
+        "ridgekit.tuning.candidates.kernel.blind_sets", lambda setup: sets.extend(blind_sets(setup)) or sets
+    )
+    rk.RidgeRegressor(rk.Kernel("gaussian"), cv=cv, n_jobs=1).fit(X, y, groups=groups)
+    for rows, hidden in zip(seen, sets, strict=True):
+        assert_allclose(rows.y[:, 0], ((y - y.mean()) / y.std())[~hidden], atol=1e-3)
+        assert rows.units is not None
+        assert groups is None or not set(groups[hidden]) & set(groups[~hidden])
+    if isinstance(cv, TimeSeriesSplit):
+        assert np.flatnonzero(sets[0]).min() > np.flatnonzero(~sets[0]).max()
+
+
+@pytest.mark.parametrize("basis", ["linear", "auto"])
+def test_intervals_cover_and_follow_the_noise(basis):
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (5000, 2))
+    y = X[:, 0] + np.where(X[:, 1] > 0, 1, 0.2) * random.normal(size=5000)
+    model = rk.RidgeRegressor(basis).fit(X[:1000], y[:1000])
+    for level in (0.5, 0.9):
+        low, high = model.predict_interval(X[1000:], level)
+        assert np.mean((low <= y[1000:]) & (y[1000:] <= high)) == pytest.approx(level, abs=0.04)
+    assert (high - low)[X[1000:, 1] > 0.3].mean() > 3 * (high - low)[X[1000:, 1] < -0.3].mean()
+    assert np.isfinite(model.predict_interval(X, 0.99999)).all()
+
+
+@pytest.mark.parametrize("basis", ["spline", rk.Kernel("gaussian", 0.2), "auto"])
+def test_intervals_widen_in_a_gap(basis):
+    random = np.random.default_rng(0)
+    x = np.r_[random.uniform(-3, -1, 150), random.uniform(1, 3, 150)][:, None]
+    low, high = (
+        rk.RidgeRegressor(basis)
+        .fit(x, np.sin(3 * x[:, 0]) + 0.1 * random.normal(size=300))
+        .predict_interval([[-2], [0], [2]])
+    )
+    assert (high - low)[1] > 1.2 * (high - low)[[0, 2]].max()
+
+
+@pytest.mark.parametrize("basis", ["linear", "auto"])
+def test_probabilities_are_calibrated_and_agree_with_predict(basis):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 3))
+    logits = 1.5 * X
+    labels = np.array(["ash", "elm", "oak"])[(logits + random.gumbel(size=X.shape)).argmax(axis=1)]
+    model = rk.RidgeClassifier(basis).fit(X[:600], labels[:600])
+    chances, truth = model.predict_proba(X[600:]), np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    assert log_loss(labels[600:], chances) < 1.05 * log_loss(labels[600:], truth[600:])
+    assert_array_equal(model.classes_[chances.argmax(axis=1)], model.predict(X[600:]))
+    assert_array_equal(model.decision_function(X[600:]).argmax(axis=1), chances.argmax(axis=1))
+    assert model.cv_error_ == pytest.approx(np.mean(model.cv_predictions_ != labels[:600]))
+
+
+def test_the_classifier_fits_plus_and_minus_one_and_weighs_classes():
+    X, y = slow.table(300, 2, noise=2)
+    rare = y > np.quantile(y, 0.9)
+    coef, constant = slow.ridge(X, 2.0 * rare - 1, 3.0)
+    plain = rk.RidgeClassifier("linear", alpha=3.0, standardize=False).fit(X, rare)
+    assert_allclose(plain.raw_scores(X), X @ coef + constant)
+    balanced = rk.RidgeClassifier("linear", class_weight="balanced").fit(X, rare)
+    weighted = rk.RidgeClassifier("linear").fit(X, rare, np.where(rare, 5, 5 / 9))
+    assert_allclose(balanced.predict_proba(X), weighted.predict_proba(X), atol=1e-6)
+    assert balanced.predict(X).mean() > 2 * plain.predict(X).mean()
+
+
+def test_a_scorer_chooses_alpha_by_its_mean_over_the_folds():
+    X, y = slow.table(40, 20, noise=3)
+    alphas, folds = [0.01, 3, 30, 3000], list(KFold(4).split(X))
+    model = rk.RidgeRegressor(
+        "linear", alpha=alphas, cv=folds, scoring="neg_mean_absolute_error", standardize=False
+    ).fit(X, y)
+    fits = [[(slow.ridge(X[train], y[train], alpha), test) for train, test in folds] for alpha in alphas]
+    scores = [
+        -np.mean([mean_absolute_error(y[test], X[test] @ c + b) for (c, b), test in row]) for row in fits
+    ]
+    assert_allclose(model.cv_results_["score"], scores)
+    assert (model.alpha_, model.cv_score_) == pytest.approx((alphas[np.argmax(scores)], max(scores)))
+
+
+def test_alphas_may_be_fixed_by_target():
+    X, y = slow.table(30, 3, targets=2)
+    frame = pd.DataFrame(np.hstack([X, y]), columns=list("abcuv"))
+    model = rk.RidgeRegressor("linear", alpha={"v": 50, 0: 0.1}, standardize=False).fit(frame, ["u", "v"])
+    assert_allclose(model.coef_, [slow.ridge(X, y[:, 0], 0.1)[0], slow.ridge(X, y[:, 1], 50)[0]])
+
+
+def test_several_targets_in_different_units():
+    X = slow.table(400, 2)[0]
+    y = np.column_stack([1e4 * np.sin(2 * X[:, 0]), 1e-3 * X[:, 0] * X[:, 1]])
+    model = rk.RidgeRegressor().fit(X[:250], y[:250])
+    assert model.score(X[250:], y[250:]) > 0.95
+    assert model.predict_interval(X[:3])[0].shape == (3, 2)
+
+
+def test_the_summary_points_out_a_column_that_gives_the_target_away():
+    X, y = slow.table(200, 3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    assert "alone explains" not in rk.RidgeRegressor("linear").fit(frame, y).summary()
+    assert (
+        "'leak' alone explains" in rk.RidgeRegressor("linear").fit(frame.assign(leak=2 * y + 1), y).summary()
+    )
+    assert (
+        "'leak' alone explains"
+        in rk.RidgeClassifier("linear").fit(frame.assign(leak=np.where(y > 0, "p", "q")), y > 0).summary()
+    )
