@@ -73,6 +73,13 @@ def regression(rows, columns, targets=None, dtype=np.float64, noise=3.0):
     return X, y if targets else y[:, 0]
 
 
+def waves(rows, seed):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((rows, 12), dtype=np.float32)
+    y = np.sin(X[:, 0] * X[:, 1]) + np.abs(X[:, 2]) + np.cos(X[:, 3] + X[:, 4]) * X[:, 5]
+    return X, y + 0.3 * random.standard_normal(rows, dtype=np.float32)
+
+
 def real_table(name, train):
     """Shuffled training and test rows of a table whose target is `y`."""
     frame = pd.read_csv(TABLES / f"{name}.csv.gz").sample(frac=1, random_state=0)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
-from harness import TABLES, against, duration, job, peak_bytes, real_table, rmse, timed
+from harness import TABLES, against, duration, job, peak_bytes, real_table, rmse, timed, waves
 from kernels import beside, catboost
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
@@ -23,13 +23,6 @@ for path in sorted(glob.glob(sys.argv[1])):
 WITH_PEAK = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
-
-
-def waves(rows, seed):
-    random = np.random.default_rng(seed)
-    X = random.standard_normal((rows, 12), dtype=np.float32)
-    y = np.sin(X[:, 0] * X[:, 1]) + np.abs(X[:, 2]) + np.cos(X[:, 3] + X[:, 4]) * X[:, 5]
-    return X, y + 0.3 * random.standard_normal(rows, dtype=np.float32)
 
 
 @job("large kernel, 200,000 × 12, 4,000 centres")

@@ -1,33 +1,33 @@
 """Times ridgekit beside its peers in one run, and prints ratios.
 
-Usage: python benchmarks/run.py [WORD ...]. A job runs if its name holds every word; with no words, all do.
+Usage: python benchmarks/run.py SUITE [WORD ...]. A job runs if its name holds every word.
 """
 
+import argparse
 import os
 import platform
-import sys
 import warnings
+from importlib import import_module
 
-import commands
-import interfaces
-import kernels
-import large
-import linear
-import losses
 from harness import JOBS
 from threadpoolctl import threadpool_info
 
-SUITES = (linear, kernels, losses, large, commands, interfaces)
+SUITES = ("linear", "kernels", "losses", "large", "commands", "interfaces", "gpu")
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("words", nargs="*")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    import_module(arguments.suite)
     blas = next(library for library in threadpool_info() if library["user_api"] == "blas")
     print(
         f"{os.cpu_count()} cores, Python {platform.python_version()}, BLAS kernel {blas.get('architecture')}"
     )
     for name, job in JOBS.items():
-        if all(word in name for word in sys.argv[1:]):
+        if job.func.__module__ == arguments.suite and all(word in name for word in arguments.words):
             print(f"{name}: {job()}", flush=True)
 
 

@@ -267,3 +267,20 @@ def test_kernels_equal_refits(shape, alphas, cv):
         errors_of(model), [slow.held_out(predictor(a), y, pairs, weight) for a in alphas], rtol=1e-7
     )
     assert_allclose(model.predict(X), predictor(model.alpha_)(np.arange(30), np.arange(30)), atol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [4, 300])
+@pytest.mark.parametrize("cv", ["loo", 3])
+def test_very_many_targets_keep_only_the_predictions_that_fit(columns, cv):
+    X, y = slow.table(250, columns, targets=1200)
+    whole, lean = (
+        rk.RidgeRegressor("linear", alpha=ALPHAS, cv=cv, alpha_per_target=True, memory=memory).fit(X, y)
+        for memory in (None, "9MB")
+    )
+    assert not hasattr(lean, "cv_predictions_")
+    assert_allclose(lean.cv_errors_, ((whole.cv_predictions_ - y) ** 2).mean(axis=0), rtol=1e-7)
+    widths = [
+        np.ptp(model.predict_interval(slow.table(30, columns, seed=1)[0]), axis=0).mean()
+        for model in (whole, lean)
+    ]
+    assert widths[1] == pytest.approx(widths[0], rel=0.15)

@@ -185,3 +185,11 @@ def test_the_summary_points_out_a_column_that_gives_the_target_away():
         "'leak' alone explains"
         in rk.RidgeClassifier("linear").fit(frame.assign(leak=np.where(y > 0, "p", "q")), y > 0).summary()
     )
+
+
+@pytest.mark.parametrize("alpha", ["auto", 1e-9, 0.01, 0])
+@pytest.mark.parametrize("columns", [140, 300])
+def test_intervals_cover_where_the_fit_all_but_interpolates(alpha, columns):
+    X, y = slow.table(3150, columns)
+    low, high = rk.RidgeRegressor("linear", alpha=alpha).fit(X[:150], y[:150]).predict_interval(X[150:])
+    assert np.mean((low <= y[150:]) & (y[150:] <= high)) == pytest.approx(0.9, abs=0.07)

@@ -9,7 +9,17 @@ import numpy as np
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.maps import Affine
 from ridgekit.bases.shapes import SHAPES, Shape
-from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, double, join, like, namespace, row_squares
+from ridgekit.linalg.backend import (
+    Array,
+    Floats,
+    add_to_diagonal,
+    double,
+    is_tensor,
+    join,
+    like,
+    namespace,
+    row_squares,
+)
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 
@@ -100,7 +110,7 @@ class KernelMap:
         parts = parallel_map(
             lambda rows: shape.value(left[rows] @ right) @ weights[:count],
             strips(max(len(left), 1), count, left),
-            len(left) * count > POOLED_VALUES,
+            len(left) * count > POOLED_VALUES and not is_tensor(left),
         )
         return join(parts) + self.trend(X) @ weights[count:] if self.trend else join(parts)
 

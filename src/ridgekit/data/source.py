@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from ridgekit.linalg.backend import Array, Indices, is_sparse, is_tensor, join, like, on_gpu
+from ridgekit.linalg.backend import Array, Indices, is_sparse, join, like, namespace, on_gpu
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map, thread_count
 
@@ -37,7 +37,10 @@ class Block:
 
     @property
     def weights(self) -> Array:
-        return like(np.ones(len(self)), self.y) if self.weight is None else self.weight
+        if self.weight is not None:
+            return self.weight
+        xp = namespace(self.y)
+        return xp.ones(len(self), dtype=xp.float64, device=self.y.device)
 
     def __getitem__(self, rows: slice | Indices) -> "Block":
         if not isinstance(self.place, int):
@@ -125,8 +128,7 @@ class MemorySource:
             rows *= GPU_BLOCK_FACTOR
         if self.count <= rows:
             return [[slice(0, self.count)]]
-        # torch runs threads of its own.
-        runs = 1 if is_tensor(X) else thread_count() * (RUNS_PER_THREAD if self.count > 16 * rows else 1)
+        runs = thread_count() * (RUNS_PER_THREAD if self.count > 16 * rows else 1)
         per_run = -(-self.count // (rows * runs))
         blocks = slices(self.count, -(-self.count // (runs * per_run)))
         return [blocks[part] for part in slices(len(blocks), per_run)]

@@ -82,7 +82,8 @@ class Listed:
     labels: Indices
 
     def __call__(self, block: Block) -> Indices:
-        return self.labels[block.positions]
+        place = block.place
+        return self.labels[place : place + len(block)] if isinstance(place, int) else self.labels[place]
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,12 @@ class Dealt:
     seed: int
 
     def __call__(self, block: Block) -> Indices:
-        return self.of(block.positions)
+        if not isinstance(block.place, int):
+            return self.of(block.place)
+        first, skipped = divmod(block.place, self.folds)
+        starts = self.of(np.arange(first, first + (skipped + len(block)) // self.folds + 1) * self.folds)
+        labels = (starts[:, None] + np.arange(self.folds)).ravel()[skipped : skipped + len(block)]
+        return labels - self.folds * (labels >= self.folds)
 
     def of(self, positions: Indices) -> Indices:
         starts = (scramble(positions // self.folds, self.seed) >> np.uint64(32)).astype(np.intp)

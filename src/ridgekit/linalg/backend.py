@@ -26,7 +26,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 EPSILON = float(np.finfo(np.float64).eps)
 # Above this order SciPy's in-place routines save more memory than its second BLAS costs time.
 IN_PLACE_ORDER = 1024
-SMALLEST_HALVED = 64
+SMALLEST_HALVED, SMALLEST_HALVED_TENSOR = 64, 2048
 
 
 class NotPositiveDefiniteError(ArithmeticError):
@@ -157,20 +157,17 @@ def cholesky(matrix: Array) -> Array:
 
 def invert_upper(root: Array) -> Array:
     """The inverse of an upper triangular matrix. May overwrite `root`."""
-    if is_tensor(root):
+    if is_tensor(root) and len(root) <= SMALLEST_HALVED_TENSOR:
         torch = sys.modules["torch"]
-        identity = torch.eye(root.shape[-1], dtype=root.dtype, device=root.device)
+        identity = torch.eye(len(root), dtype=root.dtype, device=root.device)
         return torch.linalg.solve_triangular(root, identity, upper=True)
-    if not SMALLEST_HALVED < len(root) <= IN_PLACE_ORDER:
+    if not is_tensor(root) and not SMALLEST_HALVED < len(root) <= IN_PLACE_ORDER:
         return _lapack("trtri", root.T, lower=True, overwrite_c=True)[0].T
-    # At these sizes two halves and two products are several times faster than LAPACK's own routine.
+    # At these sizes two halves and two products are several times faster than the library's own routine.
     half = len(root) // 2
-    top, bottom = invert_upper(root[:half, :half].copy()), invert_upper(root[half:, half:].copy())
-    root[:half, :half], root[half:, half:], root[:half, half:] = (
-        top,
-        bottom,
-        -(top @ root[:half, half:] @ bottom),
-    )
+    for corner in (slice(half), slice(half, None)):
+        root[corner, corner] = invert_upper(root[corner, corner])
+    root[:half, half:] = -(root[:half, :half] @ root[:half, half:] @ root[half:, half:])
     return root
 
 

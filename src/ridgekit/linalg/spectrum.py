@@ -8,13 +8,26 @@ decades of the anchor α₀, so each such window of α gets its own vectors when
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ridgekit.linalg import backend
-from ridgekit.linalg.backend import EPSILON, Array, Floats, Mask, join, like, namespace, row_squares, to_numpy
+from ridgekit.linalg.backend import (
+    EPSILON,
+    Array,
+    Floats,
+    Indices,
+    Mask,
+    join,
+    like,
+    namespace,
+    row_squares,
+    to_numpy,
+)
 
 LIKE_SCALES = 1e5
+MANY_ALPHAS = 64
 WINDOW_SPAN = 1e8
 NULL_TOLERANCE = 16 * EPSILON
 # α = 0 is taken as this share of the smallest eigenvalue: the limit from above, so the minimum norm.
@@ -54,8 +67,17 @@ class Filter:
     gram: Floats
     penalty: Floats
     rounding: Floats
-    gains: Floats  # (vectors, alphas); 0 outside each α's window
+    distinct_gains: Floats  # (vectors, alphas); 0 outside each α's window
     whitened_log_det: Floats | float
+    which: Indices | None = None  # with many targets, each one's column there: few of their α differ
+
+    @cached_property
+    def gains(self) -> Floats:
+        return self.per_alpha(self.distinct_gains.T).T
+
+    def per_alpha(self, rows: Array) -> Array:
+        """From a row for each distinct α to one for each α that was asked for."""
+        return rows if self.which is None else rows[like(self.which, rows)]
 
     def shrunk(self, chosen: slice = slice(None)) -> Array:
         """Coefficients on the vectors, as (alphas, vectors, targets)."""
@@ -63,7 +85,7 @@ class Filter:
 
     def shrunk_per_target(self) -> Array:
         """Coefficients on the vectors, where the filter has one α for all targets or one for each."""
-        return like(self.gains, self.loadings) * self.loadings
+        return self.per_alpha(like(self.distinct_gains.T, self.loadings)).T * self.loadings
 
     def weighted_energy(self, weights: Floats) -> Floats:
         """Σⱼ weights[j, k] · loadings[j, t]², as (alphas, targets)."""
@@ -72,18 +94,21 @@ class Filter:
 
     @property
     def df(self) -> Floats:
-        return self.gram @ self.gains
+        df: Floats = self.per_alpha(self.gram @ self.distinct_gains)
+        return df
 
     @property
     def log_det(self) -> Floats:
         """Of G + αP."""
-        logs: Floats = np.log(np.where(self.gains > 0, self.gains, 1.0)).sum(axis=0)
-        return self.whitened_log_det - logs
+        logs: Floats = np.log(np.where(self.distinct_gains > 0, self.distinct_gains, 1.0)).sum(axis=0)
+        return np.asarray(self.per_alpha(self.whitened_log_det - logs))
 
     @property
     def condition(self) -> Floats:
         """The factor by which rounding grows in the solution, for each α."""
-        growth: Floats = (self.rounding[:, None] * self.gains).max(axis=0, initial=1.0)
+        growth: Floats = self.per_alpha(
+            (self.rounding[:, None] * self.distinct_gains).max(axis=0, initial=1.0)
+        )
         return growth
 
 
@@ -95,13 +120,16 @@ class Spectrum:
         self._latest: tuple[bytes, Filter] | None = None
 
     @classmethod
-    def of_gram(cls, gram: Array, right: Array, penalty: Floats, live: Mask) -> "Spectrum":
-        """For a diagonal penalty. Columns that are not `live` get no coefficient."""
+    def of_gram(cls, gram: Array, right: Array, penalty: Floats, live: Mask, alike: bool) -> "Spectrum":
+        """For a diagonal penalty. Columns that are not `live` get no coefficient.
+
+        Where they are `alike`, the small ones need no more digits than the large ones leave them.
+        """
         if not live.all():
             kept = like(np.flatnonzero(live), gram)
             gram, right, penalty = gram[kept][:, kept], right[kept], penalty[live]
         ratios = _ratios(to_numpy(gram.diagonal()), penalty)
-        if not penalty.all() or ratios.max() > LIKE_SCALES * ratios.min():
+        if not penalty.all() or (not alike and ratios.max() > LIKE_SCALES * ratios.min()):
             return cls(
                 lambda anchor: _primal(_whitened(gram, right, penalty, anchor), live), _anchors(ratios)
             )
@@ -158,6 +186,10 @@ class Spectrum:
         return latest[1]
 
     def _filter(self, alphas: Floats) -> Filter:
+        if len(alphas) > MANY_ALPHAS and len((found := np.unique(alphas, return_inverse=True))[0]) < len(
+            alphas
+        ):
+            return replace(self._filter(found[0]), which=found[1])
         if len(self._anchors) == 1:
             return self._window(0).filter(alphas)
         owners = np.searchsorted(self._anchors[:-1] * WINDOW_SPAN**0.5, alphas)

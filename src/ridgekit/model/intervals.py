@@ -31,12 +31,15 @@ class Intervals:
     noise: tuple[Noise, ...]  # one for each target, or none for a constant level
     scores: Floats  # (rows, targets), sorted: residuals over their spread
     shares: Floats  # (rows, 1 or targets): the chance that a new score lies below each
+    least_sparseness: Floats | None  # no new row is credited with less; None where it is not used
     floor: float = -np.inf  # the least that the target can be
 
     def around(
         self, predictor: Predictor, X: Array, predicted: Floats, level: float
     ) -> tuple[Floats, Floats]:
-        spread = spread_of(predictor, X) * np.ones_like(predicted)
+        spread = np.ones_like(predicted)
+        if self.least_sparseness is not None:
+            spread *= np.maximum(spread_of(predictor, X), self.least_sparseness)
         for target, noise in enumerate(self.noise):
             spread[:, target] *= noise(X, predicted[:, target])
         tail, beyond = (

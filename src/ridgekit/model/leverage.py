@@ -10,6 +10,7 @@ from ridgekit.linalg.threads import parallel_map
 from ridgekit.model.predictor import Member
 
 NEIGHBOURS = 12
+LEAST_SLACK = 1e-5
 
 
 def leverage(member: Member, X: Array) -> Floats | None:
@@ -24,7 +25,8 @@ def leverage(member: Member, X: Array) -> Floats | None:
 def sparseness(member: Member, X: Array, trained_with: Floats | None = None) -> Floats:
     """How many times the noise's deviation a new error is, for want of nearby rows, as (rows, 1 or targets).
 
-    `trained_with` gives the weights of rows that the member was fitted to; they are judged as if held out.
+    `trained_with` gives the weights of rows that the member was fitted to. They are judged as if held out, which
+    gives NaN where the fit passes through them too closely to tell.
     """
     if member.kernel is not None and member.solution.covariance is None:
         # The nearest centres alone overstate the variance, hence the fourth root.
@@ -36,7 +38,8 @@ def sparseness(member: Member, X: Array, trained_with: Floats | None = None) -> 
     if variance is None:
         return np.ones((X.shape[0], 1))
     if trained_with is not None:
-        variance = variance / np.maximum(1 - trained_with[:, None] * variance, 1e-3)
+        slack = 1 - trained_with[:, None] * variance
+        variance = variance / np.where(slack > LEAST_SLACK, slack, np.nan)
     return np.sqrt(1 + variance)
 
 

@@ -8,7 +8,17 @@ from ridgekit.bases.kernel import KernelMap, KernelStack
 from ridgekit.bases.maps import FeatureMap, LinearMap, leading_columns
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, Indices, double, is_sparse, join, like, namespace
+from ridgekit.linalg.backend import (
+    Array,
+    Floats,
+    Indices,
+    double,
+    is_sparse,
+    is_tensor,
+    join,
+    like,
+    namespace,
+)
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.solver import Solution
@@ -44,7 +54,7 @@ class Member:
             scores = join([features.times(X[part], coef) for part in slices(max(rows, 1), KERNEL_ROWS)])
         else:
             weights, parts = like(coef, X), slices(max(rows, 1), block_rows(features.size, like=X))
-            pooled = rows * features.size > POOLED_NUMBERS
+            pooled = rows * features.size > POOLED_NUMBERS and not is_tensor(X)
             scores = join(parallel_map(lambda part: double(features(X[part])) @ weights, parts, pooled))
         scores += like(self.solution.intercept, scores)
         return scores

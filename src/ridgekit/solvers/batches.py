@@ -7,18 +7,14 @@ from functools import partial
 import numpy as np
 
 from ridgekit.data.source import with_targets
-from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.linalg.backend import Floats
 from ridgekit.linalg.memory import slices
 from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
 
 
 class TargetBatches:
-    """`predictions` covers only the `reported` rows."""
-
-    def __init__(
-        self, problem: Problem, build: Callable[[Problem], Solver], batch: int, reported: Indices
-    ) -> None:
-        self._problem, self._build, self._reported = problem, build, reported
+    def __init__(self, problem: Problem, build: Callable[[Problem], Solver], batch: int) -> None:
+        self._problem, self._build = problem, build
         self._batches = slices(problem.targets, batch)
         self._paths: dict[bytes, Path] = {}
 
@@ -41,9 +37,7 @@ class TargetBatches:
         return self._paths[alphas.tobytes()]
 
     def predictions(self, alpha: Floats) -> Floats:
-        parts = [
-            solver.predictions(_of(alpha, batch))[:, self._reported] for batch, solver in self._solvers()
-        ]
+        parts = [solver.predictions(_of(alpha, batch)) for batch, solver in self._solvers()]
         return np.concatenate(parts, axis=2)
 
     def solve(self, alpha: Floats) -> Solution:

@@ -73,7 +73,7 @@ class Krylov:
         layers = np.full((self._layers, *self._features.block.y.shape), np.nan)
         for (layer, test), predicted in zip(self._tests, self._test_predictions(alpha[None])):
             layers[layer, test] = predicted[0]
-        return layers
+        return layers[:, self._problem.reported_rows]
 
     def path(self, alphas: Floats) -> Path:
         steps = self._steps(alphas[:, None])[:, :, -1]

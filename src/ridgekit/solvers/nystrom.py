@@ -46,9 +46,10 @@ class _Products:
         return join([self.kernel.trend(block.X), ones], axis=1) if self.kernel.trend else ones
 
     def weights(self, block: Block) -> Array:
-        counts = [counts for partition in self.partitions for counts, _ in partition.splits(block)]
-        columns = np.repeat(np.column_stack([*counts, np.ones(len(block))]), len(self.means), axis=1)
-        return like(columns, block.y) * block.weights[:, None]
+        tables = [like(part.train.T, block.y)[like(part.cells(block), block.y)] for part in self.partitions]
+        counts = join([*tables, namespace(block.y).ones_like(block.weights)[:, None]], axis=1)
+        columns = like(np.arange(counts.shape[1]).repeat(len(self.means)), counts)
+        return counts[:, columns] * block.weights[:, None]
 
     def targets(self, block: Block, columns: int) -> Array:
         return namespace(block.y).tile(block.y - like(self.means, block.y), (1, columns // len(self.means)))

@@ -77,17 +77,16 @@ class Primal:
         squared_error = to_numpy(summary.squared_error(coef, summary))
         if self._cancelled(squared_error):
             return self.solve(alpha)
-        coef, centre, vectors = to_numpy(coef), to_numpy(summary.x_mean), to_numpy(solutions.vectors)
+        intercept = to_numpy(summary.y_mean - summary.x_mean @ coef)
+        noise = noise_variance(squared_error, summary.count, solutions.df + fit.intercept)
+        if len(solutions.gram) * (len(coef) + len(alpha)) > LARGEST_COVARIANCE:
+            return Solution(to_numpy(coef), intercept, noise=noise)
         # Least squares says nothing of directions that the data lack.
         gains = solutions.gains * ((solutions.gram > 0)[:, None] | (alpha > 0))
-        small = vectors.size + gains.size <= LARGEST_COVARIANCE
-        return Solution(
-            coef,
-            to_numpy(summary.y_mean) - centre @ coef,
-            Covariance(vectors, gains, centre, fit.intercept_variance) if small else None,
-            noise_variance(squared_error, summary.count, solutions.df + fit.intercept),
-            summary=fit.centred if small else None,
+        covariance = Covariance(
+            to_numpy(solutions.vectors), gains, to_numpy(summary.x_mean), fit.intercept_variance
         )
+        return Solution(to_numpy(coef), intercept, covariance, noise, summary=fit.centred)
 
     def coefficients(self, alphas: Floats) -> Floats:
         solutions = self._accurate_at(alphas).whole.spectrum.at(alphas)

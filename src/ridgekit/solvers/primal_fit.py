@@ -15,6 +15,8 @@ from ridgekit.linalg.spectrum import Spectrum
 from ridgekit.solvers.solver import Problem
 
 NEGLIGIBLE = 1e-14
+# Of a block, over a few threads: gathered, shifted, and turned into features.
+BLOCK_COPIES = 8
 
 Cells = dict[tuple[int, int], Summary]
 """Summaries by (partition, cell)."""
@@ -36,7 +38,9 @@ class PrimalFit:
             self.spectrum = Spectrum.of_factor(self.summary.root, self.summary.projected, root, self.live)
         else:
             assert isinstance(self.summary, Moments)
-            self.spectrum = Spectrum.of_gram(self.summary.xx, self.summary.xy, self.diagonal, self.live)
+            self.spectrum = Spectrum.of_gram(
+                self.summary.xx, self.summary.xy, self.diagonal, self.live, penalty.alike
+            )
 
     @property
     def intercept_variance(self) -> float:
@@ -58,6 +62,10 @@ def summarise(problem: Problem, kind: type[Summary], partitions: tuple[Partition
     size = problem.features.size
     # Merging costs as much as a few hundred rows do, whatever the number of features.
     rows = block_rows(size + problem.targets, least=max(1024, 2 * size)) * cells
+    if not problem.budget.allows(
+        BLOCK_COPIES * 8 * min(rows, problem.source.count) * (size + problem.targets)
+    ):
+        rows = max(problem.budget.bytes // (BLOCK_COPIES * 8 * (size + problem.targets)), 256)
     labellers = [partition.cells for partition in partitions]
     return problem.source.reduce(partial(cell_summaries, problem.features, kind, labellers), merged, rows)
 

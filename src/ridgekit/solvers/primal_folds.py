@@ -78,7 +78,7 @@ class PrimalFolds:
         return np.maximum(errors, 0) / self.weight
 
     def predictions(self, alpha: Floats) -> Floats:
-        problem, source = self._problem, self._problem.source.resident
+        problem, source = self._problem, self._problem.reported
         layers = np.empty((len(self._partitions), source.count, problem.targets))
         coefs = parallel_map(lambda split: split.fit.coef(alpha), self.splits, self._pooled)
 

@@ -18,6 +18,7 @@ from ridgekit.linalg.backend import (
     join,
     like,
     namespace,
+    on_gpu,
     row_squares,
     to_numpy,
 )
@@ -113,7 +114,7 @@ class PrimalRows:
         self._kept: list[tuple[Floats, Floats]] = []
         # Keeping the predictions of the likeliest α saves a third pass, at the price of a few vectors.
         room = max(3, problem.features.size // 32, 100_000 // problem.source.count) // problem.targets
-        self.room = room if isinstance(problem.source, MemorySource) else 0
+        self.room = room if problem.reported is problem.source and not on_gpu(problem.reported.block.X) else 0
 
     @property
     def fits(self) -> list[PrimalFit]:
@@ -128,7 +129,7 @@ class PrimalRows:
         for alphas, predictions in self._kept if len(alpha) == 1 else ():
             if (alphas == alpha).any():
                 return predictions[alphas == alpha][:1]
-        return self._pass(self._problem.source.resident, alpha, len(alpha) > 1, np.arange(1))[1]
+        return self._pass(self._problem.reported, alpha, len(alpha) > 1, np.arange(1))[1]
 
     def _pass(self, source: Source, alphas: Floats, per_target: bool, keep: Indices) -> tuple[Floats, Floats]:
         problem, size, resident = self._problem, self._problem.features.size, source.resident
@@ -171,7 +172,8 @@ class PrimalRows:
 def _tally(residuals: Residuals, keeping: Keeping | None, patterns: Patterns | None, block: Block) -> Tally:
     rotated, targets = residuals.rotated(block)
     xp, lonely = namespace(rotated), []
-    slack = like(-residuals.solutions.gains.T, rotated) @ (rotated * rotated)
+    solutions = residuals.solutions
+    slack = solutions.per_alpha(like(-solutions.distinct_gains.T, rotated) @ (rotated * rotated))
     slack += 1 - residuals.intercept_variance * (1.0 if block.weight is None else block.weight)
     least = float(slack.min())
     # A small slack would magnify the patterns' rounding.

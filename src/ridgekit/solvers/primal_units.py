@@ -70,9 +70,8 @@ class PrimalUnits:
             lonely.append(units[alone])
         if refits := self._refitted(tuple(lonely)):
             refitted = refits.predictions(alpha)
-            return np.where(np.isnan(refitted), predicted, refitted)
-        layers: Floats = predicted[None]
-        return layers
+            return np.where(np.isnan(refitted), predicted[self._problem.reported_rows], refitted)
+        return np.asarray(predicted[None, self._problem.reported_rows])
 
     def _left_out(self, residuals: Residuals, units: Indices) -> tuple[Floats, Mask]:
         """Weighted held-out residuals as (alphas, targets, rows), zero for the units that need a refit."""

@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from ridgekit.bases.maps import FeatureMap, Penalty
-from ridgekit.data.source import Source
+from ridgekit.data.source import MemorySource, Source
 from ridgekit.data.validation import Validation
-from ridgekit.linalg.backend import Array, Floats, dense, like
+from ridgekit.linalg.backend import Array, Floats, Indices, dense, like
 from ridgekit.linalg.memory import Budget
 from ridgekit.linalg.moments import Summary
 
@@ -26,6 +26,16 @@ class Problem:
     budget: Budget
     targets: int
     rescale_folds: bool = True  # whether the primal standardises each fold by its own training rows
+    some_rows: Indices | None = None  # those that get held-out predictions, if all would take too much memory
+
+    @property
+    def reported_rows(self) -> Indices | slice:
+        return slice(None) if self.some_rows is None else self.some_rows
+
+    @property
+    def reported(self) -> MemorySource:
+        resident = self.source.resident
+        return resident if self.some_rows is None else MemorySource(resident.block[self.some_rows])
 
 
 @dataclass(frozen=True)
@@ -129,7 +139,7 @@ class Solver(Protocol):
         """The weighted mean loss on held-out rows, as (alphas, targets)."""
 
     def predictions(self, alpha: Floats) -> Floats:
-        """Held-out φ(x)·θ + b for the resident rows, as (partitions, rows, targets)."""
+        """Held-out φ(x)·θ + b for the reported rows, as (partitions, rows, targets)."""
 
     def path(self, alphas: Floats) -> Path: ...
 

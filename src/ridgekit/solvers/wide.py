@@ -22,6 +22,7 @@ MOST_PARTIAL_SUMS = 3
 class Wide(Dual):
     def __init__(self, problem: Problem, only_alpha: float | None = None) -> None:
         self._features = features = ScaledFeatures(problem)
+        self._reported_rows = problem.reported_rows
         rows, intercept = len(features.block), problem.intercept
         free = np.flatnonzero(features.free)
         if len(free) + intercept >= rows - 1 and len(free):
@@ -40,6 +41,9 @@ class Wide(Dual):
         )
         gram = Gram(self._products, Explicit(columns, len(free) + intercept), intercept)
         super().__init__(gram, features.block, problem.validation, only_alpha)
+
+    def predictions(self, alpha: Floats) -> Floats:
+        return super().predictions(alpha)[:, self._reported_rows]
 
     def coefficients(self, alphas: Floats) -> Floats:
         per_row = np.hstack([np.vstack(self._coefficients(alpha)) for alpha in alphas[:, None]])

@@ -1,5 +1,6 @@
 """From settings and inputs to a model."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from ridgekit.data.rows import Inputs
 from ridgekit.data.stream import SurpriseError
 from ridgekit.data.targets import Task
 from ridgekit.data.validation import LeaveOut
-from ridgekit.linalg.backend import Floats, free_device_bytes, on_gpu
+from ridgekit.linalg.backend import Floats, free_device_bytes, is_tensor, on_gpu
 from ridgekit.linalg.memory import SHARE_OF_FREE, Budget
 from ridgekit.linalg.threads import using_threads
 from ridgekit.losses.regression import Squared
@@ -40,7 +41,11 @@ def fit(spec: Spec, inputs: Inputs, task: Task | None) -> Model:
 
 def _fitted(spec: Spec, dataset: Dataset, seed: int) -> Model:
     setup = Setup(spec, dataset, LeaveOut(), chosen_loss(spec.loss, dataset), _budget(spec, dataset), seed)
-    return assembled(_with_scale_from_data(setup) if lacks_scale(setup.loss) else compared(setup))
+    # torch runs threads of its own.
+    with (
+        using_threads(1) if spec.device or (dataset.in_memory and is_tensor(setup.block.X)) else nullcontext()
+    ):
+        return assembled(_with_scale_from_data(setup) if lacks_scale(setup.loss) else compared(setup))
 
 
 def _budget(spec: Spec, dataset: Dataset) -> Budget:

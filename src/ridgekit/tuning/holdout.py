@@ -88,7 +88,11 @@ def _automatic(dataset: Dataset, ability: Ability, seed: int) -> Validation:
         return _folds(dataset, units, kind, min(DEFAULT_FOLDS, most), ability, seed)
     # Only the resident rows have held-out predictions, so the fold is sized by them.
     folds = min(max(dataset.source.resident.count // SAMPLE_ROWS, 2 * DEFAULT_FOLDS), MOST_FOLDS, most)
-    partition = Partition.k_fold(FirstFold(_cells(dataset, units, folds, seed)), 2, tested=1)
+    cells = FirstFold(_cells(dataset, units, folds, seed))
+    # Conjugate gradients ask for the cells on every pass.
+    partition = Partition.k_fold(
+        Listed(cells(dataset.source.resident.block)) if dataset.in_memory else cells, 2, tested=1
+    )
     return Folds(
         (partition,), f"one in {folds} {'groups' if dataset.grouped else 'rows'} held out", True, units
     )

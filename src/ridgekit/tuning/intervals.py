@@ -15,12 +15,17 @@ from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.leftovers import Leftovers
 
 FEWEST_ROWS, MOST_TARGETS = 40, 8
+MOST_UNJUDGED = 0.1
 MOST_COLUMNS, PIECES = 24, 5
 NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
 
 
 def fitted_intervals(predictor: Predictor, kept: Leftovers, columns: int) -> Intervals:
-    scores = (kept.y - kept.predicted) / spread_of(predictor, kept.X, trained_with=kept.weight)
+    scores, least = kept.y - kept.predicted, None
+    spread = spread_of(predictor, kept.X, trained_with=kept.weight)
+    if np.isnan(spread).mean(axis=0).max() <= MOST_UNJUDGED:
+        least = np.nanquantile(spread, 0.05, axis=0)
+        scores /= np.maximum(np.where(np.isnan(spread), np.nanmax(spread, axis=0), spread), least)
     noise = []
     if len(scores) >= FEWEST_ROWS and scores.shape[1] <= MOST_TARGETS:
         X = leading_columns(kept.X, columns if columns <= 5000 else 0)
@@ -33,7 +38,7 @@ def fitted_intervals(predictor: Predictor, kept: Leftovers, columns: int) -> Int
     # The new row takes its place among the held-out ones, with their mean weight.
     shares = weights.cumsum(axis=0) / (kept.weight.sum() + kept.weight.mean())
     floor = 0.0 if predictor.logarithmic else -np.inf
-    return Intervals(tuple(noise), np.take_along_axis(scores, order, 0), shares, floor)
+    return Intervals(tuple(noise), np.take_along_axis(scores, order, 0), shares, least, floor)
 
 
 def _noise(inputs: Floats, residuals: Floats) -> tuple[Noise, Floats]:

@@ -16,7 +16,12 @@ from ridgekit.linalg.backend import Floats, Indices, Mask, double, on_gpu, singl
 from ridgekit.solvers import nystrom
 from ridgekit.solvers.kernel import ExactKernel, Whitened
 from ridgekit.tuning.correction import corrected
-from ridgekit.tuning.routes import CHOLESKY_MATRICES, EIGH_MATRICES, feature_solver, only_alpha, require_gram
+from ridgekit.tuning.routes import (
+    feature_solver,
+    gram_matrices,
+    only_alpha,
+    require_gram,
+)
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import is_word
 from ridgekit.tuning.trial import Contest, Entry, Trial
@@ -75,12 +80,13 @@ def centre_count(setup: Setup, centers: Any, learnt: bool) -> int | None:
     )
 
 
-def _most_exact_rows(setup: Setup, one_alpha: bool = True) -> int:
-    matrices = CHOLESKY_MATRICES if one_alpha else EIGH_MATRICES
+def _most_exact_rows(setup: Setup, one_alpha: bool = True, beside: float = 0.0) -> int:
+    """`beside` is the bytes that are held already."""
+    per_pair = 8 * gram_matrices(setup, one_alpha)
     worthwhile = (GPU_EXACT_ROWS if on_gpu(setup.block.X) else EXACT_ROWS) // (1 if one_alpha else 2)
-    if setup.budget.allows(8 * matrices * min(setup.rows, worthwhile) ** 2):
+    if setup.budget.allows(per_pair * min(setup.rows, worthwhile) ** 2 + beside):
         return worthwhile
-    return int((setup.budget.bytes / (8 * matrices)) ** 0.5)
+    return int((max(setup.budget.bytes - beside, 0) / per_pair) ** 0.5)
 
 
 def takes_learnt_alpha(setup: Setup) -> bool:
@@ -105,24 +111,22 @@ def kernel_trial(contest: Contest, recipe: Recipe, count: int | None) -> Trial:
         return _exact(contest, recipe, alphas)
     order = np.arange(setup.rows) if count is None else _rows_in_order(setup)
     kernel = recipe.on(setup.dense_rows if count is None else _centres(setup, order[:count]))
-    basis = replace(recipe.basis, centers=count or "rows")
-    setup.budget.require(
-        8 * nystrom.MATRICES * kernel.size**2, f"A kernel with {len(kernel.centres):,} centres", "use fewer"
-    )
+    basis, need = replace(recipe.basis, centers=count or "rows"), 8 * nystrom.MATRICES * kernel.size**2
+    setup.budget.require(need, f"A kernel with {len(kernel.centres):,} centres", "use fewer")
     if (
         _is_direct(setup, len(kernel.centres))
         or not setup.has_closed_form
         or not isinstance(setup.validation, Folds)
     ):
         whitened = Whitened.of(kernel)
-        solver = feature_solver(setup, setup.problem(whitened, Penalty.plain(whitened.size)))
+        solver = feature_solver(setup, setup.problem(whitened, Penalty(np.ones(whitened.size), alike=True)))
         return replace(contest.run(basis, kernel, solver), finish=partial(_unwhitened, whitened))
     alpha = only_alpha(setup) or recipe.alpha or 0.1 * float(setup.block.weights.mean())
     convert = single if _suits_single(setup, recipe, alpha) else double
     sample = setup.block[order[: nystrom.SAMPLED_ROWS_PER_CENTRE * len(kernel.centres)]]
     large = nystrom.Nystrom(setup.problem(kernel, Penalty.plain(kernel.size)), sample, alpha, convert)
     trial = contest.run(basis, kernel, large, alphas)
-    rows, untested = order[: _most_exact_rows(setup)], int(_untested(setup).sum())
+    rows, untested = order[: _most_exact_rows(setup, beside=need)], int(_untested(setup).sum())
     if (
         not is_word(recipe.basis.centers, "auto")
         or len(trial.alpha) > 1

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ridgekit.data.dataset import Dataset
-from ridgekit.data.source import Block
+from ridgekit.data.scales import Scales
+from ridgekit.data.source import Block, MemorySource
 from ridgekit.data.targets import Target
 from ridgekit.errors import RidgekitError, unknown
-from ridgekit.linalg.backend import Floats, row_squares, to_numpy
-from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.backend import Floats, to_numpy
+from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import PARTS, Loss, Own
 from ridgekit.losses.regression import Huber, Poisson, Quantile, Squared
@@ -76,19 +77,14 @@ def _check_counts(dataset: Dataset) -> None:
 
 def baseline_errors(loss: Loss, target: Target, block: Block) -> Floats:
     """The error of always predicting the mean, the best constant for the loss, or the commonest class."""
+    if target.classes is None and isinstance(loss, Squared):
+        spread = Scales.of(MemorySource(block), lambda rows: rows.y, target.count).variance
+        return spread * len(block) / max(len(block) - 1, 1)
     y, weights = to_numpy(block.y), to_numpy(block.weights)
     shares = weights / weights.sum()
     if target.classes is not None:
         classes = shares @ (y > 0)
         return np.array([1 - max(classes.max(), 1 - classes.sum())])
-    if isinstance(loss, Squared):
-        parts = (
-            y[:, part] - shares @ y[:, part] for part in slices(target.count, block_rows(len(y), least=64))
-        )
-        squares = [
-            row_squares(part.T) / len(y) if block.weight is None else shares @ part**2 for part in parts
-        ]
-        return np.concatenate(squares) * len(y) / (len(y) - 1)
     return shares @ loss.value(y, best_constants(loss, y, weights) + 0 * y)
 
 

@@ -20,7 +20,6 @@ from ridgekit.tuning.insight import TARGETS_SHOWN, examples, gathered_insight, w
 from ridgekit.tuning.intervals import fitted_intervals
 from ridgekit.tuning.leftovers import Leftovers
 from ridgekit.tuning.losses import baseline_errors
-from ridgekit.tuning.routes import reported_rows
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.trial import Entry, Table
 
@@ -47,8 +46,8 @@ def assembled(comparison: Comparison) -> Model:
         )
         tested = judging.Tested.of(judging.only(logits, trusted), block)
         errors, predicted = judging.misclassified(tested, tested.pick(logits)), judging.per_row(logits)
-    complete = dataset.in_memory and len(predicted) == len(block)
-    reported = block if len(predicted) == len(block) else block[reported_rows(setup)]
+    complete = dataset.in_memory and setup.some_rows is None
+    reported = block if setup.some_rows is None else block[setup.some_rows]
     offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)
     kept = Leftovers.of(reported, judging.only(predicted, trusted), offered, setup.seed)
     leader = next(entry for entry in choice.entries if entry.member is predictor.leader)

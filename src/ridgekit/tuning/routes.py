@@ -6,17 +6,16 @@ from functools import partial
 from ridgekit.bases.maps import LinearMap
 from ridgekit.data.copies import has_more_distinct_rows
 from ridgekit.data.dataset import Dataset
-from ridgekit.data.source import sample_rows
 from ridgekit.data.validation import Folds
 from ridgekit.errors import TooLargeError
-from ridgekit.linalg.backend import Indices, is_sparse, on_gpu
+from ridgekit.linalg.backend import is_sparse, is_tensor, on_gpu
 from ridgekit.linalg.memory import Budget
 from ridgekit.solvers.batches import TargetBatches
 from ridgekit.solvers.primal import Primal, Summaries, partitions_of
 from ridgekit.solvers.primal_fit import summary_bytes
 from ridgekit.solvers.solver import Problem, Solver
 from ridgekit.solvers.wide import Wide
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.setup import MANY_TARGETS, Setup
 from ridgekit.tuning.spec import is_word
 
 # Past this order, a sparse matrix is solved faster by Krylov steps than by decomposing its Gram matrix.
@@ -25,7 +24,6 @@ LARGEST_SPARSE_GRAM = 2500
 LARGEST_GRAM = 40_000
 EIGH_MATRICES, CHOLESKY_MATRICES = 3.3, 1.3
 TARGET_BATCH_NUMBERS = 40_000_000
-FEWEST_REPORTED_ROWS = 100
 
 
 def needs_krylov(dataset: Dataset, budget: Budget) -> bool:
@@ -49,8 +47,13 @@ def only_alpha(setup: Setup) -> float | None:
     )
 
 
+def gram_matrices(setup: Setup, by_cholesky: bool) -> float:
+    """How many n × n matrices an exact fit holds at its peak. torch does not factor in place."""
+    return (CHOLESKY_MATRICES if by_cholesky else EIGH_MATRICES) * (2 if is_tensor(setup.block.X) else 1)
+
+
 def require_gram(setup: Setup, by_cholesky: bool, what: str, alternative: str, itemsize: int = 8) -> None:
-    need = itemsize * setup.rows**2 * (CHOLESKY_MATRICES if by_cholesky else EIGH_MATRICES)
+    need = itemsize * setup.rows**2 * gram_matrices(setup, by_cholesky)
     setup.budget.require(need, f"{what} on {setup.rows:,} rows", alternative)
     if setup.rows > LARGEST_GRAM and not on_gpu(setup.block.X):
         raise TooLargeError(f"{what} takes at most {LARGEST_GRAM:,} rows, not {setup.rows:,}; {alternative}")
@@ -63,24 +66,18 @@ def feature_solver(setup: Setup, problem: Problem, summaries: Summaries | None =
         return iterative_solver(setup, problem)
     batch = target_batch(setup, problem.features.size)
     if batch < problem.targets:
-        return TargetBatches(problem, partial(_squared_loss_solver, setup), batch, reported_rows(setup))
+        return TargetBatches(problem, partial(_squared_loss_solver, setup), batch)
     return _squared_loss_solver(setup, problem, summaries)
 
 
 def target_batch(setup: Setup, size: int) -> int:
     """How many targets are fitted at once. Summaries, residuals and coefficients each have a column for each."""
     targets = setup.dataset.target.count
-    if targets < 1000 or setup.dataset.target.classes is not None:
+    if targets < MANY_TARGETS or setup.dataset.target.classes is not None:
         return targets
     per_target = 8 * min(size, setup.rows) + 2 * min(setup.rows, 5000)
-    return max(min(TARGET_BATCH_NUMBERS, setup.budget.bytes // 32) // per_target, 100)
-
-
-def reported_rows(setup: Setup) -> Indices:
-    """The rows whose held-out predictions fit the budget, with very many targets."""
-    room = min(setup.budget.bytes // 4, 10**9) // (8 * setup.dataset.target.count)
-    count = len(setup.block)
-    return sample_rows(count, count if count <= room else max(room // 8, FEWEST_REPORTED_ROWS), setup.seed)
+    room = setup.budget.bytes // 32
+    return max((room if on_gpu(setup.block.X) else min(room, TARGET_BATCH_NUMBERS)) // per_target, 100)
 
 
 def _squared_loss_solver(setup: Setup, problem: Problem, summaries: Summaries | None = None) -> Solver:

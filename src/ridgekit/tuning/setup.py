@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ridgekit.bases.maps import Affine, FeatureMap, Penalty, leading_columns
+from ridgekit.bases.specs import Linear
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.scales import Scales
-from ridgekit.data.source import Block
+from ridgekit.data.source import Block, sample_rows
 from ridgekit.data.validation import Validation
-from ridgekit.linalg.backend import Array, Floats, Mask, double, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, to_numpy
 from ridgekit.linalg.memory import Budget
 from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
@@ -20,6 +21,7 @@ from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.spec import Spec, by_name_or_position
 
 SAMPLE_NUMBERS = 4_000_000
+MANY_TARGETS, PREDICTION_BYTES, FEWEST_REPORTED_ROWS = 1000, 400_000_000, 200
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,26 @@ class Setup:
         values: Floats = to_numpy(double(leading_columns(rows.X, self.columns)))
         return values
 
+    @cached_property
+    def some_rows(self) -> Indices | None:
+        """With very many targets, the rows whose held-out predictions are made. None stands for all."""
+        spec, target = self.spec, self.dataset.target
+        if target.count < MANY_TARGETS or target.classes is not None:
+            return None
+        room = (self.budget.given // 4 if spec.memory and self.budget.given else PREDICTION_BYTES) // (
+            8 * target.count
+        )
+        # Anything that compares predictions needs them all.
+        count, alone = len(self.block), spec.automatic or spec.bases() == [Linear()]
+        if (
+            count <= room
+            or spec.scorer is not None
+            or hasattr(spec.penalty, "groups")
+            or not (alone and self.has_closed_form)
+        ):
+            return None
+        return sample_rows(count, max(room // 8, FEWEST_REPORTED_ROWS), self.seed)
+
     def problem(self, features: FeatureMap, penalty: Penalty) -> Problem:
         dataset = self.dataset
         return Problem(
@@ -99,6 +121,7 @@ class Setup:
             self.validation,
             self.budget,
             dataset.target.count,
+            some_rows=self.some_rows,
         )
 
     def per_column(self, what: str, values: Mapping[Any, Any], default: float | None) -> Floats:

@@ -12,14 +12,14 @@ from ridgekit.tuning.routes import only_alpha
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.widths.blind import row_units
 from ridgekit.tuning.widths.gradient import JITTER, Rows
-from ridgekit.tuning.widths.metric import MOST_RAMPS, Code, Metric, snapped
+from ridgekit.tuning.widths.metric import Code, Metric, snapped
 from ridgekit.tuning.widths.search import Plan, learnt_metric
 
 # Steps and their size. The rough shape has less to gain from a finely turned metric.
 SMOOTH_SCHEDULE, ROUGH_SCHEDULE = (60, 0.15), (40, 0.2)
 # From this many rows on, a search takes more steps: it has more to learn from, and is the smaller cost.
 LONGER_FROM_ROWS, LONGEST = 5000, 4.0
-MOST_NUMBERS, MOST_TARGETS = 20_000_000, 128
+MOST_NUMBERS, BYTES_PER_NUMBER, FEWEST_ROWS, MOST_TARGETS = 20_000_000, 64, 1500, 128
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,13 @@ def learn_metrics(setup: Setup, shapes: list[str], blind: list[Mask]) -> list[li
     code = Code.of(setup.sample, setup.measured, setup.dataset.encoding.owners[: setup.columns])
     if not len(code.rise):
         return None
-    used = sample_rows(
-        len(setup.block), max(MOST_NUMBERS // (len(code.rise) + setup.columns), MOST_RAMPS), setup.seed
+    width = len(code.rise) + setup.columns
+    numbers = (
+        MOST_NUMBERS
+        if setup.budget.allows(BYTES_PER_NUMBER * width * len(setup.block))
+        else setup.budget.bytes // BYTES_PER_NUMBER
     )
+    used = sample_rows(len(setup.block), max(min(numbers, MOST_NUMBERS) // width, FEWEST_ROWS), setup.seed)
     rows, mean_weight = _rows(setup, code, used), float(setup.block.weights.mean())
     fixed, classes = only_alpha(setup), setup.dataset.target.classes is not None
 
