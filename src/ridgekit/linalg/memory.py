@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.linalg.backend import on_gpu
+from ridgekit.linalg.threads import chosen_threads
 
 SHARE_OF_FREE = 0.6
 # Needs below this are granted without asking the system, which would slow small fits.
@@ -60,7 +61,9 @@ def size_text(count: float) -> str:
 
 def block_rows(width: int, least: int = 256, like: object = None) -> int:
     """Rows per block, such that `width` numbers for each of them stay in the cache of the device of `like`."""
-    return max(least, (GPU_NUMBERS if on_gpu(like) else CACHED_NUMBERS) // max(width, 1))
+    # Threads queue for the interpreter between calls, so more of them need longer calls.
+    numbers = GPU_NUMBERS if on_gpu(like) else CACHED_NUMBERS * min(max(chosen_threads() - 1, 1), 5)
+    return max(least, numbers // max(width, 1))
 
 
 def slices(count: int, step: int) -> list[slice]:

@@ -78,6 +78,11 @@ notice_scipy = _blas.settle
 """To be called once SciPy is loaded, so that a claim in force covers its BLAS too."""
 
 
+def chosen_threads() -> int:
+    """Those of the fit that is running; 1 outside a fit."""
+    return _chosen.get() or 1
+
+
 def thread_count() -> int:
     return _chosen.get() or _blas.allowed()
 
@@ -94,7 +99,7 @@ def using_threads(count: int | None) -> Iterator[None]:
 
 
 def large_call(operations: float) -> AbstractContextManager[None]:
-    count = _chosen.get() or 1
+    count = chosen_threads()
     return _blas.claimed(("call", count)) if count > 1 and operations > LARGE_OPERATIONS else nullcontext()
 
 

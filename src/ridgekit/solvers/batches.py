@@ -17,6 +17,7 @@ class TargetBatches:
         self._problem, self._build = problem, build
         self._batches = slices(problem.targets, batch)
         self._paths: dict[bytes, Path] = {}
+        self._latest: tuple[bytes, list[tuple[Solution, Floats]]] | None = None
 
     def range(self) -> Range:
         return replace(next(self._solvers())[1].range(), guesses=None, tolerance=1e-3)
@@ -37,11 +38,10 @@ class TargetBatches:
         return self._paths[alphas.tobytes()]
 
     def predictions(self, alpha: Floats) -> Floats:
-        parts = [solver.predictions(_of(alpha, batch)) for batch, solver in self._solvers()]
-        return np.concatenate(parts, axis=2)
+        return np.concatenate([predictions for _, predictions in self._finished(alpha)], axis=2)
 
     def solve(self, alpha: Floats) -> Solution:
-        parts = [solver.solve(_of(alpha, batch)) for batch, solver in self._solvers()]
+        parts = [solution for solution, _ in self._finished(alpha)]
         noise = [part.noise for part in parts if part.noise is not None]
         return Solution(
             np.hstack([part.coef for part in parts]),
@@ -50,11 +50,18 @@ class TargetBatches:
             np.concatenate(noise) if noise else None,
         )
 
+    def _finished(self, alpha: Floats) -> list[tuple[Solution, Floats]]:
+        if self._latest is None or self._latest[0] != alpha.tobytes():
+            alphas = (
+                (solver, alpha if len(alpha) == 1 else alpha[batch]) for batch, solver in self._solvers()
+            )
+            self._latest = (
+                alpha.tobytes(),
+                [(solver.solve(some), solver.predictions(some)) for solver, some in alphas],
+            )
+        return self._latest[1]
+
     def _solvers(self) -> Iterator[tuple[slice, Solver]]:
         for batch in self._batches:
             source = self._problem.source.changed(partial(with_targets, batch))
             yield batch, self._build(replace(self._problem, source=source, targets=batch.stop - batch.start))
-
-
-def _of(alpha: Floats, batch: slice) -> Floats:
-    return alpha if len(alpha) == 1 else alpha[batch]

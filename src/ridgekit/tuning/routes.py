@@ -23,7 +23,7 @@ LARGEST_SPARSE_GRAM = 2500
 # OpenBLAS has been seen to crash on symmetric matrices from about 46,000 rows.
 LARGEST_GRAM = 40_000
 EIGH_MATRICES, CHOLESKY_MATRICES = 3.3, 1.3
-TARGET_BATCH_NUMBERS = 40_000_000
+TARGET_BATCH_NUMBERS = 250_000_000
 
 
 def needs_krylov(dataset: Dataset, budget: Budget) -> bool:
