@@ -42,7 +42,10 @@ def linear(rows, columns, targets):
     X, y = on_card(X, y)
     ours, on_gpu = finished(lambda: estimator.fit(X, y).cv_errors_)
     line = against(ours, "RidgeCV on the card", finished(lambda: scikit_learn(X, y, bool(targets)))[0])
-    return f"{line}; {duration(processor)} on the processor, whose errors differ by {np.abs(on_gpu / errors - 1).max():.0e}"
+    return (
+        f"{line}; {duration(processor)} on the processor, "
+        f"whose errors differ by {np.abs(on_gpu / errors - 1).max():.0e}"
+    )
 
 
 def folds():
@@ -64,7 +67,10 @@ def kernel(rows, basis, alpha):
     (X, y), test = waves(rows, 0), waves(20_000, 1)
     ours, model = finished(lambda: rk.RidgeRegressor(basis, alpha=alpha, device="cuda").fit(X, y))
     processor, other = timed(lambda: rk.RidgeRegressor(basis, alpha=alpha).fit(X, y))
-    return f"{against(ours, 'the processor', processor)}; test RMSE {rmse(model, *test):.4f} against {rmse(other, *test):.4f}"
+    return (
+        f"{against(ours, 'the processor', processor)}; "
+        f"test RMSE {rmse(model, *test):.4f} against {rmse(other, *test):.4f}"
+    )
 
 
 if not torch.cuda.is_available():

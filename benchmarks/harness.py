@@ -26,7 +26,10 @@ def job(name, *arguments):
 
 
 def timed(function):
-    """The best time of as many runs as fit in two seconds, and the result. A run under 5 s is made twice at least."""
+    """The best time of as many runs as fit in two seconds, and the result.
+
+    A run under 5 s is made twice at least.
+    """
     time.sleep(PAUSE)
     times = []
     while not times or (

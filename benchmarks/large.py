@@ -30,7 +30,10 @@ def nystrom():
     ours = rk.RidgeRegressor(rk.Kernel("gaussian", 3.0, centers=4000), alpha=0.02)
     peer = make_pipeline(Nystroem(gamma=1 / 18, n_components=4000, random_state=0), Ridge(0.02))
     X, y = waves(200_000, 0)
-    return f"{beside(ours, 'Nystroem', peer, X, y, *waves(20_000, 1))}; peak {peak_bytes(lambda: ours.fit(X, y)) / 1e9:.2f} GB"
+    return (
+        f"{beside(ours, 'Nystroem', peer, X, y, *waves(20_000, 1))}; "
+        f"peak {peak_bytes(lambda: ours.fit(X, y)) / 1e9:.2f} GB"
+    )
 
 
 @job("large default fit, 64% of kin40k", "kin40k")
@@ -39,7 +42,10 @@ def nystrom():
 def published(name):
     X, y, X_test, y_test = real_table(name, 0.64)
     seconds, model = timed(lambda: rk.RidgeRegressor().fit(X, y))
-    return f"{duration(seconds)}; test RMSE {rmse(model, X_test, y_test) / y.std():.4f} of the target's deviation"
+    return (
+        f"{duration(seconds)}; test RMSE {rmse(model, X_test, y_test) / y.std():.4f} of the target's "
+        f"deviation"
+    )
 
 
 @job("large default fit, 64% of flights")

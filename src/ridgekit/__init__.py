@@ -1,4 +1,7 @@
-"""Ridge regression that tunes itself. Names are imported when first used, so importing the package is instant."""
+"""Ridge regression that tunes itself.
+
+Names are imported when first used, so importing the package is instant.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -75,7 +75,8 @@ def test_loading_and_predicting_need_only_numpy(tmp_path):
     model.save(tmp_path / "m")
     script = """if True:
         import sys
-        sys.modules.update(dict.fromkeys("scipy sklearn polars pandas narwhals threadpoolctl psutil rich".split()))
+        absent = "scipy sklearn polars pandas narwhals threadpoolctl psutil rich"
+        sys.modules.update(dict.fromkeys(absent.split()))
         import ridgekit
         model = ridgekit.load(sys.argv[1])
         model.summary(), model.predict_interval([[0.5, 1.0]])

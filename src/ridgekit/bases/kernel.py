@@ -39,7 +39,9 @@ def right_factor(points: Array, shape: Shape) -> Array:
 
 
 def strips(rows: int, columns: int, points: Array) -> list[slice]:
-    """Few enough rows for their kernel values to stay in the cache, and enough to pay for reading the centres."""
+    """Few enough rows for their kernel values to stay in the cache, and enough to pay for reading the
+    centres.
+    """
     return slices(
         rows,
         block_rows(columns * points.dtype.itemsize // 16, least=min(16 + points.shape[1], 256), like=points),

@@ -26,7 +26,10 @@ def term_counts(measured: Mask, owners: Indices, degree: int) -> list[int]:
 
 @dataclass(frozen=True)
 class PolynomialMap:
-    """Terms in order of degree, so that a lower degree is a leading part. Each is an earlier term times a column."""
+    """Terms in order of degree, so that a lower degree is a leading part.
+
+    Each is an earlier term times a column.
+    """
 
     inputs: Affine
     parents: Indices  # −1 for the columns themselves

@@ -96,7 +96,8 @@ class Spline(Basis):
 class RBF(Basis):
     """Gaussian bumps exp(−‖x − μ‖² / 2·width²) as features, with the penalty ‖θ‖².
 
-    `centers` is a count (found by k-means), an array with one centre a row in the columns' own units, or "rows".
+    `centers` is a count (found by k-means), an array with one centre a row in the columns' own units, or
+    "rows".
     """
 
     centers: Any = "auto"

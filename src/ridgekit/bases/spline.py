@@ -18,7 +18,10 @@ class Curve:
 
     @classmethod
     def through(cls, column: int, values: Floats, pieces: int) -> "Curve":
-        """`values` are distinct and sorted. Knots follow their quantiles, and so the data, but also reach the tails."""
+        """`values` are distinct and sorted.
+
+        Knots follow their quantiles, and so the data, but also reach the tails.
+        """
         position = 0.8 * np.linspace(0, 1, len(values)) + 0.2 * (values - values[0]) / np.ptp(values)
         knots = np.interp(np.linspace(0, 1, min(pieces, len(values) - 1) + 1), position, values)
         steps = np.linspace(0, 1, len(knots) + DEGREE - 1)

@@ -112,7 +112,8 @@ def _predicted(model: Model, table: "Table", level: float | None) -> Iterator["p
         }
         yield cells.rename(renamed).hstack([pl.Series(name, values) for name, values in added.items()])
     print_notices(
-        f"Column {name!r} has a level unseen in training in {wording.counted(count, 'row')}; it counts as average."
+        f"Column {name!r} has a level unseen in training in {wording.counted(count, 'row')}; "
+        f"it counts as average."
         for name, count in unseen.items()
         if count
     )

@@ -83,7 +83,7 @@ def refuse_infinite(X: Array, names: Sequence[str] | None) -> None:
 
 def _unmasked(values: Any) -> Array:
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     try:
         return np.asarray(values)
     except ValueError:

@@ -1,7 +1,11 @@
-"""Dask arrays and data frames. Only summaries travel, and they merge in a fixed tree, so a lost worker changes nothing."""
+"""Dask arrays and data frames.
+
+Only summaries travel, and they merge in a fixed tree, so a lost worker changes nothing.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +27,7 @@ class DaskParts:
             if X.ndim != 2:
                 raise RidgekitError(f"X must have two dimensions, rows by columns, but it has {X.ndim}")
             X = X.rechunk({1: -1})
-        self._X, self._lengths = X, None
+        self._X = X
         self._template = replace(inputs, X=None, y=None, weight=None, groups=None)
         named = inputs.target_names is not None
         roles = [inputs.y, inputs.weight, inputs.groups]
@@ -59,6 +63,13 @@ class DaskParts:
         result: Result = level[0].compute(optimize_graph=False)
         return result
 
+    @cached_property
+    def _lengths(self) -> tuple[int, ...]:
+        import dask
+
+        rows: Any = self._X.chunks[0] if hasattr(self._X, "chunks") else (np.nan,)
+        return tuple(dask.compute(*map(dask.delayed(len), _pieces(self._X))) if np.isnan(sum(rows)) else rows)
+
     def _aligned(self, values: Any) -> list[Any]:
         """Targets, weights or groups, cut where X is."""
         import dask.array
@@ -66,9 +77,6 @@ class DaskParts:
         X = self._X
         if hasattr(values, "divisions") and getattr(X, "divisions", None) == values.divisions:
             return _pieces(values)
-        if self._lengths is None:
-            rows = X.chunks[0] if hasattr(X, "chunks") else (np.nan,)
-            self._lengths = dask.compute(*map(dask.delayed(len), _pieces(X))) if np.isnan(sum(rows)) else rows
         if hasattr(values, "to_dask_array"):
             values = values.to_dask_array(lengths=True)
         array = values if is_dask(values) else dask.array.from_array(np.asarray(values), chunks=-1)
@@ -77,7 +85,7 @@ class DaskParts:
             raise RidgekitError(
                 f"X has {sum(self._lengths):,} rows, but y, the weights or the groups have {array.shape[0]:,}"
             )
-        return _pieces(array.rechunk((tuple(self._lengths), *array.shape[1:])))
+        return _pieces(array.rechunk((self._lengths, *array.shape[1:])))
 
 
 def _pieces(collection: Any) -> list[Any]:

@@ -12,9 +12,9 @@ def scramble(values: NDArray[np.integer], seed: int = 0) -> Hashes:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)))
 
 
-def absorb(hashes: Hashes, column: NDArray[np.floating]) -> Hashes:
+def absorb(hashes: Hashes, column: NDArray[np.number]) -> Hashes:
     """Row hashes that also cover one more column. Adding zero makes −0.0 equal to 0.0."""
     return scramble(hashes ^ (column.astype(np.float64) + 0.0).view(np.uint64))

@@ -84,6 +84,7 @@ def _reduced(
 ) -> Reduced:
     if (block := reader(part)) is None:
         return [], []
+    assert isinstance(block.place, int)
     first, last = np.searchsorted(sampled, [block.place, block.place + len(block)])
     sample = [block[sampled[first:last] - block.place]] if last > first else []
     return [MemorySource(block).reduce(summarise, merge, rows)], sample

@@ -163,9 +163,9 @@ def labels_of(values: Array) -> Labels:
         present = distinct == distinct
         return Labels(np.where(present[codes], codes, -1), list(distinct[present].tolist()))
     items = values.tolist()
-    distinct = [value for value in dict.fromkeys(items) if value is not None and (value == value) is True]
-    places = {value: place for place, value in enumerate(distinct)}
-    return Labels(np.array([places.get(item, -1) for item in items], dtype=np.intp), distinct)
+    found = [value for value in dict.fromkeys(items) if value is not None and (value == value) is True]
+    places = {value: place for place, value in enumerate(found)}
+    return Labels(np.array([places.get(item, -1) for item in items], dtype=np.intp), found)
 
 
 def _checked(labels: Labels) -> Labels:

@@ -1,7 +1,7 @@
 """Which rows are held out from which fits.
 
-Held-out predictions always have the shape (partitions, rows, targets), with NaN for a row that a partition does
-not test.
+Held-out predictions always have the shape (partitions, rows, targets), with NaN for a row that a partition
+does not test.
 """
 
 from collections.abc import Callable, Iterable, Iterator

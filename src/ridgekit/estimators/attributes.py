@@ -28,7 +28,10 @@ class Attributes:
 
     @property
     def alpha_(self) -> float | Floats:
-        """One for each target with `alpha_per_target`, and for each group with `Banded`. A blend gives its leader's."""
+        """One for each target with `alpha_per_target`, and for each group with `Banded`.
+
+        A blend gives its leader's.
+        """
         model = self.model_
         if (bands := model.predictor.leader.bands) is not None:
             return bands.alphas if model.record.alpha_per_target else bands.alphas[:, 0]
@@ -96,7 +99,9 @@ class Attributes:
 
     @property
     def path_(self) -> dict[str, Array]:
-        """The chosen basis at each α tried: `alpha`, `error`, `train_error`, `df`, `norm` and, if small, `coef`."""
+        """The chosen basis at each α tried: `alpha`, `error`, `train_error`, `df`, `norm` and, if small,
+        `coef`.
+        """
         path, member = dict(self.model_.record.path), formula_member(self.model_)
         if (coef := path.pop("coef", None)) is not None and member is not None:
             path["coef"] = np.stack([self._by_target(coefficients(member, one).slopes.T) for one in coef])

@@ -59,7 +59,10 @@ class FittedRegressor(Fitted):
         return self._flat(self._held_out())
 
     def predict(self, X: Any, return_std: bool = False) -> Array:
-        """The mean on the target's own scale. `return_std` adds the posterior deviation of a new observation."""
+        """The mean on the target's own scale.
+
+        `return_std` adds the posterior deviation of a new observation.
+        """
         model = self.model_
         mean = self._flat(self._applied(model.predictor.predict, X))
         return (mean, self._flat(self._applied(posterior.deviation_of(model), X))) if return_std else mean

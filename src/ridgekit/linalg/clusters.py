@@ -12,7 +12,7 @@ def k_means(points: Floats, count: int, seed: int, weights: Floats | None = None
     """At most `count` distinct centres, and each point's nearest."""
     random, weights = np.random.default_rng(seed), np.ones(len(points)) if weights is None else weights
     # Each new centre is drawn in proportion to the squared distance from those so far.
-    chosen, distances = [], np.full(len(points), np.inf)
+    chosen, distances = list[int](), np.full(len(points), np.inf)
     while len(chosen) < count and distances.any():
         chances = np.cumsum(weights * distances if chosen else weights)
         chosen.append(

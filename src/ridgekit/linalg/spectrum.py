@@ -1,9 +1,9 @@
 """One decomposition that solves (G + αP)θ = b for every α.
 
 Vectors V with VᵀGV = diag(g) and VᵀPV = diag(p) give (G + αP)⁻¹ = V diag(1 / (g + αp)) Vᵀ. Where the columns
-have like scales, V comes from one `eigh`. Elsewhere `eigh` would lose the small columns beside the large ones,
-so G + α₀P is first whitened by a factorisation that does not mind scale. That is accurate for α within four
-decades of the anchor α₀, so each such window of α gets its own vectors when it is first asked for.
+have like scales, V comes from one `eigh`. Elsewhere `eigh` would lose the small columns beside the large
+ones, so G + α₀P is first whitened by a factorisation that does not mind scale. That is accurate for α within
+four decades of the anchor α₀, so each such window of α gets its own vectors when it is first asked for.
 """
 
 from collections.abc import Callable
@@ -73,7 +73,7 @@ class Filter:
 
     @cached_property
     def gains(self) -> Floats:
-        return self.per_alpha(self.distinct_gains.T).T
+        return np.asarray(self.per_alpha(self.distinct_gains.T).T)
 
     def per_alpha(self, rows: Array) -> Array:
         """From a row for each distinct α to one for each α that was asked for."""
@@ -196,10 +196,10 @@ class Spectrum:
         parts = {index: self._window(index).filter(alphas) for index in sorted(set(owners.tolist()))}
         return Filter(
             join([part.vectors for part in parts.values()], axis=1),
-            *(
-                join([getattr(part, name) for part in parts.values()])
-                for name in ("loadings", "gram", "penalty", "rounding")
-            ),
+            join([part.loadings for part in parts.values()]),
+            join([part.gram for part in parts.values()]),
+            join([part.penalty for part in parts.values()]),
+            join([part.rounding for part in parts.values()]),
             join([part.gains * (owners == index) for index, part in parts.items()]),
             np.array([self._window(index).log_det for index in owners.tolist()]),
         )

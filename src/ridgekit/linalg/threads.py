@@ -1,7 +1,7 @@
 """Who gets the threads: a pool for many small blocks, and BLAS only for large single calls.
 
-Threaded BLAS is slower on small matrices, and far slower when its spinning threads meet other work, such as that
-of the second BLAS which SciPy brings. So during a fit it has one thread, except within `large_call`.
+Threaded BLAS is slower on small matrices, and far slower when its spinning threads meet other work, such as
+that of the second BLAS which SciPy brings. So during a fit it has one thread, except within `large_call`.
 """
 
 import os

@@ -55,7 +55,8 @@ class Huber:
 class Quantile:
     """The pinball loss of the quantile q, with its corner rounded: q·r + s·log(1 + exp(−r/s)) for r = y − f.
 
-    The rounding s is `scale`: by default a small share of the noise's deviation, which shrinks with more rows.
+    The rounding s is `scale`: by default a small share of the noise's deviation, which shrinks with more
+    rows.
     """
 
     q: float

@@ -93,7 +93,8 @@ def _parsed(archive: zipfile.ZipFile, size: int, name: str) -> Model:
     document = json.loads(archive.read("model.json"))
     if document["version"] > VERSION:
         raise ModelFileError(
-            f"{name} has format version {document['version']}, and this ridgekit reads up to {VERSION}; upgrade ridgekit"
+            f"{name} has format version {document['version']}, "
+            f"and this ridgekit reads up to {VERSION}; upgrade ridgekit"
         )
     model = rebuilt(
         document["model"], [_array(archive, f"{number}.npy", name) for number in range(document["arrays"])]

@@ -25,8 +25,8 @@ def leverage(member: Member, X: Array) -> Floats | None:
 def sparseness(member: Member, X: Array, trained_with: Floats | None = None) -> Floats:
     """How many times the noise's deviation a new error is, for want of nearby rows, as (rows, 1 or targets).
 
-    `trained_with` gives the weights of rows that the member was fitted to. They are judged as if held out, which
-    gives NaN where the fit passes through them too closely to tell.
+    `trained_with` gives the weights of rows that the member was fitted to. They are judged as if held out,
+    which gives NaN where the fit passes through them too closely to tell.
     """
     if member.kernel is not None and member.solution.covariance is None:
         # The nearest centres alone overstate the variance, hence the fourth root.

@@ -75,7 +75,7 @@ class _Process:
         assert kernel is not None and weights is not None
         Budget().require(32 * len(weights) ** 2, "The posterior of this kernel", "use predict_interval")
         matrix = kernel.gram(kernel.centres)
-        whitener = np.linalg.inv(np.linalg.cholesky(add_to_diagonal(matrix, alpha / weights)))
+        whitener: Array = np.linalg.inv(np.linalg.cholesky(add_to_diagonal(matrix, alpha / weights)))
         return cls(kernel, alpha, whitener, whitener.sum(axis=1) if member.solution.intercept.any() else None)
 
     def variance(self, X: Array) -> Floats:
@@ -84,7 +84,7 @@ class _Process:
             explained, added = self._parts(X[rows])
             trend = row_squares(self.kernel.trend(X[rows])) if self.kernel.trend else 0
             variances.append(1 + trend - row_squares(explained) + added**2)
-        return np.concatenate(variances).clip(0)[:, None] / self.alpha
+        return np.asarray(np.concatenate(variances).clip(0)[:, None] / self.alpha)
 
     def root(self, X: Array) -> Floats:
         Budget().require(40 * X.shape[0] ** 2, f"A joint draw at {X.shape[0]:,} rows", "draw at fewer rows")

@@ -45,7 +45,10 @@ class Feature:
 
 @dataclass(frozen=True)
 class Examples:
-    """Held-out predictions for some rows. For classes, `actual` holds their numbers and `predicted` logits."""
+    """Held-out predictions for some rows.
+
+    For classes, `actual` holds their numbers and `predicted` logits.
+    """
 
     rows: Indices  # counted from 0 among the rows offered
     actual: Floats

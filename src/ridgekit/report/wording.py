@@ -70,7 +70,8 @@ def verdicts(model: Model, most: int = 8) -> list[str]:
         lines.append(f"{printable(label)}: {line}" if len(record.errors) > 1 else line)
     if len(record.errors) > most:
         lines.append(
-            f"over all {len(record.errors):,} targets: {measure_name(model)} {error_text(model, record.errors.mean())}"
+            f"over all {len(record.errors):,} targets: "
+            f"{measure_name(model)} {error_text(model, record.errors.mean())}"
         )
     return lines
 
@@ -98,7 +99,8 @@ def notes(model: Model) -> list[str]:
         lines.append(f"Left out column{'s' * (len(names) > 1)} {listed(names)}: {reason}.")
     if len(encoding.used) > 1:
         lines += [
-            f"Column {encoding.used[feature.place]!r} alone explains {math.floor(1000 * feature.alone) / 10}% of the target. "
+            f"Column {encoding.used[feature.place]!r} alone explains "
+            f"{math.floor(1000 * feature.alone) / 10}% of the target. "
             "Leave it out if it will not be known when you predict."
             for feature in model.insight.value.features
             if feature.alone >= GIVES_AWAY

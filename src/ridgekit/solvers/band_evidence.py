@@ -1,7 +1,7 @@
 """One α for each group of features, by climbing the marginal likelihood.
 
-Its gradient in log α_g is (df_g − α_g‖θ_g‖²/σ²) / 2, where df_g is the group's degrees of freedom. Each step moves
-every α_g towards where that would vanish. Targets whose α are alike share one factorisation.
+Its gradient in log α_g is (df_g − α_g‖θ_g‖²/σ²) / 2, where df_g is the group's degrees of freedom. Each step
+moves every α_g towards where that would vanish. Targets whose α are alike share one factorisation.
 """
 
 from typing import Protocol
@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from ridgekit.linalg import backend
-from ridgekit.linalg.backend import Floats, Indices, add_to_diagonal, dense, row_squares, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, add_to_diagonal, dense, row_squares, to_numpy
 from ridgekit.linalg.clusters import k_means
 from ridgekit.linalg.moments import Moments
 from ridgekit.solvers.primal_fit import PrimalFit, summarise
@@ -84,8 +84,8 @@ class _Wide:
         weights = to_numpy(features.block.weights)
         roots, shares = np.sqrt(weights)[:, None], weights / weights.sum() * problem.intercept
 
-        def centred(matrix: Floats) -> Floats:
-            return roots * (matrix - shares @ matrix)
+        def centred(matrix: Array) -> Floats:
+            return np.asarray(roots * (matrix - shares @ matrix))
 
         grams = []
         for band in range(bands.max() + 1):

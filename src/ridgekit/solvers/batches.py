@@ -1,4 +1,7 @@
-"""Very many targets, a batch at a time. Each batch's solver is built anew, which costs less than one α does."""
+"""Very many targets, a batch at a time.
+
+Each batch's solver is built anew, which costs less than one α does.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -19,8 +19,8 @@ ARRIVED = 1e-5
 class GradientDescent:
     """θ ← θ − step·∇(Σ w·loss + α‖θ‖²), from θ = 0.
 
-    `step_size` is a number, a function of the step's count from 0, or "auto" for a safe one found from the data.
-    `accelerate` adds Nesterov's momentum, restarted whenever it points uphill.
+    `step_size` is a number, a function of the step's count from 0, or "auto" for a safe one found from the
+    data. `accelerate` adds Nesterov's momentum, restarted whenever it points uphill.
     """
 
     steps: int = 1000
@@ -72,7 +72,8 @@ class GradientDescent:
     def _check(fine: bool, cause: str, step: int) -> None:
         if not fine:
             raise ConvergenceError(
-                f"gradient descent diverged by step {step} with {cause}; lower step_size, or leave it as 'auto'"
+                f"gradient descent diverged by step {step} with {cause}; lower step_size, "
+                f"or leave it as 'auto'"
             )
 
 

@@ -18,7 +18,9 @@ from ridgekit.linalg.spectrum import NULL_TOLERANCE, Filter, Spectrum
 
 @dataclass(frozen=True)
 class Explicit:
-    """Columns that are fitted beside the kernel: first the free ones, then any too large to share a matrix with it."""
+    """Columns that are fitted beside the kernel: first the free ones, then any too large to share a matrix
+    with it.
+    """
 
     columns: Floats
     free: int

@@ -22,7 +22,8 @@ from ridgekit.losses.loss import Loss
 from ridgekit.solvers.objective import Objective, scores_of
 
 Form = Literal["diagonal", "blocks", "joint"]
-"""How much of the Hessian is kept: its diagonal, a matrix for each target, or one matrix across the classes."""
+"""How much of the Hessian is kept: its diagonal, a matrix for each target, or one matrix across the classes.
+"""
 
 # Keeps flat directions, such as a class score that is added to all, from making the matrix singular.
 DAMPING = 1e-10

@@ -56,7 +56,7 @@ class Whitened:
 
     @property
     def size(self) -> int:
-        return self.whitener.shape[1] + self.kernel.size - len(self.whitener)
+        return len(self.whitener.T) + self.kernel.size - len(self.whitener)
 
     def __call__(self, X: Array) -> Array:
         values, count = self.kernel(X), len(self.whitener)

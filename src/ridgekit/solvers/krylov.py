@@ -1,6 +1,7 @@
 """Sparse features too many for either Gram matrix. XᵀX + αI has one Krylov space for every α.
 
-So one Lanczos run for each fold serves them all, and the runs advance together, as the columns of one product.
+So one Lanczos run for each fold serves them all, and the runs advance together, as the columns of one
+product.
 """
 
 import numpy as np
@@ -67,7 +68,7 @@ class Krylov:
         for (_, test), predicted in zip(self._tests, self._test_predictions(alphas[:, None])):
             total += np.einsum("i,ait->at", self._weights[test], (predicted - y[test]) ** 2)
             weight += self._weights[test].sum()
-        return np.asarray(total) / weight
+        return np.asarray(np.asarray(total) / weight)
 
     def predictions(self, alpha: Floats) -> Floats:
         layers = np.full((self._layers, *self._features.block.y.shape), np.nan)
@@ -95,7 +96,10 @@ class Krylov:
         return predictions
 
     def _steps(self, alphas: Floats) -> Floats:
-        """Solves (T + αI)z = ‖b‖e₁, running on until each α has converged. Gives (steps, alphas, runs, targets)."""
+        """Solves (T + αI)z = ‖b‖e₁, running on until each α has converged.
+
+        Gives (steps, alphas, runs, targets).
+        """
         shifts = np.maximum(alphas, SMALLEST_ALPHA * self._size)[:, None]
         # ‖residual‖²/α bounds the squared error of the fitted values.
         goal = TOLERANCE * np.sqrt(shifts * self._spread)

@@ -1,4 +1,7 @@
-"""Newton's method. A Hessian costs many gradients, so each is reused, mended by L-BFGS updates, while it serves."""
+"""Newton's method.
+
+A Hessian costs many gradients, so each is reused, mended by L-BFGS updates, while it serves.
+"""
 
 from dataclasses import dataclass
 

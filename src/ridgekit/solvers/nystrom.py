@@ -1,8 +1,8 @@
 """Nyström's approximation with many centres, by preconditioned conjugate gradients.
 
-The features are Φ = [kernel values, trend, 1]. A pass never holds more kernel values than fit the cache: each strip
-of them is made, applied, and applied again transposed. The fit to all rows and the fit for each fold share those
-passes, as columns. A sample of the rows gives both the preconditioner and the starting point.
+The features are Φ = [kernel values, trend, 1]. A pass never holds more kernel values than fit the cache: each
+strip of them is made, applied, and applied again transposed. The fit to all rows and the fit for each fold
+share those passes, as columns. A sample of the rows gives both the preconditioner and the starting point.
 """
 
 from collections.abc import Callable

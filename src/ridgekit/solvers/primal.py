@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
 
 import numpy as np
 
@@ -30,7 +29,14 @@ def partitions_of(problem: Problem) -> tuple[Partition, ...]:
 
 def shared_summaries(problem: Problem) -> Summaries:
     """Summaries that also serve any problem whose features are a leading part of this one's."""
-    return cache(partial(summarise, problem, partitions=partitions_of(problem)))
+    made: dict[type[Summary], Cells] = {}
+
+    def summaries(kind: type[Summary]) -> Cells:
+        if kind not in made:
+            made[kind] = summarise(problem, kind, partitions_of(problem))
+        return made[kind]
+
+    return summaries
 
 
 @dataclass(frozen=True)

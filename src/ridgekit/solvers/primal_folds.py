@@ -52,7 +52,9 @@ class PrimalFolds:
             partition = partitions[place[0]]
             test = pooled(cells, place[0], (partition.tested_by == place[1]).astype(np.float64))
             train = pooled(cells, place[0], partition.train[place[1]])
-            return test and train and Split(*place, PrimalFit(train, penalty, problem.intercept), test)
+            return (
+                Split(*place, PrimalFit(train, penalty, problem.intercept), test) if test and train else None
+            )
 
         places = [
             (p, split) for p, partition in enumerate(partitions) for split in range(len(partition.train))

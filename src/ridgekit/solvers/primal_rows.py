@@ -35,7 +35,10 @@ SOLUTIONS_AT_ONCE = 64
 
 @dataclass(frozen=True)
 class Residuals:
-    """Residuals of the fit to all rows, times √weight, with one column a row. Small enough to send to workers."""
+    """Residuals of the fit to all rows, times √weight, with one column a row.
+
+    Small enough to send to workers.
+    """
 
     features: FeatureMap
     x_mean: Array
@@ -128,7 +131,7 @@ class PrimalRows:
     def predictions(self, alpha: Floats) -> Floats:
         for alphas, predictions in self._kept if len(alpha) == 1 else ():
             if (alphas == alpha).any():
-                return predictions[alphas == alpha][:1]
+                return np.asarray(predictions[alphas == alpha][:1])
         return self._pass(self._problem.reported, alpha, len(alpha) > 1, np.arange(1))[1]
 
     def _pass(self, source: Source, alphas: Floats, per_target: bool, keep: Indices) -> tuple[Floats, Floats]:

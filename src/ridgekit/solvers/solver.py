@@ -40,7 +40,10 @@ class Problem:
 
 @dataclass(frozen=True)
 class Range:
-    """Where to look for α. The search starts between `first` and `last`, and goes on to the limits if it must."""
+    """Where to look for α.
+
+    The search starts between `first` and `last`, and goes on to the limits if it must.
+    """
 
     unit: float  # follows the data's units, whichever route computes it
     lowest: float
@@ -64,12 +67,13 @@ class Path:
     rows: int = 0
     weight: float = 0.0
     intercept: bool = True
-    # When called: Σ log(1 + s/α) over the spectrum, up to a constant, and how many directions are unpenalised.
+    # When called: Σ log(1 + s/α) over the spectrum, up to a constant, and how many directions are
+    # unpenalised.
     complexity: Callable[[], tuple[Floats, int]] | None = None
 
     def gcv(self) -> Floats:
         freedom = np.maximum(1 - (self.df + self.intercept) / self.rows, 1e-15)
-        return self.train_error / freedom[:, None] ** 2
+        return np.asarray(self.train_error / freedom[:, None] ** 2)
 
     def evidence_loss(self) -> Floats:
         """Falls as the marginal likelihood rises, with the noise variance at its best value."""
@@ -131,7 +135,10 @@ class Solution:
 
 
 class Solver(Protocol):
-    """`alphas` are values to try on every target. `alpha` holds one value for all targets, or one for each."""
+    """`alphas` are values to try on every target.
+
+    `alpha` holds one value for all targets, or one for each.
+    """
 
     def range(self) -> Range: ...
 

@@ -1,4 +1,7 @@
-"""Banded ridge. The marginal likelihood sets the groups' α relative to each other, and the validation their level."""
+"""Banded ridge.
+
+The marginal likelihood sets the groups' α relative to each other, and the validation their level.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,8 +31,8 @@ MOST_PATTERNS = 24
 class Banded:
     """One α for each group of columns.
 
-    `groups` is a list of groups or a dict of them by name, where a group is a slice or a list of column names or
-    positions; or else one label for each column.
+    `groups` is a list of groups or a dict of them by name, where a group is a slice or a list of column names
+    or positions; or else one label for each column.
     """
 
     groups: Any
@@ -50,7 +53,7 @@ class Banded:
                 names[group] if isinstance(group, slice) else np.atleast_1d(np.array(group, dtype=object))
             ):
                 name = (
-                    names[column]
+                    names[int(column)]
                     if isinstance(column, int | np.integer) and 0 <= column < len(names)
                     else column
                 )
@@ -109,7 +112,7 @@ def _side_by_side(entries: list[Entry], order: Indices) -> Entry:
 
     members, largest = [entry.member for entry in entries], max(entries, key=lambda entry: len(entry.errors))
     solution = Solution(
-        *(joined([getattr(one.solution, part) for one in members]) for part in ("coef", "intercept"))
+        joined([one.solution.coef for one in members]), joined([one.solution.intercept for one in members])
     )
     member = Member(Linear(), largest.member.features, solution, joined([one.alpha for one in members]))
     errors, table = (

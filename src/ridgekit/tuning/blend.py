@@ -37,7 +37,7 @@ class _Rows:
 
     def losses(self, shares: Floats) -> Floats:
         losses: Floats = self.loss.value(self.y, np.tensordot(shares, self.predicted, 1)).mean(axis=1)
-        return losses * self.weight / self.weight.mean() - self.irreducible
+        return np.asarray(losses * self.weight / self.weight.mean() - self.irreducible)
 
 
 def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[Floats, Floats]:
@@ -113,7 +113,7 @@ def _blend(rows: _Rows) -> Floats:
 def _least_squares(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
     nnls = scipy_module("optimize").nnls
     residuals = ((rows.predicted - rows.y) * np.sqrt(rows.weight)[:, None]).reshape(len(rows.predicted), -1)
-    root = np.linalg.qr(residuals.T, mode="r")
+    root = np.asarray(np.linalg.qr(residuals.T, mode="r"))
     # Errors below the target's rounding count as equal.
     rounding = 1e-7 * np.sqrt(rows.weight.sum() * rows.y.var(axis=0).sum())
     unit = max(np.linalg.norm(root, axis=0).min(), rounding, 1e-150)

@@ -1,7 +1,7 @@
 """A multinomial logistic map from held-out scores to probabilities.
 
-One temperature serves most tables. A full matrix is used where it is clearly better, as when least squares hides a
-class that lies between two others.
+One temperature serves most tables. A full matrix is used where it is clearly better, as when least squares
+hides a class that lies between two others.
 """
 
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class _Likelihood:
         logs = log_probabilities(logits)
         pull = (np.exp(logs) * self.truth.sum(axis=1, keepdims=True) - self.truth)[:, -len(offset) :]
         gradient = [[temperature * np.vdot(pull, self.scores)], pull.sum(axis=0)]
-        deviations = [[TEMPERATURE_DEVIATION], np.full(len(offset), OFFSET_DEVIATION)]
+        deviations = [np.array([TEMPERATURE_DEVIATION]), np.full(len(offset), OFFSET_DEVIATION)]
         if mixing is not None:
             gradient.append((self.scores.T @ pull).ravel())
             deviations.append(np.full(mixing.size, MIXING_DEVIATION))

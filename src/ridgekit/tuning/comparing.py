@@ -80,7 +80,8 @@ def _check_curved(setup: Setup) -> None:
         raise RidgekitError("Banded groups the table's own columns, so it needs basis='linear'")
     if crowded := [category.name for category in setup.dataset.encoding.categories if category.sparse]:
         raise RidgekitError(
-            f"column {crowded[0]!r} has too many levels for this basis; use basis 'auto' or 'linear', or leave it out"
+            f"column {crowded[0]!r} has too many levels for this basis; use basis 'auto' or 'linear', "
+            f"or leave it out"
         )
 
 

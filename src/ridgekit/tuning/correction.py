@@ -1,7 +1,7 @@
 """What Nyström's centres miss, fitted exactly on as many rows as an exact kernel could take.
 
-With little noise, an exact fit to some of the rows beats a few thousand centres fitted to all of them. With this
-step, passing the size at which the exact fit stops cannot make the model worse.
+With little noise, an exact fit to some of the rows beats a few thousand centres fitted to all of them. With
+this step, passing the size at which the exact fit stops cannot make the model worse.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ import numpy as np
 
 from ridgekit.bases.kernel import KernelMap
 from ridgekit.bases.maps import leading_columns
+from ridgekit.bases.specs import Kernel
 from ridgekit.data.source import Block
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Array, NotPositiveDefiniteError, add_to_diagonal, double, like, to_numpy
@@ -30,7 +31,7 @@ def corrected(
 ) -> Entry:
     """`rows` start with the centres, and the first `untested` of them lie outside the only split's test."""
     member, alpha = entry.member, float(entry.member.alpha[0])
-    assert isinstance(member.features, KernelMap)
+    assert isinstance(member.features, KernelMap) and isinstance(member.basis, Kernel)
     count, targets = len(member.features.centres), setup.dataset.target.count
     centres = to_numpy(double(leading_columns(rows.X, setup.columns)))
     kernel = KernelMap(member.features.embedding, member.features.shape, centres)
@@ -41,7 +42,8 @@ def corrected(
         return entry
     residuals = (to_numpy(rows.y)[:, None] - solver.fitted(alpha, rows.X)).reshape(len(rows), -1)
     halfway = backend.solve_upper(root, like(residuals, root, root.dtype), transposed=True)
-    # The factor's leading block is that of the untested rows, so one factor serves the split and the whole fit.
+    # The factor's leading block is that of the untested rows, so one factor serves the split and the whole
+    # fit.
     halfway[untested:, :targets] = 0
     coef = to_numpy(double(backend.solve_upper(root, halfway)))
     del matrix, root
@@ -61,7 +63,7 @@ def corrected(
     combined[:count] += member.solution.coef[:count]
     member = replace(
         member,
-        basis=replace(member.basis, centers=len(centres)),  # type: ignore[call-arg]
+        basis=replace(member.basis, centers=len(centres)),
         features=replace(member.features, centres=centres),
         solution=Solution(combined, member.solution.intercept),
     )

@@ -57,10 +57,11 @@ def _budget(spec: Spec, dataset: Dataset) -> Budget:
 def _with_scale_from_data(setup: Setup) -> Comparison:
     """The noise's scale comes from held-out residuals.
 
-    First from those of least squares, which outliers inflate, and then from the loss's own while it keeps falling.
+    First from those of least squares, which outliers inflate, and then from the loss's own while it keeps
+    falling.
     """
     pilot = replace(setup.spec, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")
-    found, previous = compared(replace(setup, spec=pilot, loss=Squared())), np.inf
+    found, previous = compared(replace(setup, spec=pilot, loss=Squared())), np.array(np.inf)
     for _ in range(MOST_SCALE_ROUNDS):
         tested = Tested.of(found.choice.held_out, setup.block)
         residuals = tested.y - tested.pick(found.choice.held_out)

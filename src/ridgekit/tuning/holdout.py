@@ -57,7 +57,8 @@ def choose_validation(cv: Any, dataset: Dataset, ability: Ability, seed: int) ->
         return _leaving_out(cv, dataset, ability)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise RidgekitError(
-            f"cv must be 'auto', 'loo', 'gcv', 'evidence', a number of folds, a splitter or index pairs, not {cv!r}"
+            f"cv must be 'auto', 'loo', 'gcv', 'evidence', a number of folds, "
+            f"a splitter or index pairs, not {cv!r}"
         )
     if dataset.as_offered is None:
         raise RidgekitError("a splitter or index pairs need the rows in memory; give cv a number of folds")

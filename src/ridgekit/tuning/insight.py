@@ -115,7 +115,9 @@ def _feature(encoding: Encoding, target: Target, kept: Leftovers, place: int) ->
         counts = np.bincount(levels)[1:]
         commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS_SHOWN]
         return Feature(
-            place, _explained_by_bins(target, kept.y, levels), np.sort(commonest[counts[commonest] > 0]) * 1.0
+            place,
+            _explained_by_bins(target, kept.y, levels),
+            np.sort(commonest[counts[commonest] > 0]).astype(np.float64),
         )
     values = dense(columns[:, [0]])[:, 0].astype(np.float64)
     distinct, ranks = np.unique(values, return_inverse=True)

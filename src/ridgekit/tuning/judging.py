@@ -1,4 +1,6 @@
-"""Measuring held-out predictions, which come as (partitions, rows, targets) with NaN where a row was not tested."""
+"""Measuring held-out predictions, which come as (partitions, rows, targets) with NaN where a row was not
+tested.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +10,7 @@ from ridgekit.data.source import Block
 from ridgekit.data.targets import class_numbers
 from ridgekit.data.validation import Folds, held_out_means
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, Indices, Mask, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, to_numpy
 from ridgekit.losses.classification import Logistic, Softmax
 from ridgekit.losses.regression import Poisson
 from ridgekit.model.calibration import Calibration
@@ -37,7 +39,7 @@ class Tested:
         return held_out[self.layers, self.rows]
 
     def mean(self, values: Floats) -> Floats:
-        return self.weight @ values / self.weight.sum()
+        return np.asarray(self.weight @ values / self.weight.sum())
 
 
 def class_logits(
@@ -90,6 +92,7 @@ def scores(setup: Setup, held_out: Floats, per_target: bool) -> Floats:
     """The user's scorer, averaged over the folds: one value, or one for each target."""
     scorer, target, tested = setup.spec.scorer, setup.dataset.target, Tested.of(held_out, setup.block)
     assert scorer is not None
+    pairs: list[tuple[Array, Array]]
     if target.classes is not None:
         pairs = [(class_numbers(tested.y), class_logits(setup, tested, held_out)[1])]
     else:

@@ -66,7 +66,9 @@ def _check_counts(dataset: Dataset) -> None:
         y = to_numpy(block.y)
         return np.array([y.min(axis=0), -y.max(axis=0)])
 
-    lowest, minus_highest = dataset.source.reduce(ends, np.minimum, block_rows(dataset.target.count))
+    lowest, minus_highest = dataset.source.reduce(
+        ends, lambda a, b: np.minimum(a, b), block_rows(dataset.target.count)
+    )
     if lowest.min() < 0:
         raise RidgekitError(
             f"the Poisson loss needs counts, but the target has the negative value {lowest.min():g}"
@@ -85,15 +87,14 @@ def baseline_errors(loss: Loss, target: Target, block: Block) -> Floats:
     if target.classes is not None:
         classes = shares @ (y > 0)
         return np.array([1 - max(classes.max(), 1 - classes.sum())])
-    return shares @ loss.value(y, best_constants(loss, y, weights) + 0 * y)
+    return np.asarray(shares @ loss.value(y, best_constants(loss, y, weights) + 0 * y))
 
 
 def best_constants(loss: Loss, y: Floats, weights: Floats) -> Floats:
     """Where each target's summed gradient changes sign, by bisection."""
     if isinstance(loss, Poisson | Softmax):
-        return np.log(
-            np.maximum(weights @ (y if isinstance(loss, Poisson) else y > 0) / weights.sum(), 1e-300)
-        )
+        means = weights @ (y if isinstance(loss, Poisson) else y > 0) / weights.sum()
+        return np.asarray(np.log(np.maximum(means, 1e-300)))
     low, high = np.minimum(y.min(axis=0), -40.0) * 1.0, np.maximum(y.max(axis=0), 40.0) * 1.0
     if isinstance(loss, Huber | Quantile | Squared):
         low, high = y.min(axis=0) * 1.0, y.max(axis=0) * 1.0
@@ -101,4 +102,4 @@ def best_constants(loss: Loss, y: Floats, weights: Floats) -> Floats:
         middle = (low + high) / 2
         rising = weights @ loss.gradient(y, middle + 0 * y) > 0
         low, high = np.where(rising, low, middle), np.where(rising, middle, high)
-    return (low + high) / 2
+    return np.asarray((low + high) / 2)

@@ -1,4 +1,7 @@
-"""Fitting a linear model a chunk at a time. The summaries of the folds are exact, and so is the α chosen on them."""
+"""Fitting a linear model a chunk at a time.
+
+The summaries of the folds are exact, and so is the α chosen on them.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

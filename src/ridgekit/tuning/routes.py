@@ -71,7 +71,10 @@ def feature_solver(setup: Setup, problem: Problem, summaries: Summaries | None =
 
 
 def target_batch(setup: Setup, size: int) -> int:
-    """How many targets are fitted at once. Summaries, residuals and coefficients each have a column for each."""
+    """How many targets are fitted at once.
+
+    Summaries, residuals and coefficients each have a column for each.
+    """
     targets = setup.dataset.target.count
     if targets < MANY_TARGETS or setup.dataset.target.classes is not None:
         return targets

@@ -118,4 +118,4 @@ def by_name_or_position(
         result[places.get(key, key)] = value
     if default is None and np.isnan(result).any():
         raise RidgekitError(f"the {what} dict has no value for {names[int(np.isnan(result).argmax())]!r}")
-    return np.nan_to_num(result, nan=default or 0.0)
+    return np.asarray(np.nan_to_num(result, nan=default or 0.0))

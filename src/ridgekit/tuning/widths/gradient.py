@@ -28,7 +28,10 @@ class Rows:
 
 
 def _loss_slope(residuals: Array, weight: Array, robust: bool) -> Array:
-    """Of half the log of the squared error. Pseudo-Huber keeps a few wild targets from steering the widths."""
+    """Of half the log of the squared error.
+
+    Pseudo-Huber keeps a few wild targets from steering the widths.
+    """
     slope, squares = residuals * weight, (residuals**2).sum(1)[:, None]
     if robust:
         slope = slope / (1 + squares / (2 * squares.mean() + 1e-30)) ** 0.5
@@ -65,7 +68,8 @@ def block_gradient(metric: Metric, shape: Shape, rows: Rows, intercept: bool, ro
     add_to_diagonal(slope, -slope.diagonal())
     dZ = 2 * (slope @ Z - xp.sum(slope, axis=1, keepdims=True) * Z)
     d_alpha = backend.to_numpy(d_kernel.diagonal() @ noise)
-    # The jitter grows with the trend. Were that left out, nothing would hold the trend back on noiseless data.
+    # The jitter grows with the trend. Were that left out, nothing would hold the trend back on noiseless
+    # data.
     dT = 2 * (d_kernel @ T + JITTER * d_kernel.diagonal().mean() * T)
     return metric.pulled_back(ramps, Z, T, dZ, dT) | {"alpha": d_alpha}
 

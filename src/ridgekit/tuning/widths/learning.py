@@ -1,12 +1,13 @@
 """Running the searches that a fit needs, side by side."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ridgekit.bases.maps import leading_columns
 from ridgekit.data.source import sample_rows
-from ridgekit.linalg.backend import Floats, Mask, double, like, single, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, Mask, double, like, single, to_numpy
 from ridgekit.linalg.threads import parallel_map, using_threads
 from ridgekit.tuning.routes import only_alpha
 from ridgekit.tuning.setup import Setup
@@ -76,7 +77,7 @@ def widths_by_name(setup: Setup, spreads: Floats) -> dict[str, float]:
     return {name: float(total**-0.5) if total > 0 else np.inf for name, total in zip(encoding.used, totals)}
 
 
-def _rows(setup: Setup, code: Code, used: np.ndarray) -> Rows:
+def _rows(setup: Setup, code: Code, used: Indices) -> Rows:
     block, units = setup.block[used], row_units(setup)
     y, weights = to_numpy(block.y).astype(np.float64), to_numpy(block.weights)
     if setup.dataset.target.classes is None:
@@ -84,7 +85,6 @@ def _rows(setup: Setup, code: Code, used: np.ndarray) -> Rows:
         y = y - y.mean(axis=0) * setup.spec.fit_intercept
         y = snapped(y / np.sqrt((y**2).mean(axis=0)).clip(1e-300))
     ramps, columns = code.views(to_numpy(double(leading_columns(block.X, setup.columns))))
-    parts = (ramps, columns, single(y), single(weights / weights.mean())[:, None])
-    return Rows(
-        *(like(part, block.y) for part in parts), None if units is None else like(units[used], block.y)
-    )
+    moved = partial(like, reference=block.y)
+    weight, units = single(weights / weights.mean())[:, None], None if units is None else moved(units[used])
+    return Rows(moved(ramps), moved(columns), moved(single(y)), moved(weight), units)

@@ -1,8 +1,8 @@
 """The parameters of a learnt kernel, K = shape(‖Z − Z′‖) + T·Tᵀ.
 
 Z is an `Embedding` and T the standardised columns, weighted. Every weight is the product of a level that all
-share, a factor for its column and one for its ramp. The factors have priors on their logs, so that few rows leave
-the metric plain and many can make it sharp.
+share, a factor for its column and one for its ramp. The factors have priors on their logs, so that few rows
+leave the metric plain and many can make it sharp.
 """
 
 from dataclasses import dataclass
@@ -175,6 +175,5 @@ class Metric:
             self._mix[firsts] ** 2
         ).sum(axis=1)
         size = code.standardizer.size
-        return np.bincount(columns[firsts], warped, size) + np.bincount(
-            columns, ramps.var(axis=0) * self._heights**2, size
-        )
+        stepped = np.bincount(columns, ramps.var(axis=0) * self._heights**2, size)
+        return np.asarray(stepped + np.bincount(columns[firsts], warped, size), dtype=np.float64)

@@ -17,7 +17,8 @@ def search_scale(merit: Callable[[float], float], start: float) -> float:
     for direction, most in ((-1, HALVINGS), (1, DOUBLINGS)):
         for power in direction * np.arange(1.0, most + 1):
             tried[power] = merit(start * 2**power)
-            # Fine structure looks like noise until the width is small enough, so only a clear rise stops the way down.
+            # Fine structure looks like noise until the width is small enough, so only a clear rise stops the
+            # way down.
             clearly_worse = (
                 direction > 0 or tried[power] > 1.05 * tried[best()] > 0 or abs(power - best()) > 2 * PATIENCE
             )

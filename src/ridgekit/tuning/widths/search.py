@@ -65,7 +65,7 @@ class _Adam:
         square = square + (1 - MEMORY) * ((np.mean(gradient**2) if name == "mix" else gradient**2) - square)
         self._state[name] = (steps := steps + 1), mean, square
         move = mean / (1 - MOMENTUM**steps) / (np.sqrt(square / (1 - MEMORY**steps)) + 1e-9)
-        return np.clip(move, -3, 3)
+        return np.asarray(np.clip(move, -3, 3))
 
 
 class _Blocks:
