@@ -1,6 +1,7 @@
 """Every closed-form hold-out formula against refits."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import slow
 from hypothesis import given
@@ -284,3 +285,29 @@ def test_very_many_targets_keep_only_the_predictions_that_fit(columns, cv):
         for model in (whole, lean)
     ]
     assert widths[1] == pytest.approx(widths[0], rel=0.15)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("cv", ["k-fold", "forward"])
+def test_eliminating_a_categorys_levels_equals_refits(intercept, cv, monkeypatch):
+    monkeypatch.setattr(routes, "LARGEST_SPARSE_GRAM", 10)
+    monkeypatch.setattr(routes, "Krylov", None)
+    X, y = slow.table(400, 2, targets=2)
+    X, level, weight = X * [1, 1e4] + [500, 0], np.arange(400) ** 2 // 7 % 167, 1 + np.arange(400) % 3
+    y[:, 0] += 3 * np.sin(level)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(shop=[f"s{k:03}" for k in level])
+    model = rk.RidgeRegressor(
+        "linear", alpha=ALPHAS, cv=SPLITTERS[cv], alpha_per_target=True, fit_intercept=intercept
+    )
+    model.fit(frame, y, weight)
+    design = np.hstack([X, level[:, None] == np.unique(level)])
+    factors = np.r_[slow.variances(X, weight), np.ones(design.shape[1] - 2)]
+    pairs = list(SPLITTERS[cv].split(X))
+    expected = [slow.held_out_ridge(design, y, a, pairs, weight, None, intercept, factors) for a in ALPHAS]
+    assert_allclose(errors_of(model), expected, rtol=1e-7)
+    for target, alpha in enumerate(model.alpha_):
+        coef, constant = slow.ridge(design, y[:, target], alpha, weight, factors, intercept)
+        assert_allclose(model.predict(frame)[:, target], design @ coef + constant, atol=1e-6)
+    coef, constant = slow.ridge(design, y, ALPHAS[1], weight, factors, intercept)
+    trained = np.average((design @ coef + constant - y) ** 2, axis=0, weights=weight).mean()
+    assert model.cv_results_["train_error"][1] == pytest.approx(trained)

@@ -39,9 +39,7 @@ def right_factor(points: Array, shape: Shape) -> Array:
 
 
 def strips(rows: int, columns: int, points: Array) -> list[slice]:
-    """Few enough rows for their kernel values to stay in the cache, and enough to pay for reading the
-    centres.
-    """
+    """Few enough rows for their values to stay in the cache, and enough to pay for reading the centres."""
     return slices(
         rows,
         block_rows(columns * points.dtype.itemsize // 16, least=min(16 + points.shape[1], 256), like=points),
@@ -49,7 +47,7 @@ def strips(rows: int, columns: int, points: Array) -> list[slice]:
 
 
 def gram(points: Array, shape: Shape, trend: Array | None = None) -> Array:
-    """The kernel matrix of some rows, plus the products of their `trend` columns, in the points' number type."""
+    """The kernel matrix of some rows plus the products of their `trend`, in the points' number type."""
     xp, count = namespace(points), len(points)
     left, right = left_factor(points), right_factor(points, shape)
     matrix = xp.empty((count, count), dtype=points.dtype, device=points.device)
@@ -95,7 +93,7 @@ class KernelMap:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def gram(self, X: Array, convert: Callable[[Array], Array] = double) -> Array:
-        """The kernel matrix of some rows, with the trend's products added, in the number type of `convert`."""
+        """The kernel matrix of some rows, trend included, in the number type of `convert`."""
         return gram(
             convert(self.embedding(X)), SHAPES[self.shape], convert(self.trend(X)) if self.trend else None
         )

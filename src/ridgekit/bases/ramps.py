@@ -16,7 +16,7 @@ class Ramps:
 
     @classmethod
     def of(cls, sample: Floats, columns: Iterable[int], pieces: int) -> "Ramps":
-        """A column with at most twice `pieces` values gets a ramp between each two; a constant one gets none."""
+        """A column with at most twice `pieces` values gets a ramp between each two of them."""
         knots = {column: _knots(sample[:, column], pieces) for column in columns}
         return cls(
             np.array([column for column, values in knots.items() for _ in values[1:]], dtype=np.intp),

@@ -35,14 +35,14 @@ def _repeating(block: Block) -> tuple[Indices, Hashes]:
     first = np.sort(to_numpy(block.y[:, 0]))
     if not (first[1:] == first[:-1]).any():
         return np.arange(0), np.zeros(0, dtype=np.uint64)
-    rows, hashes = np.arange(len(block)), np.zeros(len(block), dtype=np.uint64)
-    for matrix in (_fingerprint(block.X), block.y):
-        start, step = 0, 1
-        while start < matrix.shape[1] and len(rows):
-            hashes = _hashed(matrix[:, start : start + step][like(rows, matrix)], hashes)
-            suspects = _has_equal(hashes)
-            rows, hashes, start, step = rows[suspects], hashes[suspects], start + step, 4 * step
-    return rows, hashes
+    X, rows, hashes, start = _fingerprint(block.X), np.arange(len(block)), _hashed(block.y[:, :1]), 0
+    while start < X.shape[1] and len(rows):
+        hashes = _hashed(X[:, start : 4 * start + 1][like(rows, X)], hashes)
+        suspects = _has_equal(hashes)
+        rows, hashes, start = rows[suspects], hashes[suspects], 4 * start + 1
+    hashes = _hashed(block.y[like(rows, X)][:, 1:], hashes) if len(rows) else hashes
+    suspects = _has_equal(hashes)
+    return rows[suspects], hashes[suspects]
 
 
 def _by_chance(block: Block, rows: Indices, hashes: Hashes, seed: int) -> bool:

@@ -133,6 +133,8 @@ class Encoding:
     def encode(self, X: Any) -> Array:
         """New rows, matched by name where both they and the training table have names."""
         if is_frame(X):
+            if (matrix := self._as_it_stands(X)) is not None:
+                return self.filled(matrix)
             frame = Frame(X)
             return self.encode_named(frame, frame.names)
         if self.dates or self.categories:
@@ -145,6 +147,13 @@ class Encoding:
         if self.left_out:
             X = X[:, [place for place, name in enumerate(self.inputs or ()) if name not in self.left_out]]
         return self.filled(X)
+
+    def _as_it_stands(self, table: Any) -> Array | None:
+        """A table of just the model's float columns, in order, needs no look at each of them."""
+        names = table.columns.tolist() if hasattr(table.columns, "tolist") else table.columns
+        if self._others or not hasattr(table, "to_numpy") or tuple(names) != self.numbers:
+            return None
+        return matrix if (matrix := table.to_numpy()).dtype.char in "df" else None
 
     def encode_named(self, frame: Frame, features: list[str]) -> Array:
         """`features` are taken in order if names cannot be matched."""

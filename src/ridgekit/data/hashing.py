@@ -1,4 +1,4 @@
-"""Repeatable pseudo-random numbers that depend on a value alone, and so not on how rows are cut into blocks."""
+"""Pseudo-random numbers that depend on a value alone, and so not on how rows are cut into blocks."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -54,8 +54,9 @@ class Block:
 
 
 def rows_of(matrix: Array, rows: Array) -> Array:
-    # `take` is several times faster than indexing on narrow rows.
-    return matrix.take(rows, axis=0) if type(rows) is type(matrix) is np.ndarray else matrix[rows]
+    # `take` is several times faster than indexing on narrow rows, but copies any other layout whole.
+    quick = type(rows) is type(matrix) is np.ndarray and matrix.flags.c_contiguous
+    return matrix.take(rows, axis=0) if quick else matrix[rows]
 
 
 class Source(Protocol):

@@ -190,5 +190,5 @@ def _categories(names: tuple[str, ...], counts: tuple[Counter[str | None], ...])
         Category(
             name, tuple(sorted(level for level in count if level is not None)), None in count, name in sparse
         )
-        for name, count in sorted(present, key=lambda column: column[0] in sparse)
+        for name, count in sorted(present, key=lambda column: len(column[1]) * (column[0] in sparse))
     )

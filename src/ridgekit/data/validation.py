@@ -159,7 +159,7 @@ def forward_folds(times: Floats, folds: int) -> Folds:
 
 
 def from_pairs(pairs: Iterable[Any], kept: Mask, may_leave_out: bool) -> Validation:
-    """The validation for (train, test) indices into the given rows, of which only the `kept` ones are used."""
+    """For (train, test) indices into the rows offered, of which only the `kept` ones are used."""
     partitions: list[Partition] = []
     draft = _Draft(int(kept.sum()))
     for pair in pairs:

@@ -52,6 +52,15 @@ def _defused(text: pl.Expr) -> pl.Expr:
     return pl.when(is_formula).then("'" + text).otherwise(text)
 
 
+def _not_all_numbers(frame: pl.DataFrame) -> list[str]:
+    """The text columns that need a closer look. Parsing a number is much faster than matching it."""
+    text = pl.col(pl.String)
+    doubtful = frame.select(
+        (text.is_not_null() & text.cast(pl.Float64, strict=False).fill_nan(None).is_null()).any()
+    )
+    return [column.name for column in doubtful if column.item()]
+
+
 def _flat(batch: pl.DataFrame) -> pl.DataFrame:
     """The batch under positional names, with text in place of the types that a cell cannot hold."""
     columns = []
@@ -74,7 +83,7 @@ def _write_text(batches: Batches, stream: BinaryIO | gzip.GzipFile, separator: s
         for frame in frames:
             # Written by Python, a closed pipe or a full disk raises the usual OSError.
             buffer = io.BytesIO()
-            frame = frame.with_columns(_defused(pl.col(pl.String)).name.keep())
+            frame = frame.with_columns(_defused(pl.col(_not_all_numbers(frame))).name.keep())
             frame.write_csv(buffer, include_header=False, separator=separator)
             stream.write(buffer.getbuffer())
 

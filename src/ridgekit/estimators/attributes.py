@@ -99,8 +99,9 @@ class Attributes:
 
     @property
     def path_(self) -> dict[str, Array]:
-        """The chosen basis at each α tried: `alpha`, `error`, `train_error`, `df`, `norm` and, if small,
-        `coef`.
+        """The chosen basis at each α: `alpha`, `error`, `train_error`, `df`, `norm` and, if small, `coef`.
+
+        `norm` is the penalty without its α, so ‖θ‖² in standardised units. `coef` is in the columns' own.
         """
         path, member = dict(self.model_.record.path), formula_member(self.model_)
         if (coef := path.pop("coef", None)) is not None and member is not None:

@@ -1,5 +1,6 @@
 """The two scikit-learn estimators."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import column_or_1d
 from ridgekit.bases.specs import Linear
 from ridgekit.data.rows import Inputs
 from ridgekit.data.targets import Task
+from ridgekit.errors import ConvergenceWarning
 from ridgekit.estimators.fitted import Fitted, FittedClassifier, FittedRegressor
 from ridgekit.estimators.scorers import as_scorer
 from ridgekit.model.model import Model
@@ -76,6 +78,9 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         with progress_bar(self.verbose) as progress:
             self._model = fit(self._spec(progress), self._inputs(X, y, sample_weight, groups), self._task)
         self.__dict__.pop("_seen", None)
+        if not self.converged_:
+            message = f"{self.solver} stopped short of the minimum; take more steps, or set accelerate=True"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     @available_if(_is_linear)  # type: ignore[untyped-decorator]

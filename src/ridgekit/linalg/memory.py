@@ -60,7 +60,7 @@ def size_text(count: float) -> str:
 
 
 def block_rows(width: int, least: int = 256, like: object = None) -> int:
-    """Rows per block, such that `width` numbers for each of them stay in the cache of the device of `like`."""
+    """Rows per block, such that `width` numbers for each suit the cache of the device of `like`."""
     # Threads queue for the interpreter between calls, so more of them need longer calls.
     numbers = GPU_NUMBERS if on_gpu(like) else CACHED_NUMBERS * min(max(chosen_threads() - 1, 1), 5)
     return max(least, numbers // max(width, 1))

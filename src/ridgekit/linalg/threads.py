@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 Claim = tuple[Literal["fit", "call", "pool"], int]
 
 # Fewer operations than this are over before threads pay.
-LARGE_OPERATIONS = 2e8
+LARGE_OPERATIONS = 2e9
 
 _chosen: ContextVar[int | None] = ContextVar("threads", default=None)
 

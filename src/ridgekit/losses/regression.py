@@ -86,7 +86,7 @@ class Quantile:
 
 @dataclass(frozen=True)
 class Poisson:
-    """The negative log-likelihood of a count with mean exp(f), less that of a perfect fit: half the deviance."""
+    """The negative log-likelihood of a count with mean exp(f), less a perfect fit's: half the deviance."""
 
     name: ClassVar[str] = "poisson"
 

@@ -1,4 +1,4 @@
-"""A part of the result that is worked out when it is first wanted, so that a plain fit does not pay for it."""
+"""A part of the result that is worked out when first wanted, so that a plain fit does not pay for it."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar

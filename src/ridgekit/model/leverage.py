@@ -14,7 +14,7 @@ LEAST_SLACK = 1e-5
 
 
 def leverage(member: Member, X: Array) -> Floats | None:
-    """The posterior variance of the fitted values over the noise variance, if the member kept its covariance."""
+    """The fitted values' posterior variance over the noise variance, if the member kept its covariance."""
     covariance, features = member.solution.covariance, member.features
     if covariance is None:
         return None

@@ -1,6 +1,4 @@
-"""Coordinates for the iterative solvers: a design whose last column is the intercept's, and a diagonal
-penalty.
-"""
+"""Coordinates for the iterative solvers: a design that ends in the intercept, and a diagonal penalty."""
 
 from dataclasses import dataclass, replace
 

@@ -40,9 +40,7 @@ class Gram:
 
 
 class Dual:
-    """The solution's `coef` has a row for each training row, and then one for each explicit column but the
-    intercept.
-    """
+    """The solution's `coef` has a row for each training row, then for each explicit column's slope."""
 
     def __init__(
         self, gram: Gram, block: Block, validation: Validation, only_alpha: float | None = None
@@ -172,9 +170,7 @@ class Dual:
 
     @cached_property
     def _splits(self) -> list[tuple[int, Indices, Floats, "Dual"]]:
-        """Splits that do not train on exactly the untested rows, such as those forward in time, get a fit
-        each.
-        """
+        """Splits that do not train on exactly the untested rows, as in time, get a fit each."""
         assert isinstance(self._validation, Folds)
         matrix, splits = self._gram.matrix(), []
         only_alpha = self._inverse.alpha if isinstance(self._inverse, CholeskyInverse) else None

@@ -18,9 +18,7 @@ from ridgekit.linalg.spectrum import NULL_TOLERANCE, Filter, Spectrum
 
 @dataclass(frozen=True)
 class Explicit:
-    """Columns that are fitted beside the kernel: first the free ones, then any too large to share a matrix
-    with it.
-    """
+    """Columns fitted beside the kernel: first the free ones, then any too large to share its matrix."""
 
     columns: Floats
     free: int
@@ -102,7 +100,7 @@ def times(vectors: Array, right: Array) -> Array:
 
 
 def solving_gains(solutions: Filter, alpha: Floats) -> Floats:
-    """Null directions add nothing to a prediction, so they are dropped where only rounding is left in them."""
+    """Null directions add nothing to a prediction, so they are dropped where they hold only rounding."""
     noise = alpha * solutions.penalty[:, None] < 1e4 * NULL_TOLERANCE * solutions.rounding[:, None]
     gains: Floats = solutions.gains * ~(noise & (solutions.gram == 0)[:, None])
     return gains

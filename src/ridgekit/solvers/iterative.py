@@ -3,7 +3,6 @@
 Leave-one-out is approximated by a Newton step from the solution. Folds are refitted.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ridgekit.data.source import Block
 from ridgekit.data.validation import Folds, Partition
-from ridgekit.errors import ConvergenceError, ConvergenceWarning
+from ridgekit.errors import ConvergenceError
 from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.classification import Logistic, Softmax
@@ -111,9 +110,6 @@ class Iterative:
 
     def solve(self, alpha: Floats) -> Solution:
         fit, loss = self._fit(alpha), self._objective.loss
-        if not fit.converged:
-            message = "gradient descent stopped short of the minimum; take more steps, or set accelerate=True"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         theta = (
             fit.theta
             - fit.theta.mean(axis=1, keepdims=True)

@@ -6,11 +6,11 @@ product.
 
 import numpy as np
 
-from ridgekit.data.validation import Folds
 from ridgekit.errors import ConvergenceError, RidgekitError
 from ridgekit.linalg.backend import Floats, row_squares
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map, thread_count
+from ridgekit.solvers.by_split import BySplit
 from ridgekit.solvers.scaled import ScaledFeatures
 from ridgekit.solvers.solver import Path, Problem, Range, Solution
 from ridgekit.solvers.spectral import OVERWHELMING
@@ -21,12 +21,12 @@ MOST_STEPS = 3000
 SMALLEST_ALPHA = 1e-10
 
 
-class Krylov:
+class Krylov(BySplit):
     """Runs are laid out as (splits + the whole fit, targets)."""
 
     def __init__(self, problem: Problem) -> None:
-        assert isinstance(problem.validation, Folds)
-        self._problem, self._features = problem, ScaledFeatures(problem)
+        super().__init__(problem)
+        self._features = ScaledFeatures(problem)
         features, block = self._features, self._features.block
         if features.free.any():
             raise RidgekitError(
@@ -34,17 +34,7 @@ class Krylov:
             )
         matrix = features.whole(features.factor)
         self._bands = [(rows, matrix[rows]) for rows in slices(len(block), -(-len(block) // thread_count()))]
-        self._weights, self._size = block.weights, float(features.squares.sum()) or 1.0
-        splits = [
-            (layer, counts, np.flatnonzero(test))
-            for layer, partition in enumerate(problem.validation.partitions)
-            for counts, test in partition.splits(block)
-        ]
-        self._layers = len(problem.validation.partitions)
-        self._tests = [(layer, test) for layer, _, test in splits]
-        self._train = (
-            np.stack([*(counts for _, counts, _ in splits), np.ones(len(block))]) * self._weights
-        ).T[..., None]
+        self._size, self._train = float(features.squares.sum()) or 1.0, self._run_weights.T[..., None]
         self._shares = self._train / self._train.sum(axis=0) * problem.intercept
         self._means = (self._shares * block.y[:, None]).sum(axis=0)
         centred = block.y[:, None] - self._means
@@ -62,19 +52,6 @@ class Krylov:
         return Range(
             self._size, lowest, max(typical / 10, lowest), 1e3 * typical, OVERWHELMING * self._size, reach=2
         )
-
-    def held_out(self, alphas: Floats) -> Floats:
-        y, total, weight = self._features.block.y, 0.0, 0.0
-        for (_, test), predicted in zip(self._tests, self._test_predictions(alphas[:, None])):
-            total += np.einsum("i,ait->at", self._weights[test], (predicted - y[test]) ** 2)
-            weight += self._weights[test].sum()
-        return np.asarray(np.asarray(total) / weight)
-
-    def predictions(self, alpha: Floats) -> Floats:
-        layers = np.full((self._layers, *self._features.block.y.shape), np.nan)
-        for (layer, test), predicted in zip(self._tests, self._test_predictions(alpha[None])):
-            layers[layer, test] = predicted[0]
-        return layers[:, self._problem.reported_rows]
 
     def path(self, alphas: Floats) -> Path:
         steps = self._steps(alphas[:, None])[:, :, -1]

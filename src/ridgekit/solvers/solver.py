@@ -86,7 +86,7 @@ class Path:
 
 @dataclass(frozen=True)
 class Covariance:
-    """The posterior covariance of θ over the noise variance: V·diag(gains)·Vᵀ, plus `prior` outside V's span."""
+    """The posterior covariance of θ over the noise variance: V·diag(gains)·Vᵀ + `prior`."""
 
     vectors: Floats
     gains: Floats  # (vectors, 1 or targets); negative where they take away from `prior`

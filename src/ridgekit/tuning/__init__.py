@@ -1,1 +1,1 @@
-"""From settings and rows to a model: routes, searches, the blend, and what is learnt from held-out residuals."""
+"""From settings and rows to a model: routes, searches, the blend, intervals and calibration."""

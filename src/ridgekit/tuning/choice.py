@@ -88,7 +88,7 @@ def _by_log_loss(setup: Setup, choice: Choice) -> Choice:
 
 
 def _curves_then_levels(setup: Setup, entries: list[Entry], trusted: Mask | None) -> Choice:
-    """The curved bases do not see categories with many levels, so a linear fit to their residuals adds those."""
+    """The curved bases do not see categories with many levels; a linear fit to their residuals does."""
     curves, block = Choice.of(setup, entries[1:], *combine(setup, entries[1:], trusted), trusted), setup.block
     fitted = judging.per_row(curves.held_out).copy()
     if len(untested := np.flatnonzero(np.isnan(fitted[:, 0]))):

@@ -13,7 +13,7 @@ from ridgekit.model.record import Examples, Feature, Insight
 from ridgekit.tuning.leftovers import Leftovers
 
 LEADING_FEATURES, GRID_POINTS, MOST_LEVELS_SHOWN = 8, 40, 12
-SHUFFLED_PREDICTIONS = 3000
+SHUFFLED_PREDICTIONS = 2000
 SAMPLE_ROWS, WORST_ROWS, TARGETS_SHOWN = 2000, 10, 8
 
 
@@ -48,7 +48,8 @@ def worst_examples(target: Target, every: Examples) -> Examples:
         misses = -np.take_along_axis(log_probabilities(every.predicted), every.actual.astype(np.intp), 1)[
             :, 0
         ]
-    rows = np.argsort(-misses, kind="stable")[:WORST_ROWS]
+    rows = np.argpartition(-misses, min(WORST_ROWS, len(misses) - 1))[:WORST_ROWS]
+    rows = rows[np.argsort(-misses[rows], kind="stable")]
     rows = rows[~np.isnan(misses[rows])]
     return Examples(every.rows[rows], every.actual[rows], every.predicted[rows], every.weight[rows])
 

@@ -1,6 +1,4 @@
-"""Measuring held-out predictions, which come as (partitions, rows, targets) with NaN where a row was not
-tested.
-"""
+"""Measuring held-out predictions: (partitions, rows, targets), with NaN where a row was not tested."""
 
 from dataclasses import dataclass
 

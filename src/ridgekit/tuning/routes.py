@@ -11,6 +11,8 @@ from ridgekit.errors import TooLargeError
 from ridgekit.linalg.backend import is_sparse, is_tensor, on_gpu
 from ridgekit.linalg.memory import Budget
 from ridgekit.solvers.batches import TargetBatches
+from ridgekit.solvers.krylov import Krylov
+from ridgekit.solvers.levels import Levels
 from ridgekit.solvers.primal import Primal, Summaries, partitions_of
 from ridgekit.solvers.primal_fit import summary_bytes
 from ridgekit.solvers.solver import Problem, Solver
@@ -20,6 +22,7 @@ from ridgekit.tuning.spec import is_word
 
 # Past this order, a sparse matrix is solved faster by Krylov steps than by decomposing its Gram matrix.
 LARGEST_SPARSE_GRAM = 2500
+MOST_BESIDE_LEVELS = 400
 # OpenBLAS has been seen to crash on symmetric matrices from about 46,000 rows.
 LARGEST_GRAM = 40_000
 EIGH_MATRICES, CHOLESKY_MATRICES = 3.3, 1.3
@@ -83,12 +86,20 @@ def target_batch(setup: Setup, size: int) -> int:
     return max((room if on_gpu(setup.block.X) else min(room, TARGET_BATCH_NUMBERS)) // per_target, 100)
 
 
+def _eliminable_levels(setup: Setup, problem: Problem) -> int:
+    """The size of the last category, if few enough columns are left beside it. Otherwise 0."""
+    categories = setup.dataset.encoding.categories
+    levels = categories[-1].size if categories and categories[-1].sparse else 0
+    others = problem.features.size - levels + problem.targets
+    cheap = others <= MOST_BESIDE_LEVELS and setup.budget.allows(48 * setup.rows * others)
+    return levels if cheap and levels < problem.features.size and problem.penalty.factors.all() else 0
+
+
 def _squared_loss_solver(setup: Setup, problem: Problem, summaries: Summaries | None = None) -> Solver:
     size, linear = problem.features.size, isinstance(problem.features, LinearMap)
     if linear and isinstance(problem.validation, Folds) and needs_krylov(setup.dataset, setup.budget):
-        from ridgekit.solvers.krylov import Krylov
-
-        return Krylov(problem)
+        levels = _eliminable_levels(setup, problem)
+        return Levels(problem, levels) if levels else Krylov(problem)
     if is_wide(setup, size) and problem.penalty.root is None:
         alternative = "use fewer rows or a simpler basis"
         require_gram(setup, False, f"A fit of {size:,} features", alternative)

@@ -36,7 +36,9 @@ def spline_entries(contest: Contest, basis: Spline) -> list[Entry]:
     setup = contest.setup
     most = MOST_IN_A_BLEND if setup.spec.automatic else MOST_SPLINE_FEATURES
     features = SplineMap.of(setup.standardizer, setup.sample, most)
-    if setup.spec.automatic and not features.curves:
+    if setup.spec.automatic and (
+        not features.curves or min(features.size, setup.rows) > MOST_SPLINE_FEATURES
+    ):
         return []
     factors = penalty_factors(setup, len(setup.dataset.encoding.owners))[: setup.columns]
     per_curve = [np.full(len(curve.mixing), factors[curve.column]) for curve in features.curves]

@@ -1,1 +1,1 @@
-"""Learning a kernel's embedding, trend and α by gradient steps on the held-out loss of small blocks of rows."""
+"""Learning a kernel's embedding, trend and α by gradient steps on the held-out loss of small blocks."""

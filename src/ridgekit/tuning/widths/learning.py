@@ -18,6 +18,8 @@ from ridgekit.tuning.widths.search import Plan, learnt_metric
 
 # Steps and their size. The rough shape has less to gain from a finely turned metric.
 SMOOTH_SCHEDULE, ROUGH_SCHEDULE = (60, 0.15), (40, 0.2)
+# Where several searches are averaged, each makes do with less.
+BLOCK, CROSS_FIT_BLOCK = 400, 300
 # From this many rows on, a search takes more steps: it has more to learn from, and is the smaller cost.
 LONGER_FROM_ROWS, LONGEST = 5000, 4.0
 MOST_NUMBERS, BYTES_PER_NUMBER, FEWEST_ROWS, MOST_TARGETS = 20_000_000, 64, 1500, 128
@@ -45,12 +47,14 @@ def learn_metrics(setup: Setup, shapes: list[str], blind: list[Mask]) -> list[li
     rows, mean_weight = _rows(setup, code, used), float(setup.block.weights.mean())
     fixed, classes = only_alpha(setup), setup.dataset.target.classes is not None
 
+    block = CROSS_FIT_BLOCK if len(blind) > 1 else BLOCK
+
     def learn(job: tuple[str, int]) -> Learnt:
         shape, number = job
         steps, rate = ROUGH_SCHEDULE if shape == "laplace" else SMOOTH_SCHEDULE
         steps = round(steps * float(np.clip((setup.rows / LONGER_FROM_ROWS) ** 0.75, 1, LONGEST)))
         alpha = fixed / mean_weight if fixed is not None and setup.has_closed_form else None
-        plan = Plan(shape, steps, rate, not classes, setup.spec.fit_intercept, alpha)
+        plan = Plan(shape, steps, rate, block, not classes, setup.spec.fit_intercept, alpha)
         seen = np.flatnonzero(~blind[number][used])
         with using_threads(1):
             metric = learnt_metric(

@@ -10,7 +10,6 @@ from ridgekit.linalg.backend import Indices, NotPositiveDefiniteError, like, row
 from ridgekit.tuning.widths.gradient import Rows, block_gradient
 from ridgekit.tuning.widths.metric import PRIORS, Code, Metric, Parameters
 
-BLOCK = 400
 RANDOM_EVERY, NEIGHBOURHOODS_AT_ONCE = 3, 8
 MOMENTUM, MEMORY = 0.8, 0.95
 # A neighbourhood might hold little but one group, if groups are larger than this.
@@ -22,6 +21,7 @@ class Plan:
     shape: str
     steps: int
     rate: float
+    block: int  # rows
     robust: bool
     intercept: bool
     alpha: float | None  # if it is fixed; for weights of mean 1
@@ -31,7 +31,7 @@ def learnt_metric(code: Code, rows: Rows, plan: Plan, seed: int) -> Metric:
     parameters, count = code.start(), len(rows.y)
     if plan.alpha is not None:
         parameters["alpha"] += np.log(10 * max(plan.alpha, 1e-8))
-    adam, blocks = _Adam(parameters), _Blocks(rows, seed)
+    adam, blocks = _Adam(parameters), _Blocks(rows, plan.block, seed)
     for step in range(plan.steps):
         metric = Metric(code, parameters)
         block = blocks.next(metric, near=step % RANDOM_EVERY > 0)
@@ -69,21 +69,21 @@ class _Adam:
 
 
 class _Blocks:
-    def __init__(self, rows: Rows, seed: int) -> None:
-        self._rows, self._random = rows, np.random.default_rng(seed)
+    def __init__(self, rows: Rows, size: int, seed: int) -> None:
+        self._rows, self._size, self._random = rows, size, np.random.default_rng(seed)
         self._may_be_near = rows.units is None or np.bincount(to_numpy(rows.units)).max() <= SMALL_UNIT
         self._neighbourhoods: Iterator[Indices] = iter(())
 
     def next(self, metric: Metric, near: bool) -> Rows:
-        rows, count = self._rows, len(self._rows.y)
-        if count <= BLOCK:
+        rows, size, count = self._rows, self._size, len(self._rows.y)
+        if count <= size:
             return rows
         if not (near and self._may_be_near):
-            return rows[like(self._random.choice(count, BLOCK, replace=False), rows.y)]
+            return rows[like(self._random.choice(count, size, replace=False), rows.y)]
         if (chosen := next(self._neighbourhoods, None)) is None:
             points = metric.embedded(rows.ramps)
             seeds = points[like(self._random.choice(count, NEIGHBOURHOODS_AT_ONCE), points)]
             distances = to_numpy(row_squares(points) - 2 * seeds @ points.T)
-            self._neighbourhoods = iter(np.sort(np.argpartition(distances, BLOCK)[:, :BLOCK]))
+            self._neighbourhoods = iter(np.sort(np.argpartition(distances, size)[:, :size]))
             chosen = next(self._neighbourhoods)
         return rows[like(chosen, rows.y)]
