@@ -147,3 +147,12 @@ def test_bad_settings_objects_are_refused(make, cause):
 def test_bad_settings_are_refused(settings, cause):
     with pytest.raises(rk.RidgekitError, match=cause):
         rk.RidgeRegressor(**settings).fit(*slow.table(20, 2))
+
+
+@pytest.mark.parametrize("basis", ["rbf", "kernel"])
+def test_a_chosen_basis_can_be_passed_back(basis):
+    X, y = wave(150, columns=2)
+    X = np.column_stack([X, np.ones(150)])
+    chosen = rk.RidgeRegressor(basis).fit(X, y).basis_
+    assert chosen.width["x2"] == np.inf
+    assert rk.RidgeRegressor(chosen).fit(X, y).score(X, y) > 0.9

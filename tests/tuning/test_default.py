@@ -193,3 +193,59 @@ def test_intervals_cover_where_the_fit_all_but_interpolates(alpha, columns):
     X, y = slow.table(3150, columns)
     low, high = rk.RidgeRegressor("linear", alpha=alpha).fit(X[:150], y[:150]).predict_interval(X[150:])
     assert np.mean((low <= y[150:]) & (y[150:] <= high)) == pytest.approx(0.9, abs=0.07)
+
+
+@pytest.mark.parametrize("settings", [{}, {"basis": "linear"}, {"basis": "linear", "loss": rk.Quantile(0.9)}])
+@pytest.mark.parametrize("slope", [0, 0.1])
+def test_intervals_cover_where_the_features_say_little(settings, slope):
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(1200, 3))
+        y = slope * X[:, 0] + random.normal(size=1200)
+        low, high = rk.RidgeRegressor(**settings).fit(X[:200], y[:200]).predict_interval(X[200:])
+        assert np.mean((low <= y[200:]) & (y[200:] <= high)) > 0.83
+
+
+def test_intervals_cover_under_very_uneven_weights():
+    shares = []
+    for seed in range(10):
+        X, y = slow.table(1200, 3, seed=seed)
+        weight = np.exp(2 * np.random.default_rng(seed).normal(size=200))
+        low, high = rk.RidgeRegressor("linear").fit(X[:200], y[:200], weight).predict_interval(X[200:])
+        shares.append(np.mean((low <= y[200:]) & (y[200:] <= high)))
+    assert np.mean(shares) > 0.87
+
+
+@pytest.mark.parametrize("shape", [(30, 30), (30, 29), (50, 50)])
+def test_a_lucky_interpolation_of_noise_is_passed_over(shape):
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        X, y = random.normal(size=(shape[0] + 500, shape[1])), random.normal(size=shape[0] + 500)
+        model = rk.RidgeRegressor("linear").fit(X[: shape[0]], y[: shape[0]])
+        assert np.mean((model.predict(X[shape[0] :]) - y[shape[0] :]) ** 2) < 3
+
+
+@pytest.mark.parametrize("settings", [{"cv": "gcv"}, {"loss": "huber"}, {"loss": "poisson"}])
+def test_a_fit_through_every_row_never_reports_no_error(settings):
+    X, y = slow.table(40, 60)[0], 1.0 + np.random.default_rng(0).poisson(5, 40)
+    model = rk.RidgeRegressor("linear", alpha=[0, 1e-9, 100], **settings).fit(X, y)
+    assert model.alpha_ == 100
+    assert model.cv_results_["error"].min() > 0.2
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_an_alpha_that_cannot_be_fitted_is_ruled_out(loss):
+    model = rk.RidgeClassifier("linear", loss=loss, alpha=[0, 1]).fit(
+        slow.table(40, 60)[0], np.arange(40) % 2
+    )
+    assert model.alpha_ == 1
+    assert model.cv_error_ > 0.25
+
+
+def test_a_rare_class_can_be_scored_and_an_unsuitable_scorer_or_splitter_is_named():
+    X, y = slow.table(100, 2)
+    labels = np.where(np.arange(100) < 3, "rare", np.where(y > 0, "up", "down"))
+    assert -1 < rk.RidgeClassifier("linear", cv=10, scoring="neg_log_loss").fit(X, labels).cv_score_ < 0
+    for settings in ({"scoring": "accuracy"}, {"cv": KFold(101)}):
+        with pytest.raises(rk.RidgekitError, match=r"accuracy|KFold"):
+            rk.RidgeRegressor("linear", **settings).fit(X, y)

@@ -53,7 +53,7 @@ def _reason_to_leave_out(frame: Frame, name: str, kind: str) -> str | None:
     if kind == "number" and ID_NAME.fullmatch(name):
         values = frame.numbers([name])[:, 0]
         distinct = (values == np.round(values)).all() and len(np.unique(values)) == len(values)
-        return "it is an identifier" if distinct else None
+        return "numbered like an identifier" if distinct else None
     if kind != "category":
         return None
     labels = frame.labels(name)
@@ -61,7 +61,7 @@ def _reason_to_leave_out(frame: Frame, name: str, kind: str) -> str | None:
     if present < FEWEST_ROWS_TO_JUDGE or len(labels.values) < 0.5 * present:
         return None
     if np.mean([str(value).count(" ") for value in labels.values[:1000]]) >= 4:
-        return "it is free text"
+        return "free text"
     return (
         "nearly every value is different, like an identifier" if len(labels.values) > 0.95 * present else None
     )
@@ -139,7 +139,7 @@ class Survey:
         numbers = tuple(name for name, present in zip(names, kept) if present)
         used = {*numbers, *(date.name for date in dates), *(category.name for category in categories)}
         left_out |= {
-            name: "it is empty" for name in layout.inputs or () if name not in used and name not in left_out
+            name: "no values" for name in layout.inputs or () if name not in used and name not in left_out
         }
         if not used:
             reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:5])

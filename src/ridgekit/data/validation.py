@@ -26,6 +26,7 @@ class LeaveOut:
 
     units: Indices | None = None  # each row's unit, numbered from 0
     name: str = "leave-one-out"
+    cautious: bool = False  # whether a search may pass over an α that looks good by luck
 
     @cached_property
     def by_size(self) -> list[Indices]:

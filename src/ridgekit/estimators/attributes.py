@@ -137,7 +137,9 @@ class Attributes:
 
     def _held_out(self) -> Floats:
         if (predictions := self.model_.record.predictions) is None:
-            raise AttributeError("cv_predictions_ is kept only for rows in memory, and saved only when small")
+            raise AttributeError(
+                "cv_predictions_ needs one `fit` on rows in memory, and is saved only when small"
+            )
         return predictions
 
     def _formula(self, attribute: str) -> Member:

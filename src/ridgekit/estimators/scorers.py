@@ -43,6 +43,13 @@ def as_scorer(scoring: Any) -> Scorer | None:
         echo = _EchoRegressor() if classes is None else _EchoClassifier()
         if classes is not None:
             echo.classes_, actual = classes, classes[actual]
-        return float(scorer(echo, predicted, actual, **({} if weight is None else {"sample_weight": weight})))
+        try:
+            return float(
+                scorer(echo, predicted, actual, **({} if weight is None else {"sample_weight": weight}))
+            )
+        except (ValueError, TypeError, AttributeError) as error:
+            raise RidgekitError(
+                f"scoring={scoring!r} does not suit this target or these weights: {error}"
+            ) from error
 
     return score

@@ -12,6 +12,7 @@ from ridgekit.linalg.backend import (
     Floats,
     add_to_diagonal,
     dense,
+    double,
     like,
     namespace,
     row_squares,
@@ -27,6 +28,7 @@ Form = Literal["diagonal", "blocks", "joint"]
 
 # Keeps flat directions, such as a class score that is added to all, from making the matrix singular.
 DAMPING = 1e-10
+LEAST_SLACK = 1e-7
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,20 @@ class Inverse:
         step: Floats = (self.roots.mT @ (self.roots @ stacked)).reshape(gradient.T.shape).T
         return step
 
-    def left_out(self, loss: Loss, theta: Floats, block: Block) -> Array:
-        """Each row's scores after one Newton step away from it: approximate leave-one-out."""
+    def left_out(self, loss: Loss, theta: Floats, constants: Floats, block: Block) -> tuple[Array, Array]:
+        """Each row's scores after one Newton step away from it: approximate leave-one-out.
+
+        A row that alone determines its score cannot be judged so. It gets the `constants`, and is marked with
+        a 1.
+        """
         xp, scores, X = namespace(block.y), scores_of(block, theta), dense(block.X)
         weights, roots = block.weights[:, None], like(self.roots, block.y)
         pull, curvature = weights * loss.gradient(block.y, scores), loss.curvature(block.y, scores)
         if self.form == "blocks":
             variance = xp.stack([row_squares(X @ root.T) for root in roots]).T
-            return scores + variance * pull / (1 - weights * curvature * variance).clip(min=1e-12)
+            slack = 1 - weights * curvature * variance
+            moved = scores + variance * pull / slack.clip(min=LEAST_SLACK)
+            return xp.where(slack > LEAST_SLACK, moved, like(constants, moved)), double(slack <= LEAST_SLACK)
         size, classes = theta.shape
         whitened = xp.moveaxis(X @ roots[0].T.reshape(classes, size, -1), 0, 1)
         # Only differences between the classes' scores count, and the rest is the damping's inverse.
@@ -88,7 +96,7 @@ class Inverse:
         variance = whitened @ whitened.mT
         hessian = weights[..., None] * add_to_diagonal(-curvature[:, :, None] * curvature[:, None], curvature)
         step = xp.linalg.solve(add_to_diagonal(-hessian @ variance, 1.0), pull[..., None])
-        return scores + (variance @ step)[..., 0]
+        return scores + (variance @ step)[..., 0], 0 * scores
 
 
 def _curvature(loss: Loss, theta: Floats, form: Form, block: Block, weights: Array) -> list[Array]:

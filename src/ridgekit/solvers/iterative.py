@@ -3,6 +3,7 @@
 Leave-one-out is approximated by a Newton step from the solution. Folds are refitted.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import ConvergenceError
 from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.linalg.memory import block_rows
-from ridgekit.losses.classification import Logistic, Softmax
+from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.coordinates import Coordinates
 from ridgekit.solvers.descent import GradientDescent
@@ -24,6 +25,8 @@ from ridgekit.solvers.solver import Path, Problem, Range, Solution
 
 # A gain in held-out loss below this share is not worth another minimisation.
 TOLERANCE = 1e-4
+
+LeftOut = Callable[[Block], tuple[Array, Array]]
 
 
 @dataclass
@@ -57,6 +60,7 @@ class Iterative:
         typical = 2 * self._curvature * coordinates.squares
         self._method = method if isinstance(method, GradientDescent) else Newton(method, exact, typical)
         self._fits: dict[bytes, _Fit] = {}
+        self._constants, self._any_solved = constants, False
 
     def range(self) -> Range:
         squares, penalty = self._coordinates.squares, self._coordinates.penalty
@@ -69,21 +73,23 @@ class Iterative:
         return Range(unit, lowest, start, 30 * start, 1e4 * unit, per_decade=1, tolerance=TOLERANCE, reach=1)
 
     def held_out(self, alphas: Floats) -> Floats:
-        errors = np.empty((len(alphas), self._problem.targets))
+        """An α at which Newton's method fails is ruled out, as long as another one serves."""
+        errors = np.full((len(alphas), self._problem.targets), np.inf)
         # Strong penalties converge fastest, and give the others their start.
         for number in np.argsort(-alphas):
-            errors[number] = self._held_out(alphas[number : number + 1])
-        # The classes of one row share its loss, so that the mean over them is that loss.
-        return errors * (errors.shape[1] if isinstance(self._objective.loss, Softmax) else 1)
+            try:
+                errors[number], self._any_solved = self._held_out(alphas[number : number + 1]), True
+            except ConvergenceError:
+                if not self._any_solved or isinstance(self._method, GradientDescent):
+                    raise
+                self._fits.pop(alphas[number : number + 1].tobytes(), None)
+        return errors * self._columns_per_loss
 
     def predictions(self, alpha: Floats) -> Floats:
         source, validation = self._objective.source.resident, self._problem.validation
         if not isinstance(validation, Folds):
-            parts = source.map(
-                partial(self._inverse(alpha).left_out, self._objective.loss, self._fit(alpha).theta),
-                self._rows,
-            )
-            return np.concatenate([to_numpy(part) for part in parts])[None]
+            parts = source.map(self._left_out(alpha), self._rows)
+            return np.stack([np.concatenate([to_numpy(scores) for scores, _ in parts])])
         layers, thetas = (
             np.full((len(validation.partitions), *source.block.y.shape), np.nan),
             iter(self._split_fits(alpha)),
@@ -94,45 +100,65 @@ class Iterative:
         return layers
 
     def path(self, alphas: Floats) -> Path:
-        fits, objective = [self._fit(alpha) for alpha in alphas[:, None]], self._objective
-        errors = np.array([objective.losses(fit.theta)[0] for fit in fits]) / self._weight
-        return Path(
-            alphas,
-            errors * (errors.shape[1] if isinstance(objective.loss, Softmax) else 1),
-            np.array([objective.regulariser.value(fit.theta) for fit in fits]),
-            np.array([fit.inverse.df - self._problem.intercept if fit.inverse else np.nan for fit in fits]),
-        )
+        fits, objective = self._known(alphas), self._objective
+        errors, norms = np.full((2, len(alphas), self._problem.targets), np.nan)
+        df = np.full(len(alphas), np.nan)
+        for number, fit in fits.items():
+            errors[number], norms[number] = (
+                objective.losses(fit.theta)[0],
+                objective.regulariser.value(fit.theta),
+            )
+            df[number] = fit.inverse.df - self._problem.intercept if fit.inverse else np.nan
+        return Path(alphas, errors * self._columns_per_loss / self._weight, norms, df)
 
     def coefficients(self, alphas: Floats) -> Floats:
-        return np.array(
-            [self._coordinates.solution(self._fit(alpha).theta).coef for alpha in alphas[:, None]]
-        )
+        coef = np.full((len(alphas), self._problem.features.size, self._problem.targets), np.nan)
+        for number, fit in self._known(alphas).items():
+            coef[number] = self._coordinates.solution(fit.theta).coef
+        return coef
 
     def solve(self, alpha: Floats) -> Solution:
         fit, loss = self._fit(alpha), self._objective.loss
-        theta = (
-            fit.theta
-            - fit.theta.mean(axis=1, keepdims=True)
-            * isinstance(loss, Softmax)
-            * (self._coordinates.penalty == 0)[:, None]
-        )
+        theta = fit.theta.copy()
+        if isinstance(loss, Softmax):
+            # What is added to every class changes nothing, and no penalty holds it at 0 in a free direction.
+            free = self._coordinates.penalty == 0
+            theta[free] -= theta[free].mean(axis=1, keepdims=True)
         return replace(self._coordinates.solution(theta), history=fit.history, converged=fit.converged)
 
     @property
     def _rows(self) -> int:
         return block_rows(self._start.size, least=512)
 
+    @property
+    def _columns_per_loss(self) -> int:
+        """The classes of one row share its loss, so that their mean has to be that loss."""
+        return self._problem.targets if isinstance(self._objective.loss, Softmax) else 1
+
+    def _known(self, alphas: Floats) -> dict[int, _Fit]:
+        keys = [alpha.tobytes() for alpha in alphas[:, None]]
+        return {number: self._fits[key] for number, key in enumerate(keys) if key in self._fits}
+
+    def _left_out(self, alpha: Floats) -> LeftOut:
+        return partial(
+            self._inverse(alpha).left_out, self._objective.loss, self._fit(alpha).theta, self._constants
+        )
+
     def _held_out(self, alpha: Floats) -> Floats:
         objective, validation = self._objective, self._problem.validation
         if not isinstance(validation, Folds):
-            terms = partial(_left_out_loss, self._inverse(alpha), objective.loss, self._fit(alpha).theta)
-            return objective.summed(terms, 4 * self._start.size)[0] / self._weight
+            terms = partial(_left_out_loss, self._left_out(alpha), objective.loss)
+            losses, unjudged = objective.summed(terms, 4 * self._start.size)
+            if unjudged.max() > self._weight / 2:
+                raise ConvergenceError(
+                    f"at α = {alpha.min():.3g} the fit passes through the rows; raise α, or use folds"
+                )
+            return losses / self._weight
         tested = [
             replace(objective, counts=partial(_tested, *split)).losses(theta)
             for split, theta in zip(self._splits(), self._split_fits(alpha))
         ]
-        losses, weights = zip(*tested)
-        return np.asarray(np.sum(losses, axis=0) / sum(weights))
+        return np.asarray(sum(losses for losses, _ in tested) / sum(weight for _, weight in tested))
 
     def _fit(self, alpha: Floats) -> _Fit:
         if alpha.tobytes() not in self._fits:
@@ -167,10 +193,12 @@ class Iterative:
         if isinstance(self._method, GradientDescent):
             return _Fit(*self._method.descend(objective, self._start))
         theta = self._method.minimum(objective, start, floor=1e-8 * self._null_loss)
-        unbounded = isinstance(objective.loss, Logistic | Softmax) and not objective.alpha.any()
+        unbounded = (
+            isinstance(objective.loss, Logistic | Softmax | SquaredHinge) and not objective.alpha.any()
+        )
         if unbounded and objective.counts is None and objective(theta)[0] < 1e-10 * self._null_loss:
             raise ConvergenceError(
-                "the classes are separable, so at α = 0 the coefficients grow for ever; use α > 0"
+                "the classes are separable, so at α = 0 no coefficients are best; use α > 0"
             )
         return _Fit(theta)
 
@@ -200,5 +228,6 @@ def _tested(partition: Partition, split: int, block: Block) -> Floats:
     return np.asarray(partition.tested_by == split, dtype=np.float64)[partition.cells(block)]
 
 
-def _left_out_loss(inverse: Inverse, loss: Loss, theta: Floats, block: Block, weights: Array) -> list[Array]:
-    return [weights[:, 0] @ loss.value(block.y, inverse.left_out(loss, theta, block))]
+def _left_out_loss(left_out: LeftOut, loss: Loss, block: Block, weights: Array) -> list[Array]:
+    scores, unjudged = left_out(block)
+    return [weights[:, 0] @ loss.value(block.y, scores), weights[:, 0] @ unjudged]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ridgekit.errors import ConvergenceError
 from ridgekit.linalg.backend import Floats
+from ridgekit.losses.loss import Own
 from ridgekit.solvers.hessian import Curvature, Form, Inverse
 from ridgekit.solvers.objective import Objective
 
@@ -49,9 +50,10 @@ class Newton:
                 if step < 0.3 and self.exact:
                     break
             inverse = self.renewed(objective, theta)
+        own = isinstance(objective.loss, Own)
+        remedy = "; raise α" + own * ", and check that its gradient is its value's derivative"
         raise ConvergenceError(
-            f"the {objective.loss.name} loss did not converge at α = {objective.alpha.min():.3g}; "
-            "raise α, and check that a gradient of your own is its value's derivative"
+            f"the {objective.loss.name} loss did not converge at α = {objective.alpha.min():.3g}{remedy}"
         )
 
 

@@ -206,7 +206,7 @@ class Nystrom:
             weight=sample.weights * like(np.where(np.arange(len(sample)) < count, 1, others), sample.y),
         )
         total, right = 0.0, 0.0
-        for chunk in slices(len(sample), block_rows(size, least=3000, like=sample.y)):
+        for chunk in slices(len(sample), block_rows(size, least=2000, like=sample.y)):
             part = sample[chunk]
             roots = xp.sqrt(part.weights)[:, None]
             rows = xp.empty((len(part), size), dtype=roots.dtype, device=roots.device)

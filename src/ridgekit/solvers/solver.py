@@ -71,9 +71,15 @@ class Path:
     # unpenalised.
     complexity: Callable[[], tuple[Floats, int]] | None = None
 
+    @property
+    def freedom(self) -> Floats:
+        """The share of the rows' degrees of freedom that the fit leaves over."""
+        return 1 - (self.df + self.intercept) / self.rows
+
     def gcv(self) -> Floats:
-        freedom = np.maximum(1 - (self.df + self.intercept) / self.rows, 1e-15)
-        return np.asarray(self.train_error / freedom[:, None] ** 2)
+        """Infinite where the fit passes through every row."""
+        freedom = self.freedom[:, None]
+        return np.where(freedom > 1e-11, self.train_error / freedom.clip(1e-11) ** 2, np.inf)
 
     def evidence_loss(self) -> Floats:
         """Falls as the marginal likelihood rises, with the noise variance at its best value."""

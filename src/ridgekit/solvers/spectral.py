@@ -22,6 +22,7 @@ COARSE_GUESSES, FINE_GUESSES = (
 )
 # A relative gain in error that is not worth another pass.
 PASS_TOLERANCE = 1e-6
+LITTLE_FREEDOM, INCREDIBLE_NATS = 0.25, 2.0
 # A covariance with more numbers than this is not kept with the model.
 LARGEST_COVARIANCE = 4_200_000
 
@@ -45,9 +46,11 @@ def spectral_range(
     # Each round of leave-one-out is a pass over the rows, so start around the minimum of GCV, which is free.
     alphas = 10 ** np.arange(math.log10(lowest), math.log10(last) + 1, 1 / GUESSES_PER_DECADE)
     fits = path(alphas)
+    if validation.cautious and fits.freedom[0] < LITTLE_FREEDOM:
+        found = replace(found, lowest=_lowest_credible(fits, lowest))
     scores = fits.gcv().sum(axis=1)
     best = len(scores) - 1 - int(scores[::-1].argmin())
-    if not 0 < best < len(scores) - 1:
+    if not 0 < best < len(scores) - 1 or scores[best - 1] == np.inf:
         return replace(found, tolerance=PASS_TOLERANCE)
     before, at, after = scores[best - 1 : best + 2].tolist()
     guess = alphas[best] * 10 ** (
@@ -55,6 +58,17 @@ def spectral_range(
     )
     factors = FINE_GUESSES if fits.rows * fits.train_error.shape[1] <= FEW_RESIDUALS else COARSE_GUESSES
     return replace(found, guesses=guess * factors, tolerance=PASS_TOLERANCE)
+
+
+def _lowest_credible(fits: Path, lowest: float) -> float:
+    """A fit that all but interpolates a few rows can have a low leave-one-out error by luck.
+
+    So there the marginal likelihood, which is steadier, must not speak against it.
+    """
+    nats = fits.rows / 2 * np.log(fits.evidence_loss().clip(1e-300))
+    doubted = (fits.freedom < LITTLE_FREEDOM) & ((nats - nats.min(axis=0)).min(axis=1) > INCREDIBLE_NATS)
+    doubted &= np.arange(len(doubted)) < nats.argmin(axis=0).min()
+    return float(fits.alphas[doubted].max(initial=lowest))
 
 
 def noise_variance(squared_error: Floats, rows: int, used: Floats) -> Floats:

@@ -58,8 +58,7 @@ class _Likelihood:
 def calibrated(scores: Floats, classes: Indices, weight: Floats, seed: int) -> Calibration:
     size = scores.shape[1]
     rows = sample_rows(len(scores), max(MOST_NUMBERS // max(size, 10), 5000), seed)
-    # Small weights are read as shares and large ones as counts, but neither may silence the prior.
-    scores, weight = scores[rows], weight[rows] * np.clip(weight[rows].mean(), 1, 10) / weight[rows].mean()
+    scores, weight = scores[rows], weight[rows]
     centre = np.average(scores, axis=0, weights=weight)
     spread = max(float(np.average((scores - centre) ** 2, axis=0, weights=weight).mean() ** 0.5), 1e-9)
     truth = weight[:, None] * (classes[rows, None] == np.arange(max(size, 2)))

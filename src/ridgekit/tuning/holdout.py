@@ -1,6 +1,6 @@
 """From the `cv` setting to a validation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from numbers import Integral
 from typing import Any
@@ -66,10 +66,20 @@ def choose_validation(cv: Any, dataset: Dataset, ability: Ability, seed: int) ->
     kept = np.ones(len(answers), dtype=bool) if dataset.kept is None else dataset.kept
     if hasattr(cv, "split"):
         y = _as_given(answers.values)
-        cv = cv.split(
-            np.empty((len(kept), 0)), y[:, 0] if y.shape[1:] == (1,) else y, groups and _as_given(groups)
+        arguments = (
+            np.empty((len(kept), 0)),
+            y[:, 0] if y.shape[1:] == (1,) else y,
+            groups and _as_given(groups),
         )
+        cv = _splits(cv, *arguments)
     return from_pairs(cv, kept, may_leave_out=ability is Ability.GROUPS)
+
+
+def _splits(splitter: Any, X: Array, y: Array, groups: Array | None) -> Iterator[Any]:
+    try:
+        yield from splitter.split(X, y, groups)
+    except ValueError as error:
+        raise RidgekitError(f"{type(splitter).__name__} cannot split these rows: {error}") from error
 
 
 def _automatic(dataset: Dataset, ability: Ability, seed: int) -> Validation:
@@ -80,9 +90,9 @@ def _automatic(dataset: Dataset, ability: Ability, seed: int) -> Validation:
         units, kind = copied_units(dataset.source.resident.block, seed), "copied rows"
     if dataset.in_memory and (ability is Ability.GROUPS or (ability is Ability.ROWS and units is None)):
         if units is None:
-            return LeaveOut()
+            return LeaveOut(cautious=True)
         return LeaveOut(
-            units, "leave-one-group-out" if dataset.grouped else "leave-one-out, copied rows together"
+            units, "leave-one-group-out" if dataset.grouped else "leave-one-out, copied rows together", True
         )
     most = count if units is None else int(units.max()) + 1
     if ability is not Ability.SAMPLE:

@@ -16,6 +16,7 @@ from ridgekit.tuning.leftovers import Leftovers
 
 FEWEST_ROWS, MOST_TARGETS = 40, 8
 MOST_UNJUDGED = 0.1
+SKILL = 2.0  # standard errors of a correlation
 MOST_COLUMNS, PIECES = 24, 5
 NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
 
@@ -30,15 +31,23 @@ def fitted_intervals(predictor: Predictor, kept: Leftovers, columns: int) -> Int
     if len(scores) >= FEWEST_ROWS and scores.shape[1] <= MOST_TARGETS:
         X = leading_columns(kept.X, columns if columns <= 5000 else 0)
         for target in range(scores.shape[1]):
-            model, held_out = _noise(np.column_stack([kept.predicted[:, target], X]), scores[:, target])
+            predicted = _if_skilled(kept.predicted[:, target], kept.y[:, target])
+            model, held_out = _noise(np.column_stack([predicted, X]), scores[:, target])
             scores[:, target] /= held_out
             noise.append(model)
     order = scores.argsort(axis=0)
     weights = kept.weight[order] if np.ptp(kept.weight) else kept.weight[:, None]
-    # The new row takes its place among the held-out ones, with their mean weight.
-    shares = weights.cumsum(axis=0) / (kept.weight.sum() + kept.weight.mean())
+    # The new row takes its place among the held-out ones, as heavy as a row drawn by weight.
+    shares = weights.cumsum(axis=0) / (kept.weight.sum() + np.average(kept.weight, weights=kept.weight))
     floor = 0.0 if predictor.logarithmic else -np.inf
     return Intervals(tuple(noise), np.take_along_axis(scores, order, 0), shares, least, floor)
+
+
+def _if_skilled(predicted: Floats, y: Floats) -> Floats:
+    """Without skill, a held-out prediction is the other rows' mean, which gives the row's own residual away."""
+    centred = predicted - predicted.mean()
+    skilled = centred @ (y - y.mean()) > SKILL * np.sqrt(len(y)) * centred.std() * y.std()
+    return predicted if skilled else np.zeros(len(y))
 
 
 def _noise(inputs: Floats, residuals: Floats) -> tuple[Noise, Floats]:

@@ -15,8 +15,10 @@ from ridgekit.model.calibration import Calibration
 from ridgekit.tuning.calibration import calibrated
 from ridgekit.tuning.setup import Setup
 
-# A scorer such as R² means little on fewer rows, so smaller folds are scored together.
+# A scorer such as R² means little on fewer rows, so smaller folds are scored together. So are folds that lack
+# a class.
 SMALLEST_SCORED_FOLD = 5
+MOST_REPEATS = 10
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,23 @@ def class_logits(
         overall = np.average(to_numpy(setup.block.y), axis=0, weights=to_numpy(setup.block.weights))
         scores = scores - tested.pick(held_out_means(setup.validation, setup.block)) + overall
     some = slice(None) if trusted is None else trusted[tested.rows]
-    calibration = calibrated(scores[some], class_numbers(tested.y[some]), tested.weight[some], setup.seed)
+    counts = _as_counts(tested.weight[some], tested.rows[some], setup.block.group)
+    calibration = calibrated(scores[some], class_numbers(tested.y[some]), counts, setup.seed)
     return calibration, calibration.logits(scores)
+
+
+def _as_counts(weight: Floats, rows: Indices, group: Indices | None) -> Floats:
+    """Weights that sum to what the rows are worth as independent evidence. Small whole numbers count rows."""
+    repeats = len(rows) / np.count_nonzero(np.bincount(rows))
+    if group is not None:
+        totals = np.bincount(np.unique(group[rows], return_inverse=True)[1], weight)
+        # Groups are seldom wholly alike, so this lies between their number and that of their rows.
+        worth = np.sqrt(totals.sum() ** 2 / (totals @ totals) * len(rows) / repeats)
+    elif weight.mean() <= MOST_REPEATS and (weight == np.round(weight)).all():
+        worth = weight.sum() / repeats
+    else:
+        worth = weight.sum() ** 2 / (weight @ weight) / repeats
+    return np.asarray(weight * (worth / weight.sum()))
 
 
 def only(held_out: Floats, rows: Mask | None) -> Floats:
@@ -126,4 +143,6 @@ def _scored_together(setup: Setup, tested: Tested) -> list[Indices]:
         for _, test in partition.splits(setup.block)
     ]
     folds = [rows for rows in folds if len(rows)]
-    return folds if min(map(len, folds)) >= SMALLEST_SCORED_FOLD else everything
+    classes = setup.dataset.target.classes
+    whole = classes is None or all(len(set(class_numbers(tested.y[rows]))) == len(classes) for rows in folds)
+    return folds if whole and min(map(len, folds)) >= SMALLEST_SCORED_FOLD else everything

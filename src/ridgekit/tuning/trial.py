@@ -159,9 +159,9 @@ class _Rounds:
         table = {"alpha": alphas, "error": _mean(errors), "train_error": _mean(path.train_error)}
         table |= {"df": path.df, "norm": path.norm.sum(axis=1), "errors": errors}
         if spec.scorer is not None:
-            values = -np.array(
-                [judging.scores(setup, solver.predictions(one), per_target) for one in alphas[:, None]]
-            )
+            values = np.full(errors.shape if per_target else (len(alphas), 1), np.inf)
+            for number in np.flatnonzero(np.isfinite(errors).all(axis=1)):
+                values[number] = -judging.scores(setup, solver.predictions(alphas[[number]]), per_target)
             table["score"] = -values.mean(axis=1)
         elif is_word(spec.cv, "evidence"):
             values = path.evidence_loss()

@@ -28,6 +28,8 @@ from ridgekit.tuning.widths.scale import search_scale
 # A smooth and a rough kernel err in different places, so they blend well.
 LEARNT_SHAPES = ["matern52", "laplace"]
 SHARED_SEARCH_ROWS = 700
+# Stands in for the infinite width of a column that does not count.
+ENDLESS_WIDTH = 1e100
 
 
 def kernel_entries(contest: Contest, basis: Kernel) -> list[Entry]:
@@ -57,11 +59,10 @@ def kernel_entries(contest: Contest, basis: Kernel) -> list[Entry]:
 
 def scaled_by(setup: Setup, width: Any) -> Affine:
     """The inputs of the basis over a width, or over a dict of them."""
-    widths = (
-        setup.per_column("width", width, default=None)[: setup.columns]
-        if isinstance(width, Mapping)
-        else width
-    )
+    widths = width
+    if isinstance(width, Mapping):
+        finite = {column: min(value, ENDLESS_WIDTH) for column, value in width.items()}
+        widths = setup.per_column("width", finite, default=None)[: setup.columns]
     return Affine(setup.centring.shift, setup.centring.factor / widths)
 
 

@@ -62,10 +62,7 @@ def _per_input(setup: Setup, widths: dict[str, float]) -> dict[str, float]:
     """From standard deviations to the units of the basis's inputs."""
     owners = setup.dataset.encoding.owners[: setup.columns]
     spreads = np.sqrt(np.bincount(owners, setup.scales.variance * setup.centring.factor**2))
-    found = {
-        name: float(min(width * (spread or 1.0), 1e100))
-        for (name, width), spread in zip(widths.items(), spreads)
-    }
+    found = {name: float(width * (spread or 1.0)) for (name, width), spread in zip(widths.items(), spreads)}
     return dict.fromkeys(setup.dataset.encoding.used, 1.0) | found
 
 
