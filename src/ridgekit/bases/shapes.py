@@ -3,9 +3,10 @@
 Each takes q = `factor`·r², which one matrix product gives, and works in place, as the blocks are cache-sized.
 """
 
+import math
 from typing import Protocol
 
-from ridgekit.linalg.backend import Array, namespace, raise_to
+from ridgekit.linalg.backend import Array, exp2, namespace, raise_to
 
 
 class Shape(Protocol):
@@ -20,10 +21,10 @@ class Shape(Protocol):
 class Gaussian:
     """exp(−r²/2)"""
 
-    factor = -0.5
+    factor = -0.5 / math.log(2)
 
     def value(self, q: Array) -> Array:
-        return namespace(q).exp(q, out=q)
+        return exp2(q)
 
     def value_and_slope(self, q: Array) -> tuple[Array, Array]:
         value = self.value(q)

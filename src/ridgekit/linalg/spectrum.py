@@ -134,7 +134,7 @@ class Spectrum:
                 lambda anchor: _primal(_whitened(gram, right, penalty, anchor), live), _anchors(ratios)
             )
         scale = like(penalty**-0.5, gram)[:, None]
-        window = _plain(gram * scale * scale.T, right * scale)
+        window = _plain(gram * (scale * scale.T), right * scale)
         window = _primal(replace(window, vectors=window.vectors * scale, log_det=np.log(penalty).sum()), live)
         return cls(lambda _: window, ratios[:1])
 

@@ -105,8 +105,11 @@ class Primal:
         return np.sort(np.argsort(self._path(alphas).gcv().mean(axis=1))[:count])
 
     def _built(self, kind: type[Summary]) -> _State:
-        problem, partitions = self._problem, partitions_of(self._problem)
-        cells = {key: part.leading(problem.features.size) for key, part in self._summaries(kind).items()}
+        problem, partitions, size = self._problem, partitions_of(self._problem), self._problem.features.size
+        cells = {
+            key: part if len(part.x_mean) == size else part.leading(size)
+            for key, part in self._summaries(kind).items()
+        }
         summary = pooled(cells, 0, np.ones(len(partitions[0].tested_by) if partitions else 1))
         assert summary is not None
         whole = PrimalFit(summary, problem.penalty, problem.intercept)

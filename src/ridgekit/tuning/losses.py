@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from ridgekit.data.dataset import Dataset
-from ridgekit.data.scales import Scales
-from ridgekit.data.source import Block, MemorySource
+from ridgekit.data.source import Block
 from ridgekit.data.targets import Target
 from ridgekit.errors import RidgekitError, unknown
-from ridgekit.linalg.backend import Floats, to_numpy
-from ridgekit.linalg.memory import block_rows
+from ridgekit.linalg.backend import Floats, double, join, to_numpy
+from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import PARTS, Loss, Own
 from ridgekit.losses.regression import Huber, Poisson, Quantile, Squared
@@ -80,8 +79,11 @@ def _check_counts(dataset: Dataset) -> None:
 def baseline_errors(loss: Loss, target: Target, block: Block) -> Floats:
     """The error of always predicting the mean, the best constant for the loss, or the commonest class."""
     if target.classes is None and isinstance(loss, Squared):
-        spread = Scales.of(MemorySource(block), lambda rows: rows.y, target.count).variance
-        return spread * len(block) / max(len(block) - 1, 1)
+        weights, parts = block.weights, slices(target.count, block_rows(len(block), least=32, like=block.y))
+        shares = weights / weights.sum()
+        centred = (block.y[:, part] - shares @ double(block.y[:, part]) for part in parts)
+        variances = join([shares @ (part * part) for part in centred])
+        return np.asarray(to_numpy(variances) * (len(block) / max(len(block) - 1, 1)))
     y, weights = to_numpy(block.y), to_numpy(block.weights)
     shares = weights / weights.sum()
     if target.classes is not None:
