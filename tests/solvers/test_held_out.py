@@ -19,6 +19,7 @@ from sklearn.model_selection import (
 
 import ridgekit as rk
 from ridgekit.linalg import memory
+from ridgekit.solvers import primal_rows
 from ridgekit.tuning import routes
 
 ALPHAS = [1e-3, 0.5, 40.0]
@@ -311,3 +312,21 @@ def test_eliminating_a_categorys_levels_equals_refits(intercept, cv, monkeypatch
     coef, constant = slow.ridge(design, y, ALPHAS[1], weight, factors, intercept)
     trained = np.average((design @ coef + constant - y) ** 2, axis=0, weights=weight).mean()
     assert model.cv_results_["train_error"][1] == pytest.approx(trained)
+
+
+@pytest.mark.parametrize("noise", [1e-3, 10])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("cv", ["loo", KFold(3)])
+def test_patterns_of_shrinkage_equal_refits(noise, dtype, cv, monkeypatch):
+    monkeypatch.setattr(primal_rows.PrimalRows, "room", property(lambda _: 0, lambda *_: None), raising=False)
+    X, y = (part.astype(dtype) for part in slow.table(60, 8, targets=40, noise=noise))
+    alphas, pairs = (
+        np.logspace(-2, 4, 20),
+        slow.left_out_pairs(np.arange(60)) if cv == "loo" else list(cv.split(X)),
+    )
+    model = rk.RidgeRegressor("linear", alpha=alphas, cv=cv, standardize=False).fit(X, y)
+    expected = [slow.held_out_ridge(X.astype(float), y.astype(float), alpha, pairs) for alpha in alphas[::6]]
+    # Float32 targets are themselves rounded by a ten-thousandth of the smaller noise.
+    assert_allclose(
+        errors_of(model)[::6], expected, rtol=1e-7 if dtype is np.float64 else 2e-3 if noise < 1 else 1e-5
+    )

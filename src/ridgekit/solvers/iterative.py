@@ -83,7 +83,7 @@ class Iterative:
                 if not self._any_solved or isinstance(self._method, GradientDescent):
                     raise
                 self._fits.pop(alphas[number : number + 1].tobytes(), None)
-        return errors * self._columns_per_loss
+        return np.asarray(errors * self._columns_per_loss)
 
     def predictions(self, alpha: Floats) -> Floats:
         source, validation = self._objective.source.resident, self._problem.validation

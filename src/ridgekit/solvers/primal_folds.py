@@ -13,12 +13,14 @@ from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.moments import Moments, Summary
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.primal_fit import Cells, PrimalFit, pooled
-from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns
+from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns, is_single
 from ridgekit.solvers.solver import Problem
 
 NUMBERS_AT_ONCE = 1_000_000
 # Splits with fewer features than this are over before a thread pool has started.
 POOLED_SIZE = 100
+# An error below this share of the target's spread is a difference that float32 cannot give.
+SINGLE_CANCELLED = 0.1
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,16 @@ class Split:
     fit: PrimalFit
     test: Summary
 
-    def squared_error(self, alphas: Floats) -> Floats:
+    def squared_error(self, alphas: Floats, in_single: bool) -> Floats:
         solutions = self.fit.spectrum.at(alphas)
         size, targets = solutions.loadings.shape
         origin, test = self.fit.summary, self.test
         if targets >= FEWEST_TARGETS and isinstance(test, Moments):
             moved = replace(test, x_mean=test.x_mean - origin.x_mean, y_mean=test.y_mean - origin.y_mean)
-            return Patterns.of(solutions).squared_error(moved.about_origin().transformed(solutions.vectors))
+            turned = moved.about_origin().transformed(solutions.vectors)
+            found = Patterns.of(solutions, in_single).squared_error(turned)
+            cancelled = in_single and (found < SINGLE_CANCELLED * to_numpy(turned.yy)).any()
+            return Patterns.of(solutions).squared_error(turned) if cancelled else found
         parts = slices(len(alphas), max(NUMBERS_AT_ONCE // max(size * targets, 1), 1))
         errors = [test.squared_error(solutions.vectors @ solutions.shrunk(part), origin) for part in parts]
         total: Floats = to_numpy(join(errors))
@@ -74,8 +79,9 @@ class PrimalFolds:
         return sum(split.test.weight for split in self.splits)
 
     def held_out(self, alphas: Floats) -> Floats:
+        in_single = self._problem.targets >= FEWEST_TARGETS and is_single(self._problem.source.resident.block)
         errors: Floats = np.sum(
-            parallel_map(lambda s: s.squared_error(alphas), self.splits, self._pooled), axis=0
+            parallel_map(lambda s: s.squared_error(alphas, in_single), self.splits, self._pooled), axis=0
         )
         return np.maximum(errors, 0) / self.weight
 

@@ -25,7 +25,7 @@ from ridgekit.linalg.backend import (
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.spectrum import Filter
 from ridgekit.solvers.primal_fit import PrimalFit, pooled, summarise
-from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns
+from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns, is_single
 from ridgekit.solvers.solver import Problem
 
 # Where 1 − leverage is smaller than this times the condition number, too few of its digits are left.
@@ -140,8 +140,7 @@ class PrimalRows:
         predictions = np.empty((len(keep), resident.count, problem.targets))
         keeping, patterns = Keeping(keep, resident, predictions) if len(keep) else None, None
         if keeping is None and problem.targets >= FEWEST_TARGETS:
-            narrow = resident.block.X.dtype.itemsize == resident.block.y.dtype.itemsize == 4
-            patterns = Patterns.of(residuals.solutions, in_single=narrow)
+            patterns = Patterns.of(residuals.solutions, is_single(resident.block))
         rows = block_rows(
             (size + min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE)) // 3, least=max(512, size)
         )

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ridgekit.linalg.backend import Array, Floats, join, like, namespace, to_numpy
+from ridgekit.data.source import Block
+from ridgekit.linalg.backend import Array, Floats, double, join, like, namespace, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.moments import Moments
 from ridgekit.linalg.spectrum import Filter
@@ -15,6 +16,11 @@ from ridgekit.linalg.spectrum import Filter
 FEWEST_TARGETS = 32
 # The patterns give every gain to within this share of its largest value, in float64 and in float32.
 TOLERANCE, SINGLE_TOLERANCE = 1e-10, 2e-7
+
+
+def is_single(block: Block) -> bool:
+    """Whether the input is float32, and so asks for no more digits than that has."""
+    return bool(block.X.dtype.itemsize == block.y.dtype.itemsize == 4)
 
 
 @dataclass(frozen=True)
@@ -55,11 +61,16 @@ class Patterns:
 
     def squared_error(self, test: Moments) -> Floats:
         """As (alphas, targets), for moments on the filter's vectors and about the fit's means."""
-        shapes, mixing = like(self.shapes, test.xx), like(self.mixing, test.xx)
-        total = test.yy - 2 * (shapes @ mixing).T @ (self.loadings * test.xy)
+        loadings, dtype = self.loadings, self.loadings.dtype
+        shapes, mixing, xx = (
+            like(self.shapes, loadings, dtype),
+            like(self.mixing, loadings),
+            like(test.xx, loadings, dtype),
+        )
+        total = test.yy - 2 * mixing.T @ (like(self.shapes.T, loadings) @ (loadings * test.xy))
         for pattern, shape in enumerate(shapes.T):
-            pulled = (test.xx * shape) @ self.loadings
-            pulled *= self.loadings
-            total += (mixing.T @ (shapes.T @ pulled)) * mixing[pattern, :, None]
+            pulled = (xx * shape) @ loadings
+            pulled *= loadings
+            total += (mixing.T @ double(shapes.T @ pulled)) * mixing[pattern, :, None]
         errors: Floats = to_numpy(total)
         return errors

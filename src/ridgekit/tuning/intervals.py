@@ -44,7 +44,7 @@ def fitted_intervals(predictor: Predictor, kept: Leftovers, columns: int) -> Int
 
 
 def _if_skilled(predicted: Floats, y: Floats) -> Floats:
-    # The new row takes its place among the held-out ones, as heavy as a row drawn by weight.
+    """Without skill, a held-out prediction is the other rows' mean, which gives the row's residual away."""
     centred = predicted - predicted.mean()
     skilled = centred @ (y - y.mean()) > SKILL * np.sqrt(len(y)) * centred.std() * y.std()
     return predicted if skilled else np.zeros(len(y))
