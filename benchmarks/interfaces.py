@@ -128,6 +128,6 @@ def shape(kind, rows, basis):
 
 
 for kind in ("2,000 columns", "100 classes", "a 50,000-level category", "half the cells missing"):
-    for size in (100, 10_000, 100_000 if kind == "2,000 columns" else 1_000_000):
+    for size in (100, 10_000, 30_000 if kind == "2,000 columns" else 1_000_000):
         job(f"shapes, linear basis: {kind}, {size:,} rows", kind, size, "linear")(shape)
     job(f"shapes, default basis: {kind}, 10,000 rows", kind, 10_000, "auto")(shape)

@@ -11,6 +11,9 @@ from sklearn.model_selection import TimeSeriesSplit
 import ridgekit as rk
 from ridgekit.tuning import kernel_routes
 
+# Two test processes, each with a pool of spinning threads, would crowd each other out.
+torch.set_num_threads(1)
+
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 EXACT = {
     "leave-one-out": {"basis": "linear"},
