@@ -127,7 +127,14 @@ def shape(kind, rows, basis):
     return f"{against(times[0], name, times[1])}; test score {scores}"
 
 
-for kind in ("2,000 columns", "100 classes", "a 50,000-level category", "half the cells missing"):
-    for size in (100, 10_000, 30_000 if kind == "2,000 columns" else 1_000_000):
+# The largest sizes at which the peers finish in about a minute.
+LARGEST = {
+    "2,000 columns": 30_000,
+    "100 classes": 10**6,
+    "a 50,000-level category": 200_000,
+    "half the cells missing": 10**6,
+}
+for kind, largest in LARGEST.items():
+    for size in (100, 10_000, largest):
         job(f"shapes, linear basis: {kind}, {size:,} rows", kind, size, "linear")(shape)
     job(f"shapes, default basis: {kind}, 10,000 rows", kind, 10_000, "auto")(shape)

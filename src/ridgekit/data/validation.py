@@ -14,7 +14,7 @@ import numpy as np
 from ridgekit.data.hashing import scramble
 from ridgekit.data.source import Block
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, Indices, Mask, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, Mask, double, to_numpy
 
 # Past this many folds, correcting the residuals of one fit is cheaper than a decomposition per fold.
 MOST_FOLDS = 100
@@ -235,16 +235,18 @@ class _Draft:
 
 def held_out_means(validation: Validation, block: Block) -> Floats:
     """The held-out predictions of a model that only knows the mean."""
-    y, weights = to_numpy(block.y).astype(np.float64), to_numpy(block.weights)
+    y, weights = double(to_numpy(block.y)), to_numpy(block.weights)
     if isinstance(validation, Folds):
         means = np.full((len(validation.partitions), *y.shape), np.nan)
         for layer, partition in zip(means, validation.partitions):
             for train, test in partition.splits(block):
-                layer[test] = np.average(y, axis=0, weights=train * weights if train.any() else weights)
+                trained = train * weights if train.any() else weights
+                layer[test] = trained @ y / trained.sum()
         return means
     sums, totals = weights[:, None] * y, weights
     if (units := validation.units) is not None:
         sums = np.column_stack([np.bincount(units, column) for column in sums.T])[units]
         totals = np.bincount(units, weights)[units]
-    others: Floats = (weights @ y - sums) / (weights.sum() - totals)[:, None]
-    return others[None]
+    sums -= weights @ y
+    sums /= (totals - weights.sum())[:, None]
+    return np.asarray(sums[None])

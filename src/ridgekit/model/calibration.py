@@ -14,4 +14,6 @@ class Calibration:
 
     def logits(self, scores: Array) -> Array:
         matrix = like(self.matrix, scores)
-        return (scores @ matrix if matrix.ndim == 2 else scores * matrix) + like(self.offset, scores)
+        logits = scores @ matrix if matrix.ndim == 2 else scores * matrix
+        logits += like(self.offset, scores)
+        return logits

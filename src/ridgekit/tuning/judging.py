@@ -8,7 +8,7 @@ from ridgekit.data.source import Block
 from ridgekit.data.targets import class_numbers
 from ridgekit.data.validation import Folds, held_out_means
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, to_numpy
 from ridgekit.losses.classification import Logistic, Softmax
 from ridgekit.losses.regression import Poisson
 from ridgekit.model.calibration import Calibration
@@ -33,13 +33,31 @@ class Tested:
     @classmethod
     def of(cls, held_out: Floats, block: Block) -> "Tested":
         layers, rows = np.nonzero(~np.isnan(held_out[:, :, 0]))
-        return cls(layers, rows, to_numpy(block.y)[rows].astype(np.float64), to_numpy(block.weights)[rows])
+        y = double(to_numpy(block.y))
+        return cls(
+            layers, rows, y if _is_everything(rows, held_out) else y[rows], to_numpy(block.weights)[rows]
+        )
 
     def pick(self, held_out: Floats) -> Floats:
-        return held_out[self.layers, self.rows]
+        return np.asarray(
+            held_out[0] if _is_everything(self.rows, held_out) else held_out[self.layers, self.rows]
+        )
+
+    def placed(self, values: Floats, held_out: Floats) -> Floats:
+        """The reverse of `pick`: values for the tested rows, laid out like `held_out`."""
+        if _is_everything(self.rows, held_out):
+            return values[None]
+        layers = np.full(held_out.shape, np.nan)
+        layers[self.layers, self.rows] = values
+        return layers
 
     def mean(self, values: Floats) -> Floats:
         return np.asarray(self.weight @ values / self.weight.sum())
+
+
+def _is_everything(rows: Indices, held_out: Floats) -> bool:
+    """Then nothing needs copying, which counts with many rows and classes."""
+    return len(held_out) == 1 and len(rows) == held_out.shape[1]
 
 
 def class_logits(
@@ -51,8 +69,12 @@ def class_logits(
         return Calibration(np.array(1.0), np.zeros(1)), scores
     if setup.spec.fit_intercept:
         # Holding a row out moves the intercept away from its class, which would give the class away.
-        overall = np.average(to_numpy(setup.block.y), axis=0, weights=to_numpy(setup.block.weights))
-        scores = scores - tested.pick(held_out_means(setup.validation, setup.block)) + overall
+        weights, means = (
+            to_numpy(setup.block.weights),
+            tested.pick(held_out_means(setup.validation, setup.block)),
+        )
+        means -= weights @ to_numpy(setup.block.y) / weights.sum()
+        scores = np.subtract(scores, means, out=means)
     some = slice(None) if trusted is None else trusted[tested.rows]
     counts = _as_counts(tested.weight[some], tested.rows[some], setup.block.group)
     calibration = calibrated(scores[some], class_numbers(tested.y[some]), counts, setup.seed)

@@ -40,10 +40,9 @@ def assembled(comparison: Comparison) -> Model:
         )
         predicted = predictor.mean(judging.per_row(held_out))
     else:
-        tested, logits = judging.Tested.of(held_out, block), held_out.copy()
-        calibration, logits[tested.layers, tested.rows] = judging.class_logits(
-            setup, tested, held_out, trusted
-        )
+        tested = judging.Tested.of(held_out, block)
+        calibration, logits = judging.class_logits(setup, tested, held_out, trusted)
+        logits = tested.placed(logits, held_out)
         tested = judging.Tested.of(judging.only(logits, trusted), block)
         errors, predicted = judging.misclassified(tested, tested.pick(logits)), judging.per_row(logits)
     complete = dataset.in_memory and setup.some_rows is None
