@@ -4,6 +4,7 @@ import pytest
 import slow
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
+from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import PolynomialFeatures
 
 import ridgekit as rk
@@ -156,3 +157,21 @@ def test_a_chosen_basis_can_be_passed_back(basis):
     chosen = rk.RidgeRegressor(basis).fit(X, y).basis_
     assert chosen.width["x2"] == np.inf
     assert rk.RidgeRegressor(chosen).fit(X, y).score(X, y) > 0.9
+
+
+def test_a_kernel_on_few_noisy_rows_is_not_undone_by_its_widths():
+    X, y = load_diabetes(return_X_y=True)
+    kernel, linear = (rk.RidgeRegressor(basis).fit(X[:300], y[:300]) for basis in ("kernel", "linear"))
+    assert kernel.score(X[300:], y[300:]) > linear.score(X[300:], y[300:]) - 0.03
+
+
+@pytest.mark.parametrize("cv", ["loo", 4])
+def test_unpenalised_columns_may_repeat_or_be_curved(cv):
+    X, y = wave(60, columns=2)
+    new = wave(200, seed=1, columns=2)[0]
+    single = rk.RidgeRegressor("linear", alpha=1.0, cv=cv, penalty=[0, 1]).fit(X, y)
+    twice = rk.RidgeRegressor("linear", alpha=1.0, cv=cv, penalty=[0, 1, 0]).fit(X[:, [0, 1, 0]], y)
+    assert_allclose(twice.predict(new[:, [0, 1, 0]]), single.predict(new), atol=1e-7)
+    assert twice.cv_error_ == pytest.approx(single.cv_error_)
+    curved = rk.RidgeRegressor("spline", cv=cv, penalty=[0, 1]).fit(X, y)
+    assert np.abs(curved.predict(new) - np.sin(2 * new[:, 0])).mean() < 0.15

@@ -52,7 +52,7 @@ class Window:
             present = (self.gram > 0) & (self.penalty > 0)
             smallest = (self.gram[present] / self.penalty[present]).min() if present.any() else 1.0
             effective = np.maximum(alphas, VANISHING * smallest)
-        gains = 1 / (self.gram[:, None] + self.penalty[:, None] * effective)
+        gains = 1 / np.maximum(self.gram[:, None] + self.penalty[:, None] * effective, 1e-200)
         return Filter(
             self.vectors, self.loadings, self.gram, self.penalty, self.rounding, gains, self.log_det
         )

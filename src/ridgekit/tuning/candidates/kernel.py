@@ -45,6 +45,10 @@ def kernel_entries(contest: Contest, basis: Kernel) -> list[Entry]:
         shapes = _shapes(basis, LEARNT_SHAPES if learnt else list(SHAPES))
         if learnt:
             entries += _learnt_entries(contest, shapes, centers, count)
+            if not setup.spec.automatic and setup.rows <= SHARED_SEARCH_ROWS:
+                # A few noisy rows may not bear a width for each column, and here no simpler basis stands by.
+                equal = dict.fromkeys(setup.dataset.encoding.used, _shared_width(setup, shapes[0]))
+                best.offer(kernel_trial(contest, _textbook(setup, shapes[0], equal, centers), count))
             continue
         for shape in shapes:
             given = _shared_width(setup, shape) if is_word(width, "shared") else width

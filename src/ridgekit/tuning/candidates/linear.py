@@ -41,7 +41,8 @@ def spline_entries(contest: Contest, basis: Spline) -> list[Entry]:
     ):
         return []
     factors = penalty_factors(setup, len(setup.dataset.encoding.owners))[: setup.columns]
-    per_curve = [np.full(len(curve.mixing), factors[curve.column]) for curve in features.curves]
+    # A factor of 0 frees a column's straight line. Its curve cannot be fitted without a penalty.
+    per_curve = [np.full(len(curve.mixing), factors[curve.column] or 1.0) for curve in features.curves]
     return [
         entry_of(
             contest,
