@@ -61,3 +61,12 @@ def test_groups_by_name_share_out_a_prediction(tmp_path):
 def test_bad_groups_are_named(groups, cause):
     with pytest.raises(rk.RidgekitError, match=cause):
         rk.RidgeRegressor(penalty=rk.Banded(groups)).fit(*slow.table(20, 3))
+
+
+def test_targets_in_patterns_of_unequal_size_list_their_results_and_save(tmp_path):
+    X, y = slow.table(60, 6, targets=80)
+    model = rk.RidgeRegressor(penalty=rk.Banded([0, 0, 1, 1, 2, 2]), alpha_per_target=True).fit(X, y)
+    assert len({len(column) for column in model.cv_results_.values()}) == 1
+    assert "errors" not in model.cv_results_
+    model.save(tmp_path / "m")
+    assert_allclose(rk.load(tmp_path / "m").predict(X), model.predict(X))

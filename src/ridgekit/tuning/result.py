@@ -150,8 +150,9 @@ def _results(tables: list[tuple[Basis, Table]], targets: int) -> dict[str, Array
                 [value if isinstance(value, int | float) else np.nan for value in values]
             )
     for name in RESULT_COLUMNS:
-        if all(name in table for _, table in tables) and (
-            name != "errors" or tables[0][1][name].shape[1] > 1
-        ):
-            results[name] = np.concatenate([table[name] for _, table in tables])
+        parts = [table[name] for _, table in tables if name in table]
+        # Errors by target are listed where there are several, and every trial covers them all.
+        whole = name != "errors" or (targets > 1 and all(part.shape[1] == targets for part in parts))
+        if len(parts) == len(tables) and whole:
+            results[name] = np.concatenate(parts)
     return results
