@@ -73,8 +73,6 @@ class Source(Protocol):
         self, summarise: Callable[[Block], Result], merge: Callable[[Result, Result], Result], rows: int
     ) -> Result: ...
 
-    def map(self, function: Callable[[Block], Result], rows: int) -> list[Result]: ...
-
     def changed(self, change: Callable[[Block], Block]) -> "Source":
         """The same rows with `change` applied to each block."""
 

@@ -67,9 +67,6 @@ class StreamSource:
         result: Result = results[0]
         return result
 
-    def map(self, function: Callable[[Block], Result], rows: int) -> list[Result]:
-        return self.reduce(lambda block: [function(block)], lambda ours, theirs: ours + theirs, rows)
-
     def changed(self, change: Callable[[Block], Block]) -> "StreamSource":
         reader = replace(self._reader, changes=(*self._reader.changes, change))
         return StreamSource(self._parts, reader, self.count, self._sampled)

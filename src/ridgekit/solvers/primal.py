@@ -49,17 +49,14 @@ class Primal:
     def __init__(self, problem: Problem, summaries: Summaries | None = None) -> None:
         self._problem, self._summaries = problem, summaries or shared_summaries(problem)
         self._state = self._built(Moments if problem.penalty.root is None else Factor)
-        self._range: Range | None = None
         self._accurate_from = np.inf
 
     def range(self) -> Range:
-        if self._range is None:
-            try:
-                self._range = self._found_range()
-            except NotPositiveDefiniteError:
-                self._state = self._built(Factor)
-                self._range = self._found_range()
-        return self._range
+        try:
+            return self._found_range()
+        except NotPositiveDefiniteError:
+            self._state = self._built(Factor)
+            return self._found_range()
 
     def held_out(self, alphas: Floats) -> Floats:
         state = self._accurate_at(alphas)

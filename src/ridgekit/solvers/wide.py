@@ -20,7 +20,7 @@ MOST_PARTIAL_SUMS = 3
 
 
 class Wide(Dual):
-    def __init__(self, problem: Problem, only_alpha: float | None = None) -> None:
+    def __init__(self, problem: Problem) -> None:
         self._features = features = ScaledFeatures(problem)
         self._reported_rows = problem.reported_rows
         rows, intercept = len(features.block), problem.intercept
@@ -40,7 +40,7 @@ class Wide(Dual):
             [np.ones((rows, int(intercept))), (columns - shift) * features.factor[self._apart]]
         )
         gram = Gram(self._products, Explicit(columns, len(free) + intercept), intercept)
-        super().__init__(gram, features.block, problem.validation, only_alpha)
+        super().__init__(gram, features.block, problem.validation)
 
     def predictions(self, alpha: Floats) -> Floats:
         return super().predictions(alpha)[:, self._reported_rows]

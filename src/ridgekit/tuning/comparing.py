@@ -12,12 +12,12 @@ from ridgekit.tuning.candidates.linear import linear_entries, spline_entries
 from ridgekit.tuning.candidates.polynomial import polynomial_entries
 from ridgekit.tuning.candidates.rbf import rbf_entries
 from ridgekit.tuning.choice import Choice, chosen
-from ridgekit.tuning.holdout import CRITERIA, Ability, choose_validation
+from ridgekit.tuning.holdout import Ability, choose_validation
 from ridgekit.tuning.iterative import has_cheap_leave_one_out
 from ridgekit.tuning.kernel_routes import CENTRES_FOR_OTHER_LOSSES, needs_sample
 from ridgekit.tuning.routes import needs_krylov
 from ridgekit.tuning.setup import Setup
-from ridgekit.tuning.spec import is_word
+from ridgekit.tuning.spec import CRITERIA, is_word
 from ridgekit.tuning.trial import Contest, Entry
 
 ENTRIES: dict[type[Named], Callable[[Contest, Any], list[Entry]]] = {
@@ -76,7 +76,7 @@ def _bases(setup: Setup) -> list[Named]:
 
 
 def _check_curved(setup: Setup) -> None:
-    if hasattr(setup.spec.penalty, "groups"):
+    if setup.spec.is_banded:
         raise RidgekitError("Banded groups the table's own columns, so it needs basis='linear'")
     if crowded := [category.name for category in setup.dataset.encoding.categories if category.sparse]:
         raise RidgekitError(

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from ridgekit.bases.kernel import KernelMap
-from ridgekit.bases.maps import leading_columns
 from ridgekit.bases.specs import Kernel
 from ridgekit.data.source import Block
 from ridgekit.linalg import backend
@@ -33,7 +32,7 @@ def corrected(
     member, alpha = entry.member, float(entry.member.alpha[0])
     assert isinstance(member.features, KernelMap) and isinstance(member.basis, Kernel)
     count, targets = len(member.features.centres), setup.dataset.target.count
-    centres = to_numpy(double(leading_columns(rows.X, setup.columns)))
+    centres = setup.columns_of(rows.X)
     kernel = KernelMap(member.features.embedding, member.features.shape, centres)
     try:
         matrix = kernel.gram(like(centres, rows.y), convert)

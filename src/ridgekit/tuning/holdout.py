@@ -28,11 +28,10 @@ from ridgekit.data.validation import (
 )
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Indices, to_numpy
-from ridgekit.tuning.spec import is_word
+from ridgekit.tuning.spec import CRITERIA, is_word
 
 DEFAULT_FOLDS = 5
 SAMPLE_ROWS = 10_000
-CRITERIA = ("gcv", "evidence")
 
 
 class Ability(Enum):

@@ -28,7 +28,7 @@ def has_cheap_leave_one_out(setup: Setup, size: int) -> bool:
 
 def iterative_solver(setup: Setup, problem: Problem) -> Solver:
     spec, size = setup.spec, problem.features.size
-    own, descent = hasattr(spec.penalty, "gradient"), isinstance(spec.solver, GradientDescent)
+    own, descent = spec.has_own_penalty, isinstance(spec.solver, GradientDescent)
     if (own or descent) and problem.penalty.root is not None:
         raise RidgekitError(
             "raw powers of columns far from 0 need the default solver and penalty; set standardize=True"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.kernel import KernelMap
-from ridgekit.bases.maps import Affine, Penalty, leading_columns
+from ridgekit.bases.maps import Affine, Penalty
 from ridgekit.bases.specs import Kernel, choices
 from ridgekit.data.validation import Folds
 from ridgekit.errors import RidgekitError
@@ -23,7 +23,7 @@ from ridgekit.tuning.routes import (
     require_gram,
 )
 from ridgekit.tuning.setup import Setup
-from ridgekit.tuning.spec import is_word
+from ridgekit.tuning.spec import CRITERIA, is_word
 from ridgekit.tuning.trial import Contest, Entry, Trial
 
 # The most rows for which an exact fit at one α pays. With a search over α it is half as many.
@@ -92,12 +92,12 @@ def _most_exact_rows(setup: Setup, one_alpha: bool = True, beside: float = 0.0) 
 def takes_learnt_alpha(setup: Setup) -> bool:
     spec = setup.spec
     open_alpha = is_word(spec.alpha, "auto") and not spec.alpha_per_target and spec.scorer is None
-    return open_alpha and setup.has_closed_form and not is_word(spec.cv, "gcv", "evidence")
+    return open_alpha and setup.has_closed_form and not is_word(spec.cv, *CRITERIA)
 
 
 def needs_sample(setup: Setup, basis: Kernel) -> bool:
     """Whether some setting of the basis goes by conjugate gradients, and so has no leave-one-out."""
-    if is_word(setup.spec.cv, "loo", "gcv", "evidence") or not setup.has_closed_form:
+    if is_word(setup.spec.cv, "loo", *CRITERIA) or not setup.has_closed_form:
         return False
     kinds = {is_word(width, "auto") for width in choices(basis.width)}
     counts = [centre_count(setup, centers, learnt) for centers in choices(basis.centers) for learnt in kinds]
@@ -110,7 +110,7 @@ def kernel_trial(contest: Contest, recipe: Recipe, count: int | None) -> Trial:
     if count is None and setup.has_closed_form:
         return _exact(contest, recipe, alphas)
     order = np.arange(setup.rows) if count is None else _rows_in_order(setup)
-    kernel = recipe.on(setup.dense_rows if count is None else _centres(setup, order[:count]))
+    kernel = recipe.on(setup.dense_rows if count is None else setup.columns_of(setup.block[order[:count]].X))
     basis, need = replace(recipe.basis, centers=count or "rows"), 8 * nystrom.MATRICES * kernel.size**2
     setup.budget.require(need, f"A kernel with {len(kernel.centres):,} centres", "use fewer")
     if (
@@ -172,11 +172,6 @@ def _rows_in_order(setup: Setup) -> Indices:
     """Shuffled, with the rows that are never tested first."""
     shuffled = np.random.default_rng(setup.seed + 1).permutation(len(setup.block))
     return shuffled[np.argsort(~_untested(setup)[shuffled], kind="stable")]
-
-
-def _centres(setup: Setup, rows: Indices) -> Floats:
-    centres: Floats = to_numpy(double(leading_columns(setup.block[rows].X, setup.columns)))
-    return centres
 
 
 def _is_direct(setup: Setup, count: int) -> bool:

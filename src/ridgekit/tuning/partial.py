@@ -74,7 +74,7 @@ class Seen:
 
 
 def add_rows(spec: Spec, seen: Seen | None, inputs: Inputs, task: Task, classes: Any = None) -> Seen:
-    if not is_word(spec.loss, "squared") or spec.is_iterative or hasattr(spec.penalty, "groups"):
+    if not is_word(spec.loss, "squared") or spec.is_iterative or spec.is_banded:
         raise RidgekitError(
             "partial_fit is exact, and so takes only the squared loss and fixed penalty factors"
         )

@@ -17,6 +17,7 @@ from ridgekit.solvers.primal import Primal, Summaries, partitions_of
 from ridgekit.solvers.primal_fit import summary_bytes
 from ridgekit.solvers.solver import Problem, Solver
 from ridgekit.solvers.wide import Wide
+from ridgekit.tuning.iterative import iterative_solver
 from ridgekit.tuning.setup import MANY_TARGETS, Setup
 from ridgekit.tuning.spec import is_word
 
@@ -64,8 +65,6 @@ def require_gram(setup: Setup, by_cholesky: bool, what: str, alternative: str, i
 
 def feature_solver(setup: Setup, problem: Problem, summaries: Summaries | None = None) -> Solver:
     if not setup.has_closed_form:
-        from ridgekit.tuning.iterative import iterative_solver
-
         return iterative_solver(setup, problem)
     batch = target_batch(setup, problem.features.size)
     if batch < problem.targets:

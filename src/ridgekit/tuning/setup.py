@@ -13,7 +13,7 @@ from ridgekit.data.dataset import Dataset
 from ridgekit.data.scales import Scales
 from ridgekit.data.source import Block, sample_rows
 from ridgekit.data.validation import Validation
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, to_numpy
 from ridgekit.linalg.memory import Budget
 from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
@@ -56,10 +56,13 @@ class Setup:
     def has_closed_form(self) -> bool:
         return isinstance(self.loss, Squared) and not self.spec.is_iterative
 
+    def columns_of(self, X: Array) -> Floats:
+        """The columns that the curved bases see, as a float64 copy on the host."""
+        return np.array(to_numpy(leading_columns(X, self.columns)), dtype=np.float64, order="C")
+
     @cached_property
     def dense_rows(self) -> Floats:
-        """A copy of the block's columns that the curved bases see."""
-        return np.array(to_numpy(leading_columns(self.block.X, self.columns)), dtype=np.float64, order="C")
+        return self.columns_of(self.block.X)
 
     @cached_property
     def scales(self) -> Scales:
@@ -88,8 +91,7 @@ class Setup:
         rows = self.dataset.source.resident.sample(
             int(np.clip(SAMPLE_NUMBERS // self.columns, 2000, 20_000)), self.seed
         )
-        values: Floats = to_numpy(double(leading_columns(rows.X, self.columns)))
-        return values
+        return self.columns_of(rows.X)
 
     @cached_property
     def some_rows(self) -> Indices | None:
@@ -102,12 +104,7 @@ class Setup:
         )
         # Anything that compares predictions needs them all.
         count, alone = len(self.block), spec.automatic or spec.bases() == [Linear()]
-        if (
-            count <= room
-            or spec.scorer is not None
-            or hasattr(spec.penalty, "groups")
-            or not (alone and self.has_closed_form)
-        ):
+        if count <= room or spec.scorer is not None or spec.is_banded or not (alone and self.has_closed_form):
             return None
         return sample_rows(count, max(room // 8, FEWEST_REPORTED_ROWS), self.seed)
 

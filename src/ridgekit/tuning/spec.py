@@ -13,6 +13,9 @@ from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Array, Floats
 from ridgekit.solvers.descent import GradientDescent
 
+CRITERIA = ("gcv", "evidence")
+"""The values of `cv` that are formulas, and hold nothing out."""
+
 Scorer = Callable[[Array, Array, Floats | None, Array | None], float]
 """From actual values, predictions, weights and the classes to a score, higher for better.
 
@@ -48,7 +51,7 @@ class Spec:
                 raise RidgekitError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if not is_word(self.solver, "auto") and not isinstance(self.solver, GradientDescent):
             raise RidgekitError(f"solver must be 'auto' or GradientDescent(...), not {self.solver!r}")
-        if hasattr(self.penalty, "gradient") != hasattr(self.penalty, "value"):
+        if self.has_own_penalty != hasattr(self.penalty, "value"):
             raise RidgekitError("a penalty of your own needs both `value` and `gradient`")
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
             raise RidgekitError(
@@ -62,7 +65,15 @@ class Spec:
     @property
     def is_iterative(self) -> bool:
         """Whether the solver or the penalty rules out a closed form, whatever the loss."""
-        return not is_word(self.solver, "auto") or hasattr(self.penalty, "gradient")
+        return not is_word(self.solver, "auto") or self.has_own_penalty
+
+    @property
+    def has_own_penalty(self) -> bool:
+        return hasattr(self.penalty, "gradient")
+
+    @property
+    def is_banded(self) -> bool:
+        return hasattr(self.penalty, "groups")
 
     def bases(self) -> list[Named]:
         if not (bases := [as_basis(basis) for basis in choices(self.basis)]):

@@ -61,7 +61,7 @@ def entry_of(contest: Contest, basis: Basis, problem: Problem) -> Entry:
 def given_factors(setup: Setup) -> Any:
     """The `penalty` setting, if it lists factors."""
     penalty = setup.spec.penalty
-    return None if hasattr(penalty, "gradient") or isinstance(penalty, Banded) else penalty
+    return None if setup.spec.has_own_penalty or isinstance(penalty, Banded) else penalty
 
 
 def penalty_factors(setup: Setup, size: int, by_column: bool = True) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ridgekit.bases.kernel import KernelMap
-from ridgekit.bases.maps import Affine, Penalty, leading_columns
+from ridgekit.bases.maps import Affine, Penalty
 from ridgekit.bases.specs import RBF, choices
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask, to_numpy
@@ -69,10 +69,9 @@ def _per_input(setup: Setup, widths: dict[str, float]) -> dict[str, float]:
 def _centre_sets(setup: Setup, basis: RBF, embedding: Affine) -> list[Floats]:
     if basis.has_given_centers:
         try:
-            given = leading_columns(setup.dataset.encoding.encode(basis.centers), setup.columns)
+            return [setup.columns_of(setup.dataset.encoding.encode(basis.centers))]
         except RidgekitError as error:
             raise RidgekitError(f"the RBF centers must be rows like those of X: {error}") from None
-        return [np.array(to_numpy(given), dtype=np.float64)]
     searched = sorted({min(count, max(len(setup.block) // 2, 1)) for count in SEARCHED_COUNTS})
     counts = itertools.chain(
         *(searched if is_word(count, "auto") else [count] for count in choices(basis.centers))

@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.maps import leading_columns
 from ridgekit.data.source import sample_rows
-from ridgekit.linalg.backend import Floats, Indices, Mask, double, like, single, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, Mask, like, single, to_numpy
 from ridgekit.linalg.threads import parallel_map, using_threads
 from ridgekit.tuning.routes import only_alpha
 from ridgekit.tuning.setup import Setup
@@ -88,7 +87,7 @@ def _rows(setup: Setup, code: Code, used: Indices) -> Rows:
         y = y[:, sample_rows(y.shape[1], MOST_TARGETS, setup.seed)]
         y = y - y.mean(axis=0) * setup.spec.fit_intercept
         y = snapped(y / np.sqrt((y**2).mean(axis=0)).clip(1e-300))
-    ramps, columns = code.views(to_numpy(double(leading_columns(block.X, setup.columns))))
+    ramps, columns = code.views(setup.columns_of(block.X))
     moved = partial(like, reference=block.y)
     weight, units = single(weights / weights.mean())[:, None], None if units is None else moved(units[used])
     return Rows(moved(ramps), moved(columns), moved(single(y)), moved(weight), units)
