@@ -5,7 +5,7 @@ category. Categories with many levels come last and make the matrix sparse.
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ import numpy as np
 from ridgekit.data.arrays import as_matrix, is_finite, refuse_infinite
 from ridgekit.data.frames import Frame, is_frame
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, double, join, like, namespace
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, join, like, namespace
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.threads import parallel_map
 
 DAY = 86_400.0
 CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
@@ -36,8 +38,13 @@ class Date:
     def encode(self, seconds: Floats) -> Floats:
         missing = np.isnan(seconds)
         seconds = np.where(missing, self.fill, seconds)
-        angles = [2 * np.pi * k * (seconds % CYCLES[cycle]) / CYCLES[cycle] for cycle, k in self.waves]
-        waves = [side(angle) * ~missing for angle in angles for side in (np.sin, np.cos)]
+        # A harmonic is a power of its cycle's first wave, which costs far less than its own sine and cosine.
+        turns = {
+            cycle: np.exp(seconds % CYCLES[cycle] * (2j * np.pi / CYCLES[cycle])) * ~missing
+            for cycle in dict(self.waves)
+        }
+        powers = (reduce(np.multiply, [turns[cycle]] * k) for cycle, k in self.waves)
+        waves = [side for power in powers for side in (power.imag, power.real)]
         return np.column_stack([seconds / DAY, *waves, *[missing] * self.flagged])
 
 
@@ -163,33 +170,51 @@ class Encoding:
         return self.encode_frame(frame, frame.numbers(self.numbers))
 
     def filled(self, numbers: Array) -> Array:
-        xp = namespace(numbers)
-        if is_finite(numbers):
-            if not len(self.flagged):
-                return numbers
-        else:
+        """The numeric columns without their gaps, followed by their flags."""
+        if not len(self.flagged) and is_finite(numbers):
+            return numbers
+        xp, (count, size) = namespace(numbers), numbers.shape
+        if is_sparse(numbers):
             refuse_infinite(numbers, self.numbers)
-        numbers = dense(numbers)
-        missing = xp.isnan(numbers)
-        flags = double(missing[:, like(self.flagged, numbers)])
-        return join([xp.where(missing, like(self.fill, numbers), numbers), flags], axis=1)
+            numbers = dense(numbers)
+        matrix = xp.empty((count, size + len(self.flagged)), dtype=xp.float64, device=numbers.device)
+        fill, flagged = like(self.fill, numbers), like(self.flagged, numbers)
+
+        def write(rows: slice) -> bool:
+            missing = xp.isnan(numbers[rows])
+            values = xp.where(missing, fill, numbers[rows])
+            matrix[rows, :size], matrix[rows, size:] = values, missing[:, flagged]
+            return is_finite(values)
+
+        parts = slices(count, block_rows(size, least=32, like=numbers))
+        if not all(parallel_map(write, parts, len(parts) > 16)):
+            refuse_infinite(numbers, self.numbers)
+        return matrix
 
     def encode_frame(self, frame: Frame, numbers: Array) -> Array:
-        parts = [self.filled(numbers), *(date.encode(frame.seconds(date.name)) for date in self.dates)]
-        if not self.categories:
-            return join(parts, axis=1)
-        start = sum(part.shape[1] for part in parts)
-        starts = np.cumsum([start, *(category.size for category in self.categories)])
+        numbers = self.filled(numbers)
+        if not self._others:
+            return numbers
+        seconds = [frame.seconds(date.name) for date in self.dates]
+        sizes = [category.size for category in self.categories]
+        first, stays_dense = len(self.owners) - sum(sizes), self.dense_size == len(self.owners)
+        matrix = np.empty((len(frame), len(self.owners) if stays_dense else first))
+
+        def write(rows: slice) -> None:
+            dates = (date.encode(values[rows]) for date, values in zip(self.dates, seconds))
+            matrix[rows, :first], matrix[rows, first:] = join([numbers[rows], *dates], axis=1), 0.0
+
+        parts = slices(len(frame), 4 * block_rows(matrix.shape[1]))
+        parallel_map(write, parts, len(parts) > 4)
+        if not sizes:
+            return matrix
         places = np.stack([category.places(frame) for category in self.categories])
         which, rows = np.nonzero(places >= 0)
-        columns = starts[which] + places[which, rows]
-        if not self.categories[-1].sparse:
-            matrix = np.zeros((len(frame), starts[-1]))
-            matrix[:, :start], matrix[rows, columns] = join(parts, axis=1), 1.0
+        columns = np.cumsum([0, *sizes])[which] + places[which, rows]
+        if stays_dense:
+            matrix[rows, first + columns] = 1.0
             return matrix
         from scipy import sparse
 
-        levels = sparse.csr_array(
-            (np.ones(len(rows)), (rows, columns - start)), (len(frame), starts[-1] - start)
-        )
-        return sparse.hstack([sparse.csr_array(join(parts, axis=1)), levels], format="csr")
+        levels = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(frame), sum(sizes)))
+        return sparse.hstack([sparse.csr_array(matrix), levels], format="csr")

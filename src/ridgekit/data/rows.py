@@ -204,11 +204,8 @@ def class_weight_factors(setting: Any, target: Target, totals: Mapping[Any, floa
         return balanced
     if not isinstance(setting, Mapping):
         raise RidgekitError(f"class_weight must be None, 'balanced' or a dict by class, not {setting!r}")
-    if (
-        strangers := [label for label in setting if label not in classes]
-        if set(classes) - set(setting)
-        else []
-    ):
+    # Under cross-validation a fold may lack a class, so a stranger is a slip only beside an unnamed class.
+    if (strangers := [label for label in setting if label not in classes]) and set(classes) - set(setting):
         raise RidgekitError(f"class_weight names {strangers[0]!r}, which is not one of the classes")
     factors = np.array([setting.get(label, 1.0) for label in classes], dtype=np.float64)
     if not (np.isfinite(factors) & (factors > 0)).all():

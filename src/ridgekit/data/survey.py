@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from ridgekit.data.arrays import is_finite, refuse_infinite
 from ridgekit.data.encoding import CYCLES, Category, Date, Encoding
 from ridgekit.data.frames import Frame, Labels
 from ridgekit.errors import RidgekitError, TooLargeError
-from ridgekit.linalg.backend import Array, Floats, double, like, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, double, is_sparse, like, namespace, to_numpy
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.threads import parallel_map
 
 HARMONICS = {"year": 2, "week": 3, "day": 3}
 MOST_DENSE_LEVELS = 128  # of one category
@@ -83,16 +86,34 @@ class Presence:
 
     @classmethod
     def of(cls, X: Array, weight: Floats | None, names: tuple[str, ...] | None) -> "Presence":
-        xp, columns = namespace(X), X.shape[1]
-        weights = np.ones(X.shape[0]) if weight is None else weight
+        weights = like(np.ones(X.shape[0]) if weight is None else weight, X)
+        # Sums in float32 would lose a column's spread to its offset.
+        if is_sparse(X) or X.itemsize == 8:
+            found = cls._complete(X, weights)
+            if is_finite(found.sums):
+                return found
+        if is_sparse(X):
+            refuse_infinite(X, names)
+            return found
+        parts = slices(max(len(X), 1), 2 * block_rows(X.shape[1], least=32, like=X))
+        blocks = parallel_map(lambda rows: cls._of_block(X[rows], weights[rows]), parts, len(parts) > 8)
+        if not all(is_finite(block.sums) for block in blocks):
+            refuse_infinite(X, names)
+        return reduce(cls.merge, blocks)
+
+    @classmethod
+    def _complete(cls, X: Array, weights: Array) -> "Presence":
         with np.errstate(invalid="ignore", over="ignore"):
-            sums = to_numpy(double(like(weights, X, X.dtype) @ X))
-        if is_finite(sums):
-            return cls(sums, np.full(columns, weights.sum()), np.zeros(columns, dtype=bool))
-        refuse_infinite(X, names)
-        missing, weights = xp.isnan(X), like(weights, X)
-        sums, present = weights @ double(xp.where(missing, 0.0, X)), weights @ double(~missing)
-        return cls(to_numpy(sums), to_numpy(present), to_numpy(missing.any(0)))
+            sums = to_numpy(weights @ X)
+        return cls(sums, np.full(len(sums), float(weights.sum())), np.zeros(len(sums), dtype=bool))
+
+    @classmethod
+    def _of_block(cls, X: Array, weights: Array) -> "Presence":
+        if is_finite(X):
+            return cls._complete(double(X), weights)
+        missing = namespace(X).isnan(X)
+        sums = cls._complete(double(namespace(X).where(missing, 0.0, X)), weights).sums
+        return cls(sums, to_numpy(weights @ double(~missing)), to_numpy(missing.any(0)))
 
     def merge(self, other: "Presence") -> "Presence":
         return Presence(self.sums + other.sums, self.weights + other.weights, self.gaps | other.gaps)

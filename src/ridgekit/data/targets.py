@@ -163,9 +163,14 @@ def labels_of(values: Array) -> Labels:
         present = distinct == distinct
         return Labels(np.where(present[codes], codes, -1), list(distinct[present].tolist()))
     items = values.tolist()
-    found = [value for value in dict.fromkeys(items) if value is not None and (value == value) is True]
+    found = [value for value in dict.fromkeys(items) if not _is_missing(value)]
     places = {value: place for place, value in enumerate(found)}
     return Labels(np.array([places.get(item, -1) for item in items], dtype=np.intp), found)
+
+
+def _is_missing(value: Any) -> bool:
+    """None, or what does not equal itself: NaN, and pandas' NA, whose comparisons are not booleans."""
+    return value is None or not (isinstance(same := value == value, bool | np.bool_) and same)
 
 
 def _checked(labels: Labels) -> Labels:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ridgekit.bases.specs import Basis, Blend
 from ridgekit.data.source import Block
+from ridgekit.data.survey import Presence
 from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.model import Model
@@ -72,9 +73,8 @@ def assembled(comparison: Comparison) -> Model:
     encoding = dataset.encoding
     if not dataset.in_memory and not len(encoding.flagged):
         # A table without gaps may have been surveyed by its first part alone.
-        encoding = replace(
-            encoding, fill=np.asarray(to_numpy(block.X[:, : len(encoding.fill)].mean(0)), np.float64)
-        )
+        numbers, weights = block.X[:, : len(encoding.fill)], to_numpy(block.weight)
+        encoding = replace(encoding, fill=Presence.of(numbers, weights, encoding.numbers).means)
     return Model(encoding, target, predictor, calibration, intervals, record, insight, dataset.formats)
 
 
