@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ridgekit.version import VERSION
 
 if TYPE_CHECKING:
+    from ridgekit.bases.bands import Banded
     from ridgekit.bases.specs import RBF, Kernel, Linear, Polynomial, Spline
     from ridgekit.errors import (
         ConvergenceError,
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from ridgekit.losses.regression import Huber, Quantile
     from ridgekit.report import plot
     from ridgekit.solvers.descent import GradientDescent
-    from ridgekit.tuning.banded import Banded
 
 __version__ = VERSION
 __all__ = [
@@ -47,13 +47,13 @@ __all__ = [
 ]
 
 _MODULES = {
+    "bases.bands": ("Banded",),
     "bases.specs": ("RBF", "Kernel", "Linear", "Polynomial", "Spline"),
     "errors": ("ConvergenceError", "ConvergenceWarning", "ModelFileError", "RidgekitError", "TooLargeError"),
     "estimators.fitted": ("load",),
     "estimators.ridge": ("RidgeClassifier", "RidgeRegressor"),
     "losses.regression": ("Huber", "Quantile"),
     "solvers.descent": ("GradientDescent",),
-    "tuning.banded": ("Banded",),
 }
 
 

@@ -234,3 +234,24 @@ def test_files_as_people_saved_them(ridgekit, name, options, rows, share):
     assert fitted["rows"] == rows
     assert fitted["cv_error"] < share * fitted["baseline_error"]
     assert ridgekit("predict m", shared(f"as-saved/{name}")).table.prediction.notna().all()
+
+
+@pytest.mark.parametrize("loss", ["quantile=0.9", "quantile0.9", "quantile:0.1,0.9", "quantile:0,9"])
+def test_a_misspelt_quantile_is_not_taken_for_the_median(ridgekit, houses, loss):
+    result = ridgekit("fit houses.csv --target price --basis linear --loss", loss)
+    assert result.status == 1 and "quantile:0.9" in result.err
+
+
+@pytest.mark.parametrize("option", ["--na -200", "--category age"])
+def test_a_cluster_does_not_ignore_reading_options(ridgekit, houses, option):
+    houses.to_parquet("houses.parquet")
+    result = ridgekit(f"fit houses.parquet --target price --scheduler unused {option}")
+    assert result.status == 1 and "--na or --category" in result.err
+
+
+def test_score_names_classes_unseen_in_training(ridgekit, houses):
+    houses[houses.zone != "x"].to_csv("some.csv", index=False)
+    ridgekit("fit some.csv --target zone --basis linear -o m")
+    result = ridgekit("score m houses.csv --json")
+    assert json.loads(result.out)["rows_of_unseen_classes"] == 30
+    assert "30 rows of a class unseen" in result.err

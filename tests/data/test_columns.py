@@ -153,3 +153,58 @@ def test_the_users_table_is_neither_changed_nor_kept():
 def test_bad_tables_are_refused_by_their_cause(mixed, change, cause):
     with pytest.raises(rk.RidgekitError, match=cause):
         rk.RidgeRegressor("linear").fit(*change(mixed))
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_new_gap_in_a_float32_column_gets_its_mean(streamed, tmp_path):
+    X = (1.7e9 + np.random.default_rng(0).uniform(0, 3000, (30_000, 2))).astype(np.float32)
+    frame = pl.from_numpy(X, ["a", "b"]).with_columns(y=(X[:, 0].astype(float) - 1.7e9) / 1000)
+    frame.write_parquet(tmp_path / "t.parquet")
+    model = rk.RidgeRegressor("linear", memory="1MB" if streamed else None)
+    model.fit(tmp_path / "t.parquet" if streamed else frame, "y")
+    assert model.predict(np.array([[np.nan, 1.7e9]])) == pytest.approx(frame["y"].mean(), abs=0.05)
+
+
+def test_gaps_are_filled_and_flagged_in_every_block():
+    X, y = slow.table(120_000, 20)
+    X[np.random.default_rng(0).random(X.shape) < 0.3 * (np.arange(20) < 3)] = np.nan
+    weight, gaps = np.linspace(0.5, 2, len(X)), np.isnan(X)
+    means = np.nansum(X * weight[:, None], axis=0) / (weight @ ~gaps)
+    encoding = rk.RidgeRegressor("linear").fit(X, y, weight).model_.encoding
+    assert_allclose(encoding.encode(X), np.hstack([np.where(gaps, means, X), gaps[:, :3]]), atol=1e-12)
+    X[-1, 5] = np.inf
+    for call in (lambda: encoding.encode(X), lambda: rk.RidgeRegressor("linear").fit(X, y)):
+        with pytest.raises(rk.RidgekitError, match="column 5, row 119999"):
+            call()
+
+
+def test_waves_are_the_sines_and_cosines_of_each_harmonic():
+    seconds = np.random.default_rng(0).integers(16 * 10**8, 17 * 10**8, 20_000)
+    frame = pd.DataFrame({"at": seconds.astype("datetime64[s]"), "kind": ["a", "b"] * 10_000})
+    encoding = rk.RidgeRegressor("linear").fit(frame, seconds % 7).model_.encoding
+    encoded = dict(zip(encoding.outputs, encoding.encode(frame).T))
+    assert_allclose(encoded["at week sin3"], np.sin(6 * np.pi * seconds / (7 * 86_400)), atol=1e-9)
+    assert_allclose(encoded["at day cos2"], np.cos(4 * np.pi * seconds / 86_400), atol=1e-9)
+    assert_allclose(encoded["kind=b"], np.arange(20_000) % 2)
+
+
+def test_labels_may_be_numpy_numbers_in_an_object_array():
+    X, y = slow.table(60, 2)
+    classes, groups = (np.array([*values], dtype=object) for values in (1 * (y > 0), np.arange(60) // 3))
+    model = rk.RidgeClassifier("linear").fit(X, classes, groups=groups)
+    plain = rk.RidgeClassifier("linear").fit(X, 1 * (y > 0), groups=np.arange(60) // 3)
+    assert_allclose(model.predict_proba(X), plain.predict_proba(X))
+    for gap in (None, np.nan, pd.NA):
+        classes[7] = gap
+        with pytest.raises(rk.RidgekitError, match="missing in row 7"):
+            model.fit(X, classes)
+
+
+def test_penalty_factors_may_be_a_series_whatever_its_names():
+    X, y = slow.table(40, 3)
+    frame, factors = pd.DataFrame(X, columns=["value", "gradient", "groups"]), [1.0, 20.0, 300.0]
+    fits = (
+        rk.RidgeRegressor("linear", penalty=p).fit(frame, y)
+        for p in (factors, pd.Series(factors, frame.columns))
+    )
+    assert_allclose(*(fit.coef_ for fit in fits))

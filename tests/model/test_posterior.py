@@ -48,3 +48,12 @@ def test_every_basis_has_a_band_that_widens_away_from_the_data(basis):
     inside, outside = rk.RidgeRegressor(basis).fit(x, y).predict([[0], [2.6]], return_std=True)[1]
     assert 0.16 < inside < 0.26
     assert outside > 1.05 * inside
+
+
+def test_draws_and_levels_are_checked():
+    X, y = slow.table(20, 2)
+    model = rk.RidgeRegressor("linear").fit(X, y)
+    with pytest.raises(rk.RidgekitError, match="draws must be"):
+        model.sample_posterior(X, draws=0)
+    with pytest.raises(rk.RidgekitError, match="between 0 and 1"):
+        model.predict_interval(X, level="90%")

@@ -70,3 +70,13 @@ def test_targets_in_patterns_of_unequal_size_list_their_results_and_save(tmp_pat
     assert "errors" not in model.cv_results_
     model.save(tmp_path / "m")
     assert_allclose(rk.load(tmp_path / "m").predict(X), model.predict(X))
+
+
+def test_a_group_may_be_a_mask():
+    X, y = slow.table(50, 3)
+    first = np.array([True, False, True])
+    fits = (
+        rk.RidgeRegressor("linear", penalty=rk.Banded(groups)).fit(X, y)
+        for groups in ([first, ~first], [[0, 2], [1]])
+    )
+    assert_allclose(*(fit.coef_ for fit in fits))

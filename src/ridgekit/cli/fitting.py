@@ -59,6 +59,11 @@ def _fitted(table: Table, options: dict[str, Any]) -> Model:
         if options["scheduler"] is not None:
             from ridgekit.cli.cluster import on_cluster
 
+            if options["na"] or options["category"]:
+                raise RidgekitError(
+                    "--scheduler takes the files' own types, so not --na or --category; "
+                    "store those columns with nulls or as text"
+                )
             found = FileParts.of(table, inputs)
             inputs = replace(
                 found.inputs, X=stack.enter_context(on_cluster(options["scheduler"], table, found.columns))
@@ -81,7 +86,7 @@ def _columns(table: Table, names: Sequence[str]) -> list[str]:
 def _spec(options: dict[str, Any]) -> Spec:
     basis, alpha, cv, loss = (options[name] for name in ("basis", "alpha", "cv", "loss"))
     if loss.startswith("quantile"):
-        loss = Quantile(*_numbers("--loss quantile:", loss.partition(":")[2] or "0.5")[:1])
+        loss = _quantile(loss)
     return Spec(
         basis=basis.split(",") if "," in basis else basis,
         alpha=alpha if alpha == "auto" else _numbers("--alpha", alpha),
@@ -90,6 +95,14 @@ def _spec(options: dict[str, Any]) -> Spec:
         device=options["device"],
         memory=options["memory"],
     )
+
+
+def _quantile(text: str) -> Quantile:
+    try:
+        level = 0.5 if text == "quantile" else float(text.removeprefix("quantile:"))
+    except ValueError:
+        raise RidgekitError(f"--loss takes one quantile, written as quantile:0.9, not {text!r}") from None
+    return Quantile(level)
 
 
 def _numbers(option: str, text: str) -> list[float]:

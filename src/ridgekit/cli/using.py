@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 
     from ridgekit.data.reading import Table
 
+MEASURES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
+ODD_ROWS = {
+    "rows_without_target": "Left out {} without a target.",
+    "rows_of_unseen_classes": "Counted as wrong: {} of a class unseen in training.",
+}
+
 
 def run_predict(model: str, table: str, output: str | None, interval: float | None, **reading: Any) -> None:
     from ridgekit.data.writing import write_table
@@ -42,31 +48,24 @@ def run_score(
         raise RidgekitError("the model does not know its target's name; give it with --target")
     opened = _opened(loaded, table, reading)
     found = measured(loaded, Inputs(opened, names, weight))
-    counts = {name: found.pop(name) for name in ("rows", "rows_without_target")}
+    counts = {name: found.pop(name) for name in list(found) if name.startswith("rows")}
+    by_target = {name: {key: np.atleast_1d(found[key])[k] for key in found} for k, name in enumerate(names)}
     if as_json:
-        data = {"task": loaded.target.task, **counts} | {
-            name: float(np.mean(value)) for name, value in found.items()
-        }
-        each = (
-            {name: {key: found[key][k] for key in found} for k, name in enumerate(names)}
-            if len(names) > 1
-            else {}
-        )
-        print_json(data | ({"targets": each} if each else {}))
+        means = {key: float(np.mean(value)) for key, value in found.items()}
+        each = {"targets": by_target} if len(names) > 1 else {}
+        print_json({"task": loaded.target.task, **counts, **means, **each})
     else:
-        header = [
-            "target",
-            *({"rmse": "RMSE", "mae": "MAE", "r2": "R²"}.get(key, key.replace("_", " ")) for key in found),
-        ]
-        columns = zip(names, *map(np.atleast_1d, found.values()))
         rows = [
-            [wording.printable(name), *(wording.number(value, 4) for value in values)]
-            for name, *values in columns
+            [wording.printable(name), *(wording.number(value, 4) for value in values.values())]
+            for name, values in by_target.items()
         ]
-        click.echo("\n".join([f"On {wording.counted(counts['rows'], 'row')}:", *aligned([header, *rows])]))
-    skipped = counts["rows_without_target"]
+        lines = aligned([["target", *map(MEASURES.__getitem__, found)], *rows])
+        click.echo("\n".join([f"On {wording.counted(counts['rows'], 'row')}:", *lines]))
+    print_notices(opened.notices)
     print_notices(
-        [*opened.notices, *[f"Left out {wording.counted(skipped, 'row')} without a target."] * bool(skipped)]
+        notice.format(wording.counted(counts[key], "row"))
+        for key, notice in ODD_ROWS.items()
+        if counts.get(key)
     )
 
 

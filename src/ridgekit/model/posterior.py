@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
@@ -25,6 +26,8 @@ def deviation_of(model: Model) -> Callable[[Array], Floats]:
 
 def draws_of(model: Model, draws: int, seed: int | None) -> Callable[[Array], Floats]:
     """Draws of the fitted function, as (rows, draws, targets)."""
+    if not isinstance(draws, Integral) or draws < 1:
+        raise RidgekitError(f"draws must be a whole number from 1, not {draws!r}")
     (member, noise), random = _member_and_noise(model), np.random.default_rng(seed)
     covariance, targets = member.solution.covariance, len(noise)
     if covariance is None:

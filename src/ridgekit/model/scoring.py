@@ -25,12 +25,14 @@ class _Sums:
 
     measures: Moments | None
     without_target: int
+    unseen: int = 0  # rows of a class that the model lacks
 
     def merge(self, other: "_Sums") -> "_Sums":
         ours, theirs = self.measures, other.measures
         return _Sums(
             ours.merge(theirs) if ours and theirs else ours or theirs,
             self.without_target + other.without_target,
+            self.unseen + other.unseen,
         )
 
 
@@ -48,11 +50,10 @@ def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
         sums = summarise(Part(inputs, 0, 0))
     if sums.measures is None:
         raise RidgekitError("no row has a target to compare with")
-    counts, means = (
-        {"rows": sums.measures.count, "rows_without_target": sums.without_target},
-        sums.measures.y_mean,
-    )
+    counts = {"rows": sums.measures.count, "rows_without_target": sums.without_target}
+    means = sums.measures.y_mean
     if model.target.classes is not None:
+        counts["rows_of_unseen_classes"] = sums.unseen
         return counts | {"accuracy": float(means[0]), "log_loss": float(means[1])}
     squared, absolute, _ = means.reshape(3, -1)
     variance = sums.measures.yy.reshape(3, -1)[2] / sums.measures.weight
@@ -64,20 +65,21 @@ def _sums(model: Model, part: Part) -> _Sums:
     rows = Rows(part.inputs, model.target.task, part.first_row)
     if not len(rows):
         return _Sums(None, rows.without_target)
-    encoding, answers = model.encoding, rows.answers.values
+    encoding, answers, unseen = model.encoding, rows.answers.values, 0
     X = (
         encoding.encode(rows.numbers(None))
         if rows.frame is None
         else encoding.encode_named(rows.frame, rows.features)
     )
     if isinstance(answers, Labels):
-        measures = _class_measures(to_numpy(model.logits(X)), model.target.class_numbers(answers))
+        actual = model.target.class_numbers(answers)
+        measures, unseen = _class_measures(to_numpy(model.logits(X)), actual), int((actual < 0).sum())
     else:
         y, predicted = to_numpy(answers), to_numpy(model.predictor.predict(X))
         if y.shape != predicted.shape:
             raise RidgekitError(f"y has {y.shape[1]} targets, but the model predicts {predicted.shape[1]}")
         measures = np.hstack([(y - predicted) ** 2, np.abs(y - predicted), y])
-    return _Sums(Moments.of(measures[:, :0], measures, rows.weight), rows.without_target)
+    return _Sums(Moments.of(measures[:, :0], measures, rows.weight), rows.without_target, unseen)
 
 
 def _class_measures(logits: Floats, actual: Any) -> Floats:

@@ -3,16 +3,13 @@
 The marginal likelihood sets the groups' α relative to each other, and the validation their level.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.specs import Linear, choices
+from ridgekit.bases.specs import Linear
 from ridgekit.data.source import with_targets
-from ridgekit.errors import RidgekitError, listed, unknown
 from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.linalg.clusters import k_means
 from ridgekit.losses.classification import Softmax
@@ -25,48 +22,6 @@ from ridgekit.tuning.trial import Contest, Entry
 
 # Each pattern of ratios between the groups costs a decomposition, so targets with like patterns share one.
 MOST_PATTERNS = 24
-
-
-@dataclass(frozen=True)
-class Banded:
-    """One α for each group of columns.
-
-    `groups` is a list of groups or a dict of them by name, where a group is a slice or a list of column names
-    or positions; or else one label for each column.
-    """
-
-    groups: Any
-
-    def of_columns(self, names: Sequence[str], optional: Sequence[str]) -> tuple[list[Any], dict[str, int]]:
-        """The groups' names, and each column's group. The `optional` columns need not be in one."""
-        groups = self.groups if isinstance(self.groups, Mapping) else dict(enumerate(choices(self.groups)))
-        if not isinstance(self.groups, Mapping) and all(np.isscalar(label) for label in groups.values()):
-            if len(groups) != len(names):
-                raise RidgekitError(
-                    f"Banded has {len(groups):,} labels, but there are {len(names):,} columns"
-                )
-            labels = np.array(list(groups.values()))
-            groups = {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist()}
-        found: dict[str, int] = {}
-        for number, group in enumerate(groups.values()):
-            for column in (
-                names[group] if isinstance(group, slice) else np.atleast_1d(np.array(group, dtype=object))
-            ):
-                name = (
-                    names[int(column)]
-                    if isinstance(column, int | np.integer) and 0 <= column < len(names)
-                    else column
-                )
-                if name in found:
-                    raise RidgekitError(f"column {name!r} is in more than one group of Banded")
-                found[name] = number
-        if strangers := found.keys() - set(names):
-            raise unknown("column", strangers.pop(), names)
-        if lacking := [name for name in names if name not in found and name not in optional]:
-            raise RidgekitError(
-                f"every column must be in a group of Banded, but these are not: {listed(lacking)}"
-            )
-        return list(groups), found
 
 
 def banded_entry(contest: Contest, problem: Problem) -> Entry:

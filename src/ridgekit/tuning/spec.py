@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.bases.bands import Banded
 from ridgekit.bases.specs import Named, as_basis, choices
 from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Array, Floats
@@ -51,7 +52,7 @@ class Spec:
                 raise RidgekitError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if not is_word(self.solver, "auto") and not isinstance(self.solver, GradientDescent):
             raise RidgekitError(f"solver must be 'auto' or GradientDescent(...), not {self.solver!r}")
-        if self.has_own_penalty != hasattr(self.penalty, "value"):
+        if self.has_own_penalty != callable(getattr(self.penalty, "value", None)):
             raise RidgekitError("a penalty of your own needs both `value` and `gradient`")
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
             raise RidgekitError(
@@ -69,11 +70,11 @@ class Spec:
 
     @property
     def has_own_penalty(self) -> bool:
-        return hasattr(self.penalty, "gradient")
+        return callable(getattr(self.penalty, "gradient", None))
 
     @property
     def is_banded(self) -> bool:
-        return hasattr(self.penalty, "groups")
+        return isinstance(self.penalty, Banded)
 
     def bases(self) -> list[Named]:
         if not (bases := [as_basis(basis) for basis in choices(self.basis)]):

@@ -1,7 +1,6 @@
 """The linear and spline bases, which have nothing to tune but α."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ridgekit.bases.spline import SplineMap
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats
 from ridgekit.solvers.solver import Problem
-from ridgekit.tuning.banded import Banded, banded_entry
+from ridgekit.tuning.banded import banded_entry
 from ridgekit.tuning.routes import feature_solver
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import non_negative
@@ -28,8 +27,9 @@ def linear_problem(setup: Setup) -> Problem:
 
 def linear_entries(contest: Contest, basis: Linear) -> list[Entry]:
     problem = linear_problem(contest.setup)
-    banded = isinstance(contest.setup.spec.penalty, Banded)
-    return [banded_entry(contest, problem) if banded else entry_of(contest, basis, problem)]
+    return [
+        banded_entry(contest, problem) if contest.setup.spec.is_banded else entry_of(contest, basis, problem)
+    ]
 
 
 def spline_entries(contest: Contest, basis: Spline) -> list[Entry]:
@@ -58,16 +58,10 @@ def entry_of(contest: Contest, basis: Basis, problem: Problem) -> Entry:
     return contest.run(basis, problem.features, feature_solver(contest.setup, problem)).finished()
 
 
-def given_factors(setup: Setup) -> Any:
-    """The `penalty` setting, if it lists factors."""
-    penalty = setup.spec.penalty
-    return None if setup.spec.has_own_penalty or isinstance(penalty, Banded) else penalty
-
-
 def penalty_factors(setup: Setup, size: int, by_column: bool = True) -> Floats:
     """A factor for each of `size` features. `by_column` says that those are the encoded columns."""
-    given = given_factors(setup)
-    if given is None:
+    given = setup.spec.penalty
+    if given is None or setup.spec.has_own_penalty or setup.spec.is_banded:
         return np.ones(size)
     if hasattr(given, "to_dict"):
         given = given.to_dict()
