@@ -11,6 +11,7 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from ridgekit.data.reading import ReadOptions, open_table
+from ridgekit.errors import RidgekitError
 
 CLEAN = pl.DataFrame(
     {
@@ -36,6 +37,12 @@ def as_bytes(write):
     buffer = io.BytesIO()
     write(buffer)
     return buffer.getvalue()
+
+
+def with_notes(buffer):
+    with xlsxwriter.Workbook(buffer) as book:
+        CLEAN.write_excel(book)
+        book.worksheets()[0].write_column(6, 0, ["Source: Land Registry", "Prices are rounded."])
 
 
 FORMS = {
@@ -76,6 +83,11 @@ FORMS = {
     "units row": f"{HEADER}\n(%),(USD),,\n{BODY}",
     "sparse units row": f"{HEADER}\n,$,,\n{BODY}",
     "total row": TEXT + "Total,1252120,,\n",
+    "source line": TEXT + "\nSource: Land Registry, 2024\nPrices are rounded.\n",
+    "padded notes": TEXT + "Total,1252120,,\n,,,\nNotes:,,,\n1 Rounded,,,\n",
+    "row count": TEXT + "(4 rows)\n",
+    "xlsx with notes": as_bytes(with_notes),
+    "joined files": CLEAN[:2].write_csv() + "\ufeff" + CLEAN[2:].write_csv(),
     "row names": CLEAN.with_row_index("", offset=1).write_csv(quote_style="non_numeric"),
     "row names without a heading": HEADER + "\n" + CLEAN.with_row_index().write_csv(include_header=False),
     "empty rows": TEXT.replace("\n", "\n\n  \n,,,\n"),
@@ -228,3 +240,41 @@ def test_other_columns_settle_a_doubt_even_if_they_are_not_asked_for(table_of):
 def test_a_surprise_after_60_000_integers(table_of, late, first, last):
     column = table_of("x,y\n" + "1,2\n" * 60_000 + f"{late},2\n").read()["x"]
     assert (column[0], column[-1]) == (first, last)
+
+
+@pytest.mark.parametrize("rows", range(140, 160))
+def test_notes_and_headers_are_found_wherever_blocks_end(table_of, small_blocks, rows):
+    half = "x,y\n" + "1,2\n" * rows
+    table = table_of(half + half + "Source: ONS\nRounded\n")
+    assert table.read().rows() == [(1, 2)] * 2 * rows
+    assert len(table.notices) == 2
+
+
+def test_rows_that_only_look_like_notes_stay(table_of):
+    assert table_of("text,x,y\nfine,1,2\nNote: late,3,4\n").read()["y"].to_list() == [2, 4]
+    assert table_of('x,text\n1,a\n2,"b\nNote: c"\n').read()["text"].to_list() == ["a", "b\nNote: c"]
+    assert len(table_of("text,x\nfine,1,\nNote: late,3,\nfine,4,\n").read()) == 3
+    assert len(table_of("text,x\nfine,\nNote: late,\nfine,\n").read()) == 3
+    assert len(table_of("0,1,2\n0.5,1,1\n0,1,2\n").read()) == 2
+    assert len(table_of("remark\nfine\nNote: late\n").read()) == 2
+
+
+@pytest.mark.parametrize("mark", "-/.")
+def test_a_two_digit_year_may_come_first(table_of, mark):
+    def read(text, **options):
+        table = table_of(
+            "day,y\n" + "".join(f"{day.replace('-', mark)},1\n" for day in text.split()), **options
+        )
+        return table.read()["day"].to_list(), table.formats
+
+    with pytest.raises(RidgekitError, match="--date-order ymd"):
+        read("24-01-30 24-01-31")
+    days, formats = read("24-01-30 24-01-31", date_order="ymd")
+    assert days == [date(2024, 1, 30), date(2024, 1, 31)]
+    assert read("25-02-13", formats=formats)[0] == [date(2025, 2, 13)]
+    assert read("13-02-2025", formats=formats)[0] == [date(2025, 2, 13)]
+    assert read("99-12-31 01-01-13")[0] == [date(1999, 12, 31), date(2001, 1, 13)]
+    assert read("30-01-24 31-01-24")[0] == days
+    assert read("24-01-30 24-01-31", date_order="dmy")[0] == [date(2030, 1, 24), date(2031, 1, 24)]
+    with pytest.raises(RidgekitError, match="year last"):
+        read("99-12-31 31-12-99")

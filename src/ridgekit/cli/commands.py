@@ -17,7 +17,9 @@ def reading_options(command: Command) -> Command:
         click.option("--encoding", default="utf-8", metavar="NAME", help="Of a text file, if not UTF-8."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is unclear."),
         click.option(
-            "--date-order", type=click.Choice(["dmy", "mdy"]), help="Day or month first, if it is unclear."
+            "--date-order",
+            type=click.Choice(["dmy", "mdy", "ymd"]),
+            help="What comes first, if it is unclear.",
         ),
         click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
         click.option("--na", multiple=True, metavar="TEXT", help="Another spelling of a missing value."),

@@ -8,7 +8,7 @@ from ridgekit.data.reading.spellings import CLOCK
 
 
 def parse_moments(cells: pl.Series) -> pl.DataFrame:
-    """Of cells that match `MOMENT`: the date as `dmy` and as `mdy`, the `time` and the `offset` from UTC.
+    """Of cells that match `MOMENT`: the date as `dmy`, `mdy` and `ymd`, the `time` and the `offset` from UTC.
 
     Each is null where it is absent or impossible; `has_day` and `has_clock` tell the two apart.
     """
@@ -31,7 +31,16 @@ def _parse_days(frame: pl.DataFrame) -> pl.DataFrame:
         words.str.replace("([a-zA-Z]{3})[a-zA-Z]*", " $1 ").str.replace_all("[-/., ]+", " ").str.strip_chars()
     )
     words = words.str.replace("^([0-9]{4} [0-9]+)$", "$1 1").str.replace("^([^ ]+) ([0-9]{4})$", "$2 $1 1")
-    return words.to_frame().select(dmy=_date("%d %m"), mdy=_date("%m %d"), has_day=pl.col("text") != "")
+    text = pl.col("text")
+    short_year = pl.when(text.str.contains("^[0-9]{2} [0-9]{2} [0-9]{2}$")).then(text)
+    return words.to_frame().select(
+        dmy=_date("%d %m"),
+        mdy=_date("%m %d"),
+        ymd=pl.when(text.str.contains("^[0-9]{4} "))
+        .then(_date("%d %m"))
+        .otherwise(short_year.str.to_date("%y %m %d", strict=False)),
+        has_day=text != "",
+    )
 
 
 def _date(day_and_month: str) -> pl.Expr:

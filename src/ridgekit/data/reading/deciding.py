@@ -1,5 +1,6 @@
 """From what a column's cells look like to its format, or to a refusal that names the remedy."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -18,6 +19,7 @@ FEW_STRAYS_SHARE = 0.2
 FEW_STRAY_SPELLINGS = 3
 LOOKS = {"number": NUMBERS, "date": DATES, "time": {Look.TIME}}
 ORDERS = {"dmy": Look.DAY_FIRST, "mdy": Look.MONTH_FIRST}
+SHORT_DATE = "[0-9]{2}[-/.][0-9]{2}[-/.][0-9]{2}(?![0-9])"
 
 
 @dataclass
@@ -183,8 +185,36 @@ def _decimal_mark(column: Column, setting: Setting) -> str | None:
     )
 
 
+def _year_comes_first(column: Column, given: str | None) -> bool:
+    tally = column.tally
+    short = [cell for cell in tally.levels if re.match(SHORT_DATE, cell)]
+    if (given == "ymd" and short and tally.has_year_last) or (
+        tally.counts[Look.YEAR_FIRST] and (tally.has_year_last or given not in (None, "ymd"))
+    ):
+        raise column.refusal(
+            "has dates with the year last and others, or a --date-order, with the year first; "
+            f"write the years in four digits{column.as_category}"
+        )
+    if not short or tally.has_year_last:
+        return False
+    order = given or column.stored.get("date_order")
+    if order == "ymd" or tally.counts[Look.YEAR_FIRST]:
+        return True
+    # A table has more days of the month than years.
+    if not order and len({cell[:2] for cell in short}) < len({cell[6:8] for cell in short}):
+        raise column.refusal(
+            f"has dates such as {_shown(short[0])}, where the year may come first or last; "
+            f"pass --date-order ymd, dmy or mdy{column.as_category}"
+        )
+    return False
+
+
 def _date_order(column: Column, setting: Setting) -> str:
     tally, given = column.tally, setting.options.date_order
+    if _year_comes_first(column, given):
+        column.record["date_order"] = "ymd"
+        return "ymd"
+    given = given if given in ORDERS else None
     shown = _shown_by([tally], ORDERS)
     if len(shown) > 1:
         raise column.refusal(
@@ -200,7 +230,8 @@ def _date_order(column: Column, setting: Setting) -> str:
     doubtful = tally.example({Look.EITHER_FIRST})
     if doubtful and not order:
         shown = _shown_by(setting.all_tallies(), ORDERS)
-        order = shown[0] if len(shown) == 1 else column.stored.get("date_order")
+        stored = column.stored.get("date_order")
+        order = shown[0] if len(shown) == 1 else stored if stored in ORDERS else None
         # Nobody who writes dates with dots puts the month first.
         order = order or ("dmy" if "." in doubtful[:3] else None)
         if not order:

@@ -14,17 +14,19 @@ from typing import TextIO
 
 import polars as pl
 
+from ridgekit.data.reading.endings import FOOTER_ROWS, footer_notice, footer_start, notify, without_total
 from ridgekit.data.reading.fields import ALIGNED, find_separator, split
 from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
 from ridgekit.data.reading.options import MAX_LINE_CHARACTERS, ReadOptions
-from ridgekit.data.reading.parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, naming_damage, without_total
+from ridgekit.data.reading.parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, naming_damage
 from ridgekit.data.reading.plain import contains, guess_from
+from ridgekit.data.reading.spellings import is_number
 from ridgekit.errors import RidgekitError, TooLargeError
 
 BLOCK_CHARACTERS = 4_000_000
 _BLOCK_ROWS_WHEN_WIDE = 1_000
 _BLOCKS_AHEAD = 3
-_HEAD_CHARACTERS = 200_000
+_HEAD_CHARACTERS, _FOOTER_CHARACTERS = 200_000, 100_000
 _FEWEST_HEAD_LINES = 45
 _LINES_IN_A_CELL = 10_000
 _USUAL_GZIP_RATIO = 5
@@ -49,10 +51,14 @@ class TextPart:
         self.notices = layout.notices
         self._lines_above = records[layout.start - 1][0]
         self._places = {name: place for place, name in enumerate(layout.names) if name is not None}
-        self._width = len(layout.names)
+        self._width, self._shortest = len(layout.names), max(self._places.values(), default=0) + 1
         self._unnamed = [place for place, name in enumerate(layout.names) if name is None]
         self.schema: dict[str, pl.DataType] = dict.fromkeys(self._places, pl.String())
         body = [row for row in rows[layout.start :] if len(row) == self._width]
+        # Only names above numbers cannot be a row of data.
+        pairs = zip(rows[layout.start - 1], body[0] if body else ())
+        stands_out = any(name and not is_number(name) and is_number(cell) for name, cell in pairs)
+        self._header = lines[self._lines_above - 1] if stands_out and self._width > 1 else None
         self._guess = guess_from(body, self._separator, options.decimal)
         self._line_length = max(1, sum(map(len, lines)) // len(lines))
         self.decimal = self._guess.decimal
@@ -87,12 +93,35 @@ class TextPart:
         with self._opened() as stream, ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
             for _ in range(self._lines_above):
                 stream.readline()
-            while (text := self._whole_records(stream, size)) or pending:
-                if text:
+            following = self._whole_records(stream, size)
+            while (text := following) or pending:
+                # A short remainder may be the rest of a footer, so it joins the last block.
+                following = self._whole_records(stream, size)
+                if len(following) < size // 10:
+                    text, following = self._without_footer(text + following), ""
+                if text := self._without_headers(text):
                     pending.append((text, pool.submit(self._parse_if_regular, text, numeric)))
                 if not text or len(pending) > _BLOCKS_AHEAD:
                     oldest, parsing = pending.popleft()
                     yield oldest, parsing.result(), not pending
+
+    def _without_footer(self, text: str) -> str:
+        last = text[-_FOOTER_CHARACTERS:].split("\n")[len(text) > _FOOTER_CHARACTERS : -1][-FOOTER_ROWS:]
+        rows = [next(split([line + "\n"], self._separator))[1] for line in last]
+        end = len(text) - sum(len(line) + 1 for line in last[footer_start(rows, self._shortest) :])
+        if end == len(text) or text.count('"', end) % 2:
+            return text  # or else the note was the end of a quoted cell
+        notify(self.notices, footer_notice(self.label, text[end:]))
+        return text[:end]
+
+    def _without_headers(self, text: str) -> str:
+        """Files that were joined end to end repeat their header. An empty line keeps the lines' numbers."""
+        if self._header is None or self._header not in text:
+            return text
+        text, count = re.subn(f"(?m)^\ufeff?{re.escape(self._header)}", "\n", text)
+        if count:
+            notify(self.notices, f"{self.label}: rows that repeat the header are left out")
+        return text
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:
@@ -164,13 +193,12 @@ class TextPart:
         """Write the block again without empty rows and with regular quoting. None if no row is left."""
         tidy = io.StringIO()
         writer = csv.writer(tidy, delimiter=self._separator, lineterminator="\n")
-        shortest = max(self._places.values()) + 1
         line = lines_above + 1
         try:
             for end, record in split(io.StringIO(text), self._separator, strict=True):
                 if "".join(record).strip() not in ("", "```"):
-                    if len(record) < shortest or "".join(record[self._width :]).strip():
-                        raise self._ragged(line, record, shortest)
+                    if len(record) < self._shortest or "".join(record[self._width :]).strip():
+                        raise self._ragged(line, record, self._shortest)
                     record = (record + [""] * (self._width - len(record)))[: self._width]
                     if any(record[place].strip() for place in self._unnamed):
                         raise RidgekitError(

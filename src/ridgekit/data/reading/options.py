@@ -25,8 +25,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise RidgekitError(f"--decimal is '.' or ',', not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise RidgekitError(f"--date-order is 'dmy' or 'mdy', not {self.date_order!r}")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise RidgekitError(f"--date-order is 'dmy', 'mdy' or 'ymd', not {self.date_order!r}")
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except (LookupError, ValueError):

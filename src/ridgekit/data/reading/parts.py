@@ -1,6 +1,5 @@
 """One file of a table, and the files whose columns already have types: Parquet and Arrow."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,7 +13,6 @@ from ridgekit.errors import RidgekitError
 
 BYTES_PER_CELL = 8
 BYTES_PER_TEXT_CELL = 32
-_TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
 
 class Part(Protocol):
@@ -54,22 +52,6 @@ def naming_damage(label: str, *errors: type[BaseException]) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or (str(error).strip().splitlines() or ["damaged"])[0]
         remedy = "check its permissions" if isinstance(error, PermissionError) else "save or copy it again"
         raise RidgekitError(f"{label} cannot be read ({cause[:120]}); {remedy}") from error
-
-
-def without_total(cells: pl.DataFrame, label: str, notices: list[str]) -> pl.DataFrame:
-    """The last rows of a table, less a closing row of totals, which would pass for a huge observation."""
-    if len(cells) < 3:
-        return cells
-    place, first = next(((place, cell) for place, cell in enumerate(cells.row(-1)) if cell), (0, None))
-    if (
-        not (isinstance(first, str) and _TOTAL.fullmatch(first))
-        or (cells.to_series(place) == first).sum() > 1
-    ):
-        return cells
-    notice = f"{label}: the last row, {first.strip()!r}, is taken for totals and left out"
-    if notice not in notices:
-        notices.append(notice)
-    return cells.head(-1)
 
 
 class FramePart:

@@ -27,6 +27,7 @@ class Look(StrEnum):
     DAY_FIRST = auto()
     MONTH_FIRST = auto()
     EITHER_FIRST = auto()
+    YEAR_FIRST = auto()  # 98-01-31
     TIME = auto()
     BOOLEAN = auto()
     WORD = auto()
@@ -35,7 +36,7 @@ class Look(StrEnum):
 FRACTIONS = {Look.POINT, Look.COMMA, Look.POINT_OR_GROUP, Look.COMMA_OR_GROUP, Look.FLOAT}
 NUMBERS = FRACTIONS | {Look.INTEGER, Look.CODE}
 MARKS = {".": Look.POINT, ",": Look.COMMA}
-DATES = {Look.DATE, Look.DAY_FIRST, Look.MONTH_FIRST, Look.EITHER_FIRST}
+DATES = {Look.DATE, Look.DAY_FIRST, Look.MONTH_FIRST, Look.EITHER_FIRST, Look.YEAR_FIRST}
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Tally:
     decorated: bool = False  # some number needs more than a cast
     has_fraction: bool = False  # beyond doubt, which 1.200 is not
     has_clock: bool = False
+    has_year_last: bool = False  # some date cannot start with its year
 
     def count(self, looks: Iterable[Look]) -> int:
         return sum(self.counts[look] for look in looks)
@@ -90,15 +92,17 @@ def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], 
         pl.col("len").sum().alias("count"),
         cell.cast(pl.Float64, strict=False).is_null().any().alias("decorated"),
         (~cell.str.contains(_GROUPED_INTEGER)).any().alias("has_fraction"),
-        pl.col("has_clock").any(),
+        pl.col("has_clock", "has_year_last").any(),
         cell.head(MAX_LEVELS),
         pl.col("len").head(MAX_LEVELS),
     )
-    for key, name, unit_text, count, decorated, has_fraction, has_clock, levels, sizes in groups.iter_rows():
+    for row in groups.iter_rows():
+        key, name, unit_text, count, decorated, has_fraction, has_clock, has_year_last, levels, sizes = row
         tally, look = tallies[key], Look(name)
         tally.counts[look] += count
         tally.examples.setdefault(look, levels[0])
         tally.has_clock |= has_clock
+        tally.has_year_last |= has_year_last and look in DATES
         if look is Look.MISSING:
             tally.missing.update(levels)
         if look in NUMBERS:
@@ -131,7 +135,9 @@ def _with_looks(cells: pl.DataFrame, na: Collection[str]) -> pl.DataFrame:
         comma=cell.str.contains(spelt.whole(spelt.NUMBER[","])),
         lower=cell.str.to_lowercase(),
     )
-    return cells.select("column", "cell", "len", look=_first_that_holds(tests), has_clock=False)
+    return cells.select(
+        "column", "cell", "len", look=_first_that_holds(tests), has_clock=False, has_year_last=False
+    )
 
 
 def _with_dates(cells: pl.DataFrame) -> pl.DataFrame:
@@ -149,9 +155,12 @@ def _with_dates(cells: pl.DataFrame) -> pl.DataFrame:
         Look.EITHER_FIRST: dmy != mdy,
         Look.DAY_FIRST: dmy.is_not_null(),
         Look.MONTH_FIRST: mdy.is_not_null(),
+        Look.YEAR_FIRST: pl.col("ymd").is_not_null(),
     }
     dates = dates.with_columns(
-        look=_first_that_holds(tests), has_clock=(time.cast(pl.Int64) > 0).fill_null(False)
+        look=_first_that_holds(tests),
+        has_clock=(time.cast(pl.Int64) > 0).fill_null(False),
+        has_year_last=pl.col("ymd").is_null(),
     )
     return pl.concat([cells.filter(~shaped), dates.select(cells.columns)])
 

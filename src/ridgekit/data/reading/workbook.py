@@ -8,9 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
+from ridgekit.data.reading.endings import FOOTER_ROWS, footer_notice, footer_start, without_total
 from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
 from ridgekit.data.reading.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
-from ridgekit.data.reading.parts import FramePart, Part, naming_damage, without_total
+from ridgekit.data.reading.parts import FramePart, Part, naming_damage
 from ridgekit.data.reading.spellings import folded, trimmed
 from ridgekit.errors import RidgekitError, TooLargeError, listed, unknown
 
@@ -40,6 +41,10 @@ def sheet_part(path: Path, label: str, sheet: str | None, known: Collection[str]
     blank = trimmed(pl.all()).fill_null("")
     layout = find_layout(cells.head(HEAD_ROWS).select(blank).rows(), f"sheet {name!r} of {label}", known)
     cells = cells.slice(layout.start).filter(pl.any_horizontal(blank != ""))
+    last = cells.tail(FOOTER_ROWS).rows()
+    if footer := last[footer_start(last, len(layout.names)) :]:
+        cells = cells.head(-len(footer))
+        layout.notices.append(footer_notice(label, footer[0][0].strip()))
     if not known:
         cells = without_total(cells, label, layout.notices)
     columns = []
