@@ -249,3 +249,28 @@ def test_a_rare_class_can_be_scored_and_an_unsuitable_scorer_or_splitter_is_name
     for settings in ({"scoring": "accuracy"}, {"cv": KFold(101)}):
         with pytest.raises(rk.RidgekitError, match=r"accuracy|KFold"):
             rk.RidgeRegressor("linear", **settings).fit(X, y)
+
+
+def clustered_classes(rows, columns, classes, seed=0):
+    """Their means lie in three dimensions, so most directions of the scores hold no signal."""
+    random = np.random.default_rng(seed)
+    labels = random.integers(classes, size=rows)
+    means = random.normal(size=(classes, 3)) @ random.normal(size=(3, columns)) * 1.5 / columns**0.5
+    return means[labels] + random.normal(size=(rows, columns)), labels
+
+
+@pytest.mark.parametrize(("columns", "classes", "rows"), [(3, 12, 600), (10, 10, 600), (30, 25, 2000)])
+@pytest.mark.parametrize("settings", [{}, {"cv": 5}, {"loss": "squared_hinge"}])
+def test_the_calibration_cannot_read_classes_off_held_out_scores(columns, classes, rows, settings):
+    X, labels = clustered_classes(rows + 5000, columns, classes)
+    model = rk.RidgeClassifier("linear", **settings).fit(X[:rows], labels[:rows])
+    assert model.cv_error_ == pytest.approx(1 - model.score(X[rows:], labels[rows:]), abs=0.07)
+
+
+def test_with_many_classes_the_default_is_not_fooled_into_the_linear_basis():
+    random = np.random.default_rng(0)
+    X, centres = random.normal(size=(3000, 3)), random.normal(size=(24, 3))
+    labels = ((X[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1) % 12
+    model = rk.RidgeClassifier().fit(X[:700], labels[:700])
+    error = 1 - model.score(X[700:], labels[700:])
+    assert error < 0.25 and model.cv_error_ == pytest.approx(error, abs=0.05)

@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ridgekit.linalg.backend import Array, double, join, namespace
+import numpy as np
+
+from ridgekit.linalg.backend import Array, double, namespace
 from ridgekit.losses.regression import sigmoid, softplus
+
+# NumPy reduces rows shorter than this far faster if they lie in memory by column.
+SHORT_ROW = 64
 
 
 @dataclass(frozen=True)
@@ -58,13 +63,27 @@ class SquaredHinge:
 
 
 def log_probabilities(logits: Array) -> Array:
-    """Two classes share one logit, that of the second."""
-    xp = namespace(logits)
-    if logits.shape[-1] == 1:
-        logits = join([0 * logits, logits], axis=-1)
-    logits = logits - xp.max(logits, axis=-1, keepdims=True)
-    return logits - xp.log(xp.sum(xp.exp(logits), axis=-1, keepdims=True))
+    lowered, _, sums = exponentials(logits)
+    lowered -= namespace(sums).log(sums)
+    return lowered
 
 
 def probabilities(logits: Array) -> Array:
-    return namespace(logits).exp(log_probabilities(logits))
+    _, powers, sums = exponentials(logits)
+    powers /= sums
+    return powers
+
+
+def exponentials(logits: Array) -> tuple[Array, Array, Array]:
+    """The logits less each row's largest, their exponentials, and the rows' sums of those.
+
+    Two classes share one logit, that of the second.
+    """
+    xp = namespace(logits)
+    if logits.shape[-1] == 1:
+        logits = xp.moveaxis(xp.stack([0 * logits[..., 0], logits[..., 0]]), 0, -1)
+    elif xp is np and logits.shape[-1] < SHORT_ROW:
+        logits = np.asfortranarray(logits)
+    lowered = logits - xp.max(logits, axis=-1, keepdims=True)
+    powers = xp.exp(lowered)
+    return lowered, powers, xp.sum(powers, axis=-1, keepdims=True)

@@ -3,7 +3,9 @@
 A Hessian costs many gradients, so each is reused, mended by L-BFGS updates, while it serves.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ridgekit.errors import ConvergenceError
 from ridgekit.linalg.backend import Floats
 from ridgekit.losses.loss import Own
 from ridgekit.solvers.hessian import Curvature, Form, Inverse
-from ridgekit.solvers.objective import Objective
+from ridgekit.solvers.objective import Objective, OwnPenalty
 
 # What is left to gain, as a share of the objective.
 TOLERANCE = 2e-14
@@ -19,6 +21,19 @@ MOST_HESSIANS = 200
 # An exact Hessian is renewed soon; one that is only a guide relies on the updates.
 STEPS_PER_EXACT_HESSIAN, STEPS_PER_GUIDE = 6, 40
 MOST_HALVINGS = 80
+
+
+Function = Callable[[Floats], tuple[float, Floats]]
+"""Gives the value and the gradient."""
+Step = Callable[[Floats], Floats]
+"""Applies a Hessian's inverse."""
+
+
+class StuckError(ArithmeticError):
+    """No step lowers the function, or too many did."""
+
+    def __init__(self, reached: Floats) -> None:
+        self.reached = reached
 
 
 @dataclass
@@ -34,30 +49,48 @@ class Newton:
 
     def minimum(self, objective: Objective, theta: Floats, floor: float) -> Floats:
         """`floor` is an objective too small to tell from 0."""
-        value, gradient = objective(theta)
-        inverse = self.latest.inverse(objective, theta) if self.latest else self.renewed(objective, theta)
-        for _ in range(MOST_HESSIANS):
-            updates: list[tuple[Floats, Floats]] = []
-            for _ in range(STEPS_PER_EXACT_HESSIAN if self.exact else STEPS_PER_GUIDE):
-                direction = -_updated_inverse(inverse, updates, gradient)
-                slope = float(np.vdot(gradient, direction))
-                if -slope <= TOLERANCE * max(abs(value), floor):
-                    return theta + direction
-                step, value, new_gradient = _line_search(objective, theta, direction, value, slope)
-                if np.vdot(step * direction, new_gradient - gradient) > 0:
-                    updates.append((step * direction, new_gradient - gradient))
-                theta, gradient = theta + step * direction, new_gradient
-                if step < 0.3 and self.exact:
-                    break
-            inverse = self.renewed(objective, theta)
-        own = isinstance(objective.loss, Own)
-        remedy = "; raise α" + own * ", and check that its gradient is its value's derivative"
-        raise ConvergenceError(
-            f"the {objective.loss.name} loss did not converge at α = {objective.alpha.min():.3g}{remedy}"
-        )
+        first = self.latest.inverse(objective, theta) if self.latest else None
+        try:
+            return minimum(
+                objective, theta, partial(self.renewed, objective), self.exact, TOLERANCE * floor, first
+            )
+        except StuckError:
+            own = isinstance(objective.loss, Own) or isinstance(objective.regulariser, OwnPenalty)
+            remedy = "; raise α" + own * ", and check that each gradient is its value's derivative"
+            raise ConvergenceError(
+                f"the {objective.loss.name} loss did not converge at α = {objective.alpha.min():.3g}{remedy}"
+            ) from None
 
 
-def _updated_inverse(inverse: Inverse, updates: list[tuple[Floats, Floats]], gradient: Floats) -> Floats:
+def minimum(
+    function: Function,
+    theta: Floats,
+    inverse_at: Callable[[Floats], Step],
+    exact: bool,
+    negligible: float,
+    first: Step | None = None,
+) -> Floats:
+    """`negligible` is a gain that is not worth a step, and `first` an inverse that is at hand already."""
+    value, gradient = function(theta)
+    inverse = first or inverse_at(theta)
+    for _ in range(MOST_HESSIANS):
+        updates: list[tuple[Floats, Floats]] = []
+        for _ in range(STEPS_PER_EXACT_HESSIAN if exact else STEPS_PER_GUIDE):
+            direction = -_updated_inverse(inverse, updates, gradient)
+            slope = float(np.vdot(gradient, direction))
+            if -slope <= max(TOLERANCE * abs(value), negligible):
+                return theta + direction
+            step, value, new_gradient = _line_search(function, theta, direction, value, slope)
+            if np.vdot(step * direction, new_gradient - gradient) > 0:
+                updates.append((step * direction, new_gradient - gradient))
+            theta, gradient = theta + step * direction, new_gradient
+            if step < 0.3 and exact:
+                break
+        inverse = inverse_at(theta)
+    raise StuckError(theta)
+
+
+def _updated_inverse(inverse: Step, updates: list[tuple[Floats, Floats]], gradient: Floats) -> Floats:
     shares = []
     for move, change in reversed(updates):
         shares.append(np.vdot(move, gradient) / np.vdot(move, change))
@@ -69,17 +102,15 @@ def _updated_inverse(inverse: Inverse, updates: list[tuple[Floats, Floats]], gra
 
 
 def _line_search(
-    objective: Objective, theta: Floats, direction: Floats, value: float, slope: float
+    function: Function, theta: Floats, direction: Floats, value: float, slope: float
 ) -> tuple[float, float, Floats]:
     step = 1.0
     for _ in range(MOST_HALVINGS):
-        reached, gradient = objective(theta + step * direction)
+        reached, gradient = function(theta + step * direction)
         # Near the minimum the values differ by rounding alone, while the slope still tells.
         flat = abs(reached - value) <= 1e-9 * abs(value) and abs(np.vdot(gradient, direction)) < -0.9 * slope
         if reached <= value + 1e-4 * step * slope or flat:
             return step, reached, gradient
         parabola = -slope * step / (2 * (reached - value - slope * step)) if np.isfinite(reached) else 0.0
         step *= min(max(parabola, 0.1), 0.5)
-    raise ConvergenceError(
-        f"no step lowers the {objective.loss.name} loss; check that each gradient is its value's derivative"
-    )
+    raise StuckError(theta)

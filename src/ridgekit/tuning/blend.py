@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ridgekit.data.hashing import scramble
 from ridgekit.data.source import sample_rows
 from ridgekit.linalg.backend import Floats, Indices, Mask, scipy_module
 from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
 from ridgekit.tuning import judging
+from ridgekit.tuning.gains import gains_clearly
 from ridgekit.tuning.judging import Tested
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.trial import Entry
 
-FOLDS = 5
 MOST_NUMBERS = 200_000
 MOST_TARGETS_APART = 16
 # A member stays if it lowers the error by this share, and by more than fitting its weight to noise would.
@@ -49,7 +48,7 @@ def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[F
     tested, targets = Tested.of(held_out[0], setup.block), held_out.shape[-1]
     apart = setup.spec.blend and setup.dataset.target.classes is None and targets <= MOST_TARGETS_APART
     shares, honest = np.empty((len(entries), targets)), np.full(held_out.shape[1:], np.nan)
-    predicted, folds = held_out[:, tested.layers, tested.rows], _folds(setup)[tested.rows]
+    predicted, folds = held_out[:, tested.layers, tested.rows], judging.inner_folds(setup)[tested.rows]
     voters = np.arange(len(folds)) if trusted is None else np.flatnonzero(trusted[tested.rows])
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
         rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, setup.loss, setup.irreducible)
@@ -73,21 +72,12 @@ def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[F
     return shares, honest
 
 
-def _folds(setup: Setup) -> Indices:
-    validation, block = setup.validation, setup.block
-    units = block.group if validation.units is None else validation.units
-    return (
-        scramble(np.arange(len(block)) if units is None else units, setup.seed) % np.uint64(FOLDS)
-    ).astype(np.intp)
-
-
 def _single(rows: _Rows) -> Floats:
     """The simplest member within a standard error of the best."""
     options = np.eye(len(rows.predicted))
     losses = np.array([rows.losses(option) for option in options])
     gaps = losses - losses[losses.mean(axis=1).argmin()]
-    ties = gaps.mean(axis=1) <= gaps.std(axis=1) / np.sqrt(gaps.shape[1])
-    chosen: Floats = options[ties.argmax()]
+    chosen: Floats = options[[gains_clearly(gap, 1.0) for gap in gaps].index(False)]
     return chosen
 
 
@@ -95,8 +85,7 @@ def _blend(rows: _Rows) -> Floats:
     solve = _least_squares(rows) if isinstance(rows.loss, Squared) else _least_loss(rows)
     shares, error = solve(np.arange(len(rows.predicted)))
     simplest = np.eye(len(shares))[0]
-    gains = rows.losses(simplest) - rows.losses(shares)
-    if gains.mean() <= EVIDENCE * gains.std() / np.sqrt(len(gains)):
+    if not gains_clearly(rows.losses(simplest) - rows.losses(shares), EVIDENCE):
         return np.asarray(simplest)
     allowance = max(WORTHWHILE, 0.5 / len(rows.y))
     for member in reversed(range(len(shares))):

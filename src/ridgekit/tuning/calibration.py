@@ -1,7 +1,7 @@
 """A multinomial logistic map from held-out scores to probabilities.
 
-One temperature serves most tables. A full matrix is used where it is clearly better, as when least squares
-hides a class that lies between two others.
+One temperature serves most tables. A matrix is added where it predicts better, as when least squares hides a
+class that lies between two others. It has many slopes, so it is chosen and judged by folds of its own.
 """
 
 from dataclasses import dataclass
@@ -9,68 +9,107 @@ from dataclasses import dataclass
 import numpy as np
 
 from ridgekit.data.source import sample_rows
-from ridgekit.linalg.backend import Floats, Indices, scipy_module
-from ridgekit.losses.classification import log_probabilities
+from ridgekit.linalg.backend import Floats, Indices, Mask
 from ridgekit.model.calibration import Calibration
+from ridgekit.tuning.gains import gains_clearly
+from ridgekit.tuning.likelihoods import Mixed, Scored, Tempered, likeliest
 
 MOST_NUMBERS = 200_000
 MOST_CLASSES_MIXED = 50
-# The prior on the log temperature, for scores of unit spread. It keeps separable classes finite.
-TEMPERATURE_MEAN, TEMPERATURE_DEVIATION = 0.7, 1.5
-MIXING_DEVIATION, OFFSET_DEVIATION = 10.0, 20.0
+# The priors on the matrix's slopes, tried for as long as each predicts better than the one before.
+MIXING_DEVIATIONS = (0.3, 2.0, 10.0)
 # Nats by which the scores must beat the class shares before more is read into them.
 SKILL = 8.0
+CLEARLY = 1.0  # standard errors
+# Nats that are not worth another step: for the temperature, and for each slope of a matrix.
+NEGLIGIBLE, NEGLIGIBLE_PER_SLOPE = 1e-12, 1e-3
 
 
 @dataclass(frozen=True)
-class _Likelihood:
-    scores: Floats
-    truth: Floats  # each row's weight, in the column of its class
+class Calibrated:
+    calibration: Calibration
+    blind: tuple[Calibration, ...] = ()  # for a matrix: the same, learnt without each of the folds
 
-    def split(self, parameters: Floats) -> tuple[Floats, Floats, Floats | None]:
-        size = self.scores.shape[1]
-        mixing = parameters[size + 1 :].reshape(size, size) if len(parameters) > size + 1 else None
-        return np.exp(parameters[0]), parameters[1 : size + 1], mixing
-
-    def __call__(self, parameters: Floats) -> tuple[float, Floats]:
-        temperature, offset, mixing = self.split(parameters)
-        logits = temperature * self.scores + offset + (0 if mixing is None else self.scores @ mixing)
-        logs = log_probabilities(logits)
-        pull = (np.exp(logs) * self.truth.sum(axis=1, keepdims=True) - self.truth)[:, -len(offset) :]
-        gradient = [[temperature * np.vdot(pull, self.scores)], pull.sum(axis=0)]
-        deviations = [np.array([TEMPERATURE_DEVIATION]), np.full(len(offset), OFFSET_DEVIATION)]
-        if mixing is not None:
-            gradient.append((self.scores.T @ pull).ravel())
-            deviations.append(np.full(mixing.size, MIXING_DEVIATION))
-        precision = np.concatenate(deviations) ** -2.0
-        distance = parameters - TEMPERATURE_MEAN * (np.arange(len(parameters)) == 0)
-        value = -np.vdot(self.truth, logs) + precision @ distance**2 / 2
-        return float(value), np.concatenate(gradient) + precision * distance
-
-    def minimum(self, start: Floats, steps: int) -> tuple[Floats, float]:
-        minimize = scipy_module("optimize").minimize
-        bounds = [(-10.0, 6.0)] + [(-np.inf, np.inf)] * (len(start) - 1)
-        options = {"maxiter": steps, "ftol": 1e-14, "gtol": 1e-7}
-        found = minimize(self, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        return found.x, float(found.fun)
+    def honest_logits(self, scores: Floats, folds: Indices) -> Floats:
+        logits: Floats = self.calibration.logits(scores)
+        for fold, calibration in enumerate(self.blind):
+            logits[folds == fold] = calibration.logits(scores[folds == fold])
+        return logits
 
 
-def calibrated(scores: Floats, classes: Indices, weight: Floats, seed: int) -> Calibration:
+def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices, seed: int) -> Calibrated:
     size = scores.shape[1]
-    rows = sample_rows(len(scores), max(MOST_NUMBERS // max(size, 10), 5000), seed)
-    scores, weight = scores[rows], weight[rows]
-    centre = np.average(scores, axis=0, weights=weight)
-    spread = max(float(np.average((scores - centre) ** 2, axis=0, weights=weight).mean() ** 0.5), 1e-9)
-    truth = weight[:, None] * (classes[rows, None] == np.arange(max(size, 2)))
-    likelihood = _Likelihood((scores - centre) / spread, truth)
-    best, value = likelihood.minimum(np.concatenate([[TEMPERATURE_MEAN], np.zeros(size)]), steps=60)
-    totals = truth.sum(axis=0)
-    without_scores = -totals @ np.log(np.maximum(totals / totals.sum(), 1e-300))
-    if 2 < size <= MOST_CLASSES_MIXED and size * (size - 1) < value < without_scores - SKILL:
-        mixed, mixed_value = likelihood.minimum(np.concatenate([best, np.zeros(size * size)]), steps=150)
-        best = mixed if mixed_value < value - size * (size - 1) else best
-    temperature, offset, mixing = likelihood.split(best)
-    if mixing is None:
-        return Calibration(np.array(temperature / spread), offset - centre * temperature / spread)
-    matrix = (temperature * np.eye(size) + mixing) / spread
-    return Calibration(matrix, offset - centre @ matrix)
+    some = sample_rows(len(scores), max(MOST_NUMBERS // max(size, 10), 5000), seed)
+    scores, shares = scores[some], weight[some] / weight[some].sum()
+    scores -= (centre := shares @ scores)
+    spread = max(float((shares @ scores**2).mean() ** 0.5), 1e-9)
+    rows = Scored(np.divide(scores.T, spread, order="C"), classes[some], weight[some])
+    plain = Tempered(rows)
+    best = likeliest(plain, plain.prior_mean, NEGLIGIBLE)
+    temperature, offset = np.exp(best[0]), best[1:]
+    if 2 < size <= MOST_CLASSES_MIXED and plain(best)[0] < _loss_of_shares(rows) - SKILL:
+        mixing = _Mixing(rows, temperature, _telling_directions(rows), folds[some])
+        if found := mixing.slopes(offset, rows.loss(plain.logits(best))[0], int(folds.max()) + 1):
+            whole, *blind = (mixing.calibration(slopes, centre, spread) for slopes in found)
+            return Calibrated(whole, tuple(blind))
+    return Calibrated(Calibration(np.array(temperature / spread), offset - centre * temperature / spread))
+
+
+@dataclass(frozen=True)
+class _Mixing:
+    rows: Scored
+    temperature: float
+    directions: Floats
+    folds: Indices
+
+    def slopes(self, offset: Floats, plain_losses: Floats, fold_count: int) -> list[Floats]:
+        """Those of all rows, then those without each fold; or none, if the temperature does as well."""
+        if not len(self.directions) or not np.ptp(self.folds):
+            return []
+        blind = [np.pad(offset[:, None], ((0, 0), (0, len(self.directions))))] * fold_count
+        chosen, lowest = 0.0, plain_losses
+        for deviation in MIXING_DEVIATIONS:
+            tried = [self._fitted(self.folds != fold, deviation, start) for fold, start in enumerate(blind)]
+            losses = self._held_out_losses(tried)
+            if losses.sum() >= lowest.sum():
+                break
+            blind, chosen, lowest = tried, deviation, losses
+        if not gains_clearly(plain_losses - lowest, CLEARLY):
+            return []
+        return [self._fitted(self.folds >= 0, chosen, np.mean(blind, axis=0)), *blind]
+
+    def calibration(self, slopes: Floats, centre: Floats, spread: float) -> Calibration:
+        matrix = (self.temperature * np.eye(len(slopes)) + slopes[:, 1:] @ self.directions).T / spread
+        return Calibration(matrix, slopes[:, 0] - centre @ matrix)
+
+    def _fitted(self, chosen: Mask, deviation: float, start: Floats) -> Floats:
+        function = Mixed(self.rows[chosen], self.temperature, self.directions, deviation)
+        return likeliest(function, start, NEGLIGIBLE_PER_SLOPE * start.size)
+
+    def _held_out_losses(self, blind: list[Floats]) -> Floats:
+        losses = np.empty(len(self.folds))
+        for fold, slopes in enumerate(blind):
+            rows = self.rows[self.folds == fold]
+            logits = Mixed(rows, self.temperature, self.directions, 1.0).logits(slopes)
+            losses[self.folds == fold] = rows.loss(logits)[0]
+        return losses
+
+
+def _loss_of_shares(rows: Scored) -> float:
+    totals = np.bincount(rows.classes, rows.weight)
+    return float(-totals @ np.log(np.maximum(totals / totals.sum(), 1e-300)))
+
+
+def _telling_directions(rows: Scored) -> Floats:
+    """Whitened combinations of the scores that rise with the same combination of the classes.
+
+    Holding a row out moves its scores away from its own class. Where the fit itself hardly varies, as with
+    more classes than features, that is all there is to see, and it gives the class away.
+    """
+    weighted = rows.scores * (rows.weight / rows.weight.sum())
+    values, vectors = np.linalg.eigh(weighted @ rows.scores.T)
+    kept = values > 1e-12 * values[-1]
+    whitener = vectors[:, kept] / np.sqrt(values[kept])
+    by_class = np.array([np.bincount(rows.classes, one, len(weighted)) for one in weighted])
+    slopes, rotation = np.linalg.eigh(whitener.T @ (by_class + by_class.T) @ whitener)
+    return np.asarray((whitener @ rotation[:, slopes > 0]).T)

@@ -14,6 +14,7 @@ from ridgekit.model.predictor import Fence, Predictor
 from ridgekit.tuning import judging
 from ridgekit.tuning.blend import combine
 from ridgekit.tuning.candidates.linear import linear_entries
+from ridgekit.tuning.gains import gains_clearly
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.trial import Contest, Entry
 
@@ -81,7 +82,7 @@ def _by_log_loss(setup: Setup, choice: Choice) -> Choice:
 
     gains = losses(choice.held_out) - np.array([losses(entry.held_out) for entry in choice.entries])
     best = int(gains.mean(axis=1).argmax())
-    if gains[best].mean() <= CLEARLY * gains[best].std() / np.sqrt(gains.shape[1]):
+    if not gains_clearly(gains[best], CLEARLY):
         return choice
     shares = np.eye(len(gains))[:, [best] * choice.shares.shape[1]]
     return Choice.of(setup, choice.entries, shares, choice.entries[best].held_out, choice.trusted)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ridgekit.data.hashing import scramble
 from ridgekit.data.source import Block
 from ridgekit.data.targets import class_numbers
 from ridgekit.data.validation import Folds, held_out_means
@@ -19,6 +20,7 @@ from ridgekit.tuning.setup import Setup
 # a class.
 SMALLEST_SCORED_FOLD = 5
 MOST_REPEATS = 10
+INNER_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,14 @@ def _is_everything(rows: Indices, held_out: Floats) -> bool:
     return len(held_out) == 1 and len(rows) == held_out.shape[1]
 
 
+def inner_folds(setup: Setup) -> Indices:
+    """Each row's fold, for judging what is itself learnt from held-out predictions."""
+    validation, block = setup.validation, setup.block
+    units = block.group if validation.units is None else validation.units
+    hashes = scramble(np.arange(len(block)) if units is None else units, setup.seed)
+    return (hashes % np.uint64(INNER_FOLDS)).astype(np.intp)
+
+
 def class_logits(
     setup: Setup, tested: Tested, held_out: Floats, trusted: Mask | None = None
 ) -> tuple[Calibration, Floats]:
@@ -77,8 +87,9 @@ def class_logits(
         scores = np.subtract(scores, means, out=means)
     some = slice(None) if trusted is None else trusted[tested.rows]
     counts = _as_counts(tested.weight[some], tested.rows[some], setup.block.group)
-    calibration = calibrated(scores[some], class_numbers(tested.y[some]), counts, setup.seed)
-    return calibration, calibration.logits(scores)
+    folds = inner_folds(setup)[tested.rows]
+    found = calibrated(scores[some], class_numbers(tested.y[some]), counts, folds[some], setup.seed)
+    return found.calibration, found.honest_logits(scores, folds)
 
 
 def _as_counts(weight: Floats, rows: Indices, group: Indices | None) -> Floats:

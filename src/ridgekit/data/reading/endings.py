@@ -18,7 +18,7 @@ _NOTE = re.compile(
 def footer_start(rows: Sequence[Sequence[str | None]], width: int) -> int:
     """Where notes begin among a table's last rows, or else the number of those rows.
 
-    Notes open with a word such as "Source:". From there on, each row is too short or fills only its first cell.
+    Notes open with a word such as "Source:". From there on, rows are short or fill only the first cell.
     """
     start = len(rows)
     for number in reversed(range(len(rows))):
