@@ -255,3 +255,17 @@ def test_score_names_classes_unseen_in_training(ridgekit, houses):
     result = ridgekit("score m houses.csv --json")
     assert json.loads(result.out)["rows_of_unseen_classes"] == 30
     assert "30 rows of a class unseen" in result.err
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 10**9])
+def test_predict_echoes_each_cell_and_defuses_only_formulas(ridgekit, houses, monkeypatch, kept_bytes):
+    monkeypatch.setattr("ridgekit.data.reading.table.KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr("ridgekit.data.reading.delimited.BLOCK_CHARACTERS", 500)
+    ridgekit("fit houses.csv --target price --basis linear -o m")
+    cells = pd.read_csv("houses.csv", dtype=str)
+    cells.loc[80, ["age", "price"]] = "=gap", "=1+1"
+    cells.to_csv("new.csv", index=False)
+    written = pd.read_csv(io.StringIO(ridgekit("predict m new.csv --na =gap").out), dtype=str)
+    houses.loc[80, "age"], cells.loc[80, ["age", "price"]] = np.nan, ("'=gap", "'=1+1")
+    assert_allclose(written.pop("prediction").astype(float), rk.load("m").predict(houses))
+    assert written.equals(cells)

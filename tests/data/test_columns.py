@@ -208,3 +208,23 @@ def test_penalty_factors_may_be_a_series_whatever_its_names():
         for p in (factors, pd.Series(factors, frame.columns))
     )
     assert_allclose(*(fit.coef_ for fit in fits))
+
+
+TYPES = [pl.Int8, pl.UInt64, pl.Float32, pl.Decimal(9, 2), pl.Boolean, pl.Duration("ms"), pl.Duration("ns")]
+TYPES += [pl.Date, pl.Datetime("ms", "Asia/Tokyo"), pl.Time, pl.String]
+
+
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("convert", [pl.DataFrame.clone, pl.DataFrame.to_pandas, pl.DataFrame.to_arrow])
+def test_each_type_is_read_alike_to_fit_and_to_predict(dtype, gaps, convert):
+    X, noise = slow.table(60, 1)
+    steps = np.arange(60) % (2 if dtype == pl.Boolean else 5)
+    scale = 10**9 if dtype in (pl.Time, pl.Duration, pl.Datetime) else 1
+    column = pl.Series([None if gaps and row == 7 else scale * int(k) for row, k in enumerate(steps)]).cast(
+        dtype
+    )
+    frame = pl.DataFrame({"x": X[:, 0], "typed": column, "y": steps + X[:, 0] + 1e-3 * noise})
+    model = rk.RidgeRegressor("linear", alpha=1e-6).fit(convert(frame), "y")
+    for names in (["x", "typed"], ["y", "typed", "x"]):
+        assert_allclose(model.predict(convert(frame[names])), frame["y"], atol=0.02)

@@ -57,3 +57,12 @@ def test_draws_and_levels_are_checked():
         model.sample_posterior(X, draws=0)
     with pytest.raises(rk.RidgekitError, match="between 0 and 1"):
         model.predict_interval(X, level="90%")
+
+
+@pytest.mark.parametrize("basis", ["linear", "auto"])
+def test_intervals_in_blocks_are_those_of_each_row(basis, monkeypatch):
+    X, y = slow.table(200, 2)
+    model = rk.RidgeRegressor(basis).fit(X, np.sin(2 * X[:, 0]) + 0.1 * y * np.exp(X[:, 1]))
+    whole = model.predict_interval(2 * X)
+    monkeypatch.setattr("ridgekit.model.intervals.BLOCK_ROWS", 7)
+    assert_allclose(model.predict_interval(2 * X), whole, rtol=1e-6)

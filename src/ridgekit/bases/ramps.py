@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ridgekit.linalg.backend import Array, Floats, Indices, like
+from ridgekit.linalg.backend import Array, Floats, Indices, clip_to_unit, double, like
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,10 @@ class Ramps:
         )
 
     def __call__(self, X: Array) -> Array:
-        climbed = X[:, like(self.columns, X)] - like(self.starts, X)
+        climbed = double(X[:, like(self.columns, X)])
+        climbed -= like(self.starts, X)
         climbed /= like(self.lengths, X)
-        return climbed.clip(0, 1)
+        return clip_to_unit(climbed)
 
 
 def _knots(column: Floats, pieces: int) -> Floats:

@@ -1,5 +1,7 @@
 """The commands that use a saved model: `predict`, `score` and `show`."""
 
+import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +38,9 @@ def run_predict(model: str, table: str, output: str | None, interval: float | No
     loaded = load_model(model)
     opened = _opened(loaded, table, reading)
     check_outputs([output], [model, *opened.paths])
-    write_table(_predicted(loaded, opened, interval), output)
+    batches = _predicted(loaded, opened, interval)
+    first = next(batches)  # which types the columns
+    write_table(itertools.chain([first], batches), output, opened.number_places())
     print_notices(opened.notices)
 
 
@@ -92,10 +96,7 @@ def _opened(model: Model, table: str, reading: dict[str, Any]) -> "Table":
 def _predicted(model: Model, table: "Table", level: float | None) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
-    encoding, unseen = (
-        model.encoding,
-        dict.fromkeys((category.name for category in model.encoding.categories), 0),
-    )
+    encoding, unseen = model.encoding, Counter[str]()
     for cells, typed in table.batches_with_cells(encoding.used if encoding.inputs else None):
         frame = Frame(typed)
         added = _columns(model, encoding.encode_named(frame, frame.names), level)
@@ -109,7 +110,8 @@ def _predicted(model: Model, table: "Table", level: float | None) -> Iterator["p
             for name in added
             if name in cells.columns
         }
-        yield cells.rename(renamed).hstack([pl.Series(name, values) for name, values in added.items()])
+        cells = cells.rename(renamed) if renamed else cells
+        yield cells.hstack([pl.Series(name, values) for name, values in added.items()])
     print_notices(
         f"Column {name!r} has a level unseen in training in {wording.counted(count, 'row')}; "
         f"it counts as average."

@@ -19,7 +19,7 @@ def copied_units(block: Block, seed: int) -> Indices | None:
     _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     leaders = np.arange(len(block))
     leaders[rows] = rows[first][inverse]
-    units: Indices = np.unique(leaders, return_inverse=True)[1]
+    units: Indices = (np.cumsum(leaders == np.arange(len(block))) - 1)[leaders]
     return units if units.max() > 1 else None
 
 
@@ -32,8 +32,7 @@ def has_more_distinct_rows(X: Array, count: int) -> bool:
 
 def _repeating(block: Block) -> tuple[Indices, Hashes]:
     """The rows that have an equal, with their hashes. Most tables run out of suspects in a column or two."""
-    first = np.sort(to_numpy(block.y[:, 0]))
-    if not (first[1:] == first[:-1]).any():
+    if not _repeats(to_numpy(block.y[:, 0])):
         return np.arange(0), np.zeros(0, dtype=np.uint64)
     X, rows, hashes, start = _fingerprint(block.X), np.arange(len(block)), _hashed(block.y[:, :1]), 0
     while start < X.shape[1] and len(rows):
@@ -58,9 +57,9 @@ def _by_chance(block: Block, rows: Indices, hashes: Hashes, seed: int) -> bool:
         order, shuffled = random.permutation(count), targets
         for column in to_numpy(X[:, :SHUFFLED_COLUMNS]).T:
             shuffled = absorb(shuffled, np.roll(column[order], random.integers(count)))
-    if 2 * (count - len(np.unique(shuffled))) >= len(rows) - len(np.unique(hashes)):
+    if 2 * _repeats(shuffled) >= _repeats(hashes):
         return True
-    if len(np.unique(targets)) > FEW_TARGET_VALUES:
+    if count - _repeats(targets) > FEW_TARGET_VALUES:
         return False
     # Copies agree on the target. Replicates of one setting often do not.
     settings = np.unique(_hashed(_fingerprint(X)), return_inverse=True)[1]
@@ -87,9 +86,15 @@ def _hashed(matrix: Array, hashes: Hashes | None = None) -> Hashes:
 
 
 def _has_equal(hashes: Hashes) -> Mask:
-    ordered = np.sort(hashes)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if not len(repeated):
-        return np.zeros(len(hashes), dtype=bool)
-    found: Mask = repeated[np.searchsorted(repeated, hashes).clip(max=len(repeated) - 1)] == hashes
+    found = np.zeros(len(hashes), dtype=bool)
+    if _repeats(hashes):
+        order = np.argsort(hashes)
+        pairs = np.flatnonzero(np.diff(hashes[order]) == 0)
+        found[order[pairs]] = found[order[pairs + 1]] = True
     return found
+
+
+def _repeats(values: Array) -> int:
+    """How many equal an earlier one. Sorting is many times faster than `np.unique`, which hashes."""
+    ordered = np.sort(values)
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))

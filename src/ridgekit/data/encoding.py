@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ridgekit.data.arrays import as_matrix, is_finite, refuse_infinite
-from ridgekit.data.frames import Frame, is_frame
+from ridgekit.data.frames import Frame, is_frame, plain_numbers
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, join, like, namespace
 from ridgekit.linalg.memory import block_rows, slices
@@ -140,7 +140,7 @@ class Encoding:
     def encode(self, X: Any) -> Array:
         """New rows, matched by name where both they and the training table have names."""
         if is_frame(X):
-            if (matrix := self._as_it_stands(X)) is not None:
+            if self.numbers and not self._others and (matrix := plain_numbers(X, self.numbers)) is not None:
                 return self.filled(matrix)
             frame = Frame(X)
             return self.encode_named(frame, frame.names)
@@ -154,13 +154,6 @@ class Encoding:
         if self.left_out:
             X = X[:, [place for place, name in enumerate(self.inputs or ()) if name not in self.left_out]]
         return self.filled(X)
-
-    def _as_it_stands(self, table: Any) -> Array | None:
-        """A table of just the model's float columns, in order, needs no look at each of them."""
-        names = table.columns.tolist() if hasattr(table.columns, "tolist") else table.columns
-        if self._others or not hasattr(table, "to_numpy") or tuple(names) != self.numbers:
-            return None
-        return matrix if (matrix := table.to_numpy()).dtype.char in "df" else None
 
     def encode_named(self, frame: Frame, features: list[str]) -> Array:
         """`features` are taken in order if names cannot be matched."""

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ridgekit.errors import RidgekitError, listed, unknown
-from ridgekit.linalg.backend import Array, Floats, Indices
+from ridgekit.linalg.backend import Array, Floats, Indices, double
 
 Kind = Literal["number", "date", "category"]
 
@@ -21,6 +21,27 @@ TRUTH = {"true": 1.0, "false": 0.0, "": np.nan}
 
 def is_frame(table: object) -> bool:
     return type(table) is not np.ndarray and hasattr(table, "columns")
+
+
+def plain_numbers(table: Any, names: tuple[str, ...]) -> Array | None:
+    """Those columns of a pandas or polars table, if they make a matrix of numbers as they stand.
+
+    Wrapping the table in a `Frame` costs several times as much as a linear prediction of 10,000 rows.
+    """
+    if not hasattr(table, "to_numpy"):
+        return None
+    is_pandas = hasattr(table, "iloc")
+    present = table.columns.tolist() if is_pandas else table.columns
+    if tuple(present) != names:
+        places = {name: place for place, name in enumerate(present)}
+        if len(places) < len(present) or not all(name in places for name in names):
+            return None
+        table = table.take([places[name] for name in names], axis=1) if is_pandas else table[list(names)]
+    # Beside numbers, polars would give a duration in microseconds.
+    if not is_pandas and not all(dtype.is_numeric() for dtype in table.dtypes):
+        return None
+    matrix = table.to_numpy()
+    return matrix if matrix.dtype.char in "df" else double(matrix) if matrix.dtype.kind in "iu" else None
 
 
 @dataclass(frozen=True)

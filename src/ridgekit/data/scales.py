@@ -23,7 +23,10 @@ class Scales:
             # Moments keep only the diagonal for targets, so the columns go in as targets of no features.
             return Moments.of(double(block.y[:, :0]), columns(block), block.weight)
 
-        moments = source.reduce(summarise, Moments.merge, block_rows(width, least=32))
+        rows = block_rows(width, least=32)
+        # A few blocks are over before a thread pool has started.
+        rows = source.count if source.count <= 4 * rows else rows
+        moments = source.reduce(summarise, Moments.merge, rows)
         mean = to_numpy(moments.y_mean)
         return cls(moments.weight, mean, variance(to_numpy(moments.yy), moments.weight, mean))
 

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -25,18 +25,21 @@ SHEET_DIGITS = 15
 Batches = Iterable[pl.DataFrame]
 
 
-def write_table(batches: Batches, path: str | os.PathLike[str] | None) -> None:
-    """Write in the format of the path's extension, or as CSV to standard output if there is no path."""
+def write_table(batches: Batches, path: str | os.PathLike[str] | None, numbers: Collection[int] = ()) -> None:
+    """Write in the format of the path's extension, or as CSV to standard output if there is no path.
+
+    `numbers` are the places of text columns that are known to hold no formula.
+    """
     if path is None:
         sys.stdout.flush()
-        _write_text(batches, sys.stdout.buffer)
+        _write_text(batches, sys.stdout.buffer, numbers)
         sys.stdout.buffer.flush()
         return
     name = os.fspath(path)
     for extension, write in _WRITERS.items():
         if name.lower().endswith(extension):
             with replacing(path) as stream:
-                write(batches, stream)
+                write(batches, stream, numbers)
             return
     raise RidgekitError(
         f"cannot tell a format from the name {name!r}; end it in one of {', '.join(_WRITERS)}"
@@ -52,9 +55,12 @@ def _defused(text: pl.Expr) -> pl.Expr:
     return pl.when(is_formula).then("'" + text).otherwise(text)
 
 
-def _not_all_numbers(frame: pl.DataFrame) -> list[str]:
+def _not_all_numbers(frame: pl.DataFrame, numbers: Collection[int]) -> list[str]:
     """The text columns that need a closer look. Parsing a number is much faster than matching it."""
-    text = pl.col(pl.String)
+    names = [
+        str(place) for place, dtype in enumerate(frame.dtypes) if place not in numbers and dtype == pl.String
+    ]
+    text = pl.col(names)
     doubtful = frame.select(
         (text.is_not_null() & text.cast(pl.Float64, strict=False).fill_nan(None).is_null()).any()
     )
@@ -63,37 +69,43 @@ def _not_all_numbers(frame: pl.DataFrame) -> list[str]:
 
 def _flat(batch: pl.DataFrame) -> pl.DataFrame:
     """The batch under positional names, with text in place of the types that a cell cannot hold."""
-    columns = []
-    for place, column in enumerate(batch.iter_columns()):
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
-            column = pl.Series(
-                [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
-            )
-        elif column.dtype in (pl.Categorical, pl.Enum):
-            column = column.cast(pl.String)
-        columns.append(column.alias(str(place)))
-    return pl.DataFrame(columns)
+    flat = batch.clone()
+    flat.columns = [str(place) for place in range(batch.width)]
+    for place, dtype in enumerate(batch.dtypes):
+        if dtype == pl.String:
+            continue
+        column = flat.to_series(place)
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object):
+            cells = [None if cell is None else str(cell) for cell in column.to_list()]
+            flat.replace_column(place, pl.Series(column.name, cells, dtype=pl.String))
+        elif dtype in (pl.Categorical, pl.Enum):
+            flat.replace_column(place, column.cast(pl.String))
+    return flat
 
 
-def _write_text(batches: Batches, stream: BinaryIO | gzip.GzipFile, separator: str = ",") -> None:
+def _write_text(
+    batches: Batches, stream: BinaryIO | gzip.GzipFile, numbers: Collection[int], separator: str = ","
+) -> None:
+    def write(frame: pl.DataFrame) -> None:
+        # Written by Python, a closed pipe or a full disk raises the usual OSError.
+        buffer = io.BytesIO()
+        frame.write_csv(buffer, include_header=False, separator=separator)
+        stream.write(buffer.getbuffer())
+
     for number, batch in enumerate(batches):
-        frames = [_flat(batch)]
         if number == 0:
-            frames.insert(0, pl.DataFrame([[name or None] for name in batch.columns], orient="col"))
-        for frame in frames:
-            # Written by Python, a closed pipe or a full disk raises the usual OSError.
-            buffer = io.BytesIO()
-            frame = frame.with_columns(_defused(pl.col(_not_all_numbers(frame))).name.keep())
-            frame.write_csv(buffer, include_header=False, separator=separator)
-            stream.write(buffer.getbuffer())
+            names = pl.DataFrame({"name": [name or None for name in batch.columns]}, {"name": pl.String})
+            write(names.select(_defused(pl.col("name"))).transpose())
+        frame = _flat(batch)
+        write(frame.with_columns(_defused(pl.col(_not_all_numbers(frame, numbers))).name.keep()))
 
 
-def _write_gzip(batches: Batches, stream: BinaryIO) -> None:
+def _write_gzip(batches: Batches, stream: BinaryIO, numbers: Collection[int]) -> None:
     with gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0) as packed:
-        _write_text(batches, packed)
+        _write_text(batches, packed, numbers)
 
 
-def _write_parquet(batches: Batches, stream: BinaryIO) -> None:
+def _write_parquet(batches: Batches, stream: BinaryIO, _numbers: Collection[int]) -> None:
     # polars streams to Parquet only from a query, so the batches wait on disk.
     with tempfile.TemporaryDirectory(prefix="ridgekit-") as folder:
         scans = []
@@ -107,7 +119,7 @@ def _write_parquet(batches: Batches, stream: BinaryIO) -> None:
             raise OSError(str(error).splitlines()[0]) from error
 
 
-def _write_workbook(batches: Batches, stream: BinaryIO) -> None:
+def _write_workbook(batches: Batches, stream: BinaryIO, _numbers: Collection[int]) -> None:
     import xlsxwriter
 
     names, frame = _gather_sheet(batches)
@@ -163,7 +175,7 @@ def _with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-_WRITERS: dict[str, Callable[[Batches, BinaryIO], None]] = {
+_WRITERS: dict[str, Callable[[Batches, BinaryIO, Collection[int]], None]] = {
     ".csv": _write_text,
     ".tsv": partial(_write_text, separator="\t"),
     ".csv.gz": _write_gzip,

@@ -117,6 +117,11 @@ def raise_to(array: Array, floor: float) -> Array:
     return array.clamp_(min=floor) if is_tensor(array) else np.maximum(array, floor, out=array)
 
 
+def clip_to_unit(array: Array) -> Array:
+    """In place."""
+    return array.clamp_(0.0, 1.0) if is_tensor(array) else array.clip(0.0, 1.0, out=array)
+
+
 def exp2(array: Array) -> Array:
     """In place."""
     if is_tensor(array) or _has_fast_exp2():

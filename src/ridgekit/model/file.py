@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import math
 import os
 import zipfile
 from dataclasses import replace
@@ -97,7 +96,7 @@ def _parsed(archive: zipfile.ZipFile, size: int, name: str) -> Model:
             f"and this ridgekit reads up to {VERSION}; upgrade ridgekit"
         )
     model = rebuilt(
-        document["model"], [_array(archive, f"{number}.npy", name) for number in range(document["arrays"])]
+        document["model"], [_array(archive, f"{number}.npy") for number in range(document["arrays"])]
     )
     if not isinstance(model, Model) or not _predicts(model):
         raise TypeError("not a model")
@@ -115,11 +114,10 @@ def _predicts(model: Model) -> bool:
     )
 
 
-def _array(archive: zipfile.ZipFile, entry_name: str, name: str) -> Array:
-    with archive.open(entry_name) as entry:
-        np.lib.format.read_magic(entry)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(entry)
-        if math.prod(shape) * dtype.itemsize > archive.getinfo(entry_name).file_size:
-            raise ModelFileError(f"{name} claims to hold more than its own size; it is not a ridgekit model")
-        entry.seek(0)
-        return np.lib.format.read_array(entry, allow_pickle=False)
+def _array(archive: zipfile.ZipFile, entry_name: str) -> Array:
+    """Its size comes from the bytes that are there, never from what its header claims."""
+    entry = io.BytesIO(archive.read(entry_name))
+    np.lib.format.read_magic(entry)
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(entry)
+    flat = np.frombuffer(entry.getbuffer(), dtype, offset=entry.tell())
+    return flat.reshape(shape, order="F" if fortran else "C")

@@ -7,9 +7,13 @@ import numpy as np
 
 from ridgekit.bases.maps import leading_columns
 from ridgekit.bases.ramps import Ramps
-from ridgekit.linalg.backend import Array, Floats
+from ridgekit.linalg.backend import Array, Floats, raise_to
+from ridgekit.linalg.memory import slices
+from ridgekit.linalg.threads import parallel_map
 from ridgekit.model.leverage import sparseness
-from ridgekit.model.predictor import Predictor
+from ridgekit.model.predictor import Fence, Predictor
+
+BLOCK_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,9 @@ class Noise:
 
     def __call__(self, X: Array, predicted: Floats) -> Floats:
         columns = leading_columns(X, int(self.ramps.columns.max(initial=0)))
-        level: Floats = np.exp(self.ramps(np.column_stack([predicted, columns])) @ self.coef + self.intercept)
+        inputs = np.empty((len(predicted), 1 + columns.shape[1]), order="F")
+        inputs[:, 0], inputs[:, 1:] = predicted, columns
+        level: Floats = np.exp(self.ramps(inputs) @ self.coef + self.intercept)
         return level
 
 
@@ -37,18 +43,31 @@ class Intervals:
     def around(
         self, predictor: Predictor, X: Array, predicted: Floats, level: float
     ) -> tuple[Floats, Floats]:
+        upper = (1 + level) / 2
+        below = _reach(-self.scores[::-1], 1 - self.shares[::-1], upper)
+        above, low, high = _reach(self.scores, self.shares, upper), predicted.copy(), predicted.copy()
+
+        def widen(rows: slice) -> None:
+            some = X if len(parts) == 1 else X[rows]
+            spread = self._spread(predictor, some, predicted[rows])
+            down, up = spread * below, spread * above
+            if predictor.fence is not None:
+                beyond = _doubt_beyond(predictor.fence, some) * NormalDist().inv_cdf(upper)
+                down, up = np.hypot(down, beyond), np.hypot(up, beyond)
+            low[rows] -= down
+            high[rows] += up
+
+        parts = slices(len(predicted), BLOCK_ROWS)
+        parallel_map(widen, parts, len(parts) > 2)
+        return raise_to(low, self.floor), high
+
+    def _spread(self, predictor: Predictor, X: Array, predicted: Floats) -> Floats:
         spread = np.ones_like(predicted)
         if self.least_sparseness is not None:
             spread *= np.maximum(spread_of(predictor, X), self.least_sparseness)
         for target, noise in enumerate(self.noise):
             spread[:, target] *= noise(X, predicted[:, target])
-        tail, beyond = (
-            (1 - level) / 2,
-            _doubt_beyond_fence(predictor, X) * NormalDist().inv_cdf((1 + level) / 2),
-        )
-        below = np.hypot(spread * _reach(-self.scores[::-1], 1 - self.shares[::-1], 1 - tail), beyond)
-        above = np.hypot(spread * _reach(self.scores, self.shares, 1 - tail), beyond)
-        return np.maximum(predicted - below, self.floor), predicted + above
+        return spread
 
 
 def spread_of(predictor: Predictor, X: Array, trained_with: Floats | None = None) -> Floats:
@@ -56,9 +75,7 @@ def spread_of(predictor: Predictor, X: Array, trained_with: Floats | None = None
     return sparseness(predictor.leader, inside, trained_with)
 
 
-def _doubt_beyond_fence(predictor: Predictor, X: Array) -> Floats | float:
-    if (fence := predictor.fence) is None:
-        return 0.0
+def _doubt_beyond(fence: Fence, X: Array) -> Floats:
     ranges = np.where(fence.high > fence.low, fence.high - fence.low, np.inf)
     doubt: Floats = 2 * np.linalg.norm(fence.split(X)[1] / ranges, axis=1, keepdims=True) * fence.doubt
     return doubt

@@ -8,8 +8,19 @@ import numpy as np
 
 from ridgekit.bases.kernel import KernelMap
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, dense, row_squares, to_numpy
+from ridgekit.linalg.backend import (
+    Array,
+    Floats,
+    NotPositiveDefiniteError,
+    add_to_diagonal,
+    cholesky,
+    dense,
+    row_squares,
+    solve_upper,
+    to_numpy,
+)
 from ridgekit.linalg.memory import Budget, block_rows, slices
+from ridgekit.linalg.threads import using_threads
 from ridgekit.model.leverage import leverage
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Member
@@ -69,22 +80,29 @@ class _Process:
 
     kernel: KernelMap
     alpha: float
-    whitener: Floats  # W with WᵀW = (K + α/w)⁻¹
-    ones: Floats | None  # W·1, if there is an intercept
+    factor: Floats  # R with RᵀR = K + α/w
+    ones: Floats | None  # R⁻ᵀ·1, if there is an intercept
 
     @classmethod
     def of(cls, member: Member) -> "_Process":
         kernel, weights, alpha = member.kernel, member.row_weights, float(member.alpha[0])
         assert kernel is not None and weights is not None
-        Budget().require(32 * len(weights) ** 2, "The posterior of this kernel", "use predict_interval")
-        matrix = kernel.gram(kernel.centres)
-        whitener: Array = np.linalg.inv(np.linalg.cholesky(add_to_diagonal(matrix, alpha / weights)))
-        return cls(kernel, alpha, whitener, whitener.sum(axis=1) if member.solution.intercept.any() else None)
+        Budget().require(12 * len(weights) ** 2, "The posterior of this kernel", "use predict_interval")
+        with using_threads(None):
+            try:
+                factor = cholesky(add_to_diagonal(kernel.gram(kernel.centres), alpha / weights))
+            except NotPositiveDefiniteError:
+                raise RidgekitError(
+                    "this kernel's α is too small for a posterior; use predict_interval"
+                ) from None
+        ones = solve_upper(factor, np.ones(len(factor)), transposed=True)
+        return cls(kernel, alpha, factor, ones if member.solution.intercept.any() else None)
 
     def variance(self, X: Array) -> Floats:
         variances = []
-        for rows in slices(max(X.shape[0], 1), block_rows(len(self.whitener), least=1024)):
-            explained, added = self._parts(X[rows])
+        for rows in slices(max(X.shape[0], 1), block_rows(len(self.factor), least=1024)):
+            with using_threads(None):
+                explained, added = self._parts(X[rows])
             trend = row_squares(self.kernel.trend(X[rows])) if self.kernel.trend else 0
             variances.append(1 + trend - row_squares(explained) + added**2)
         return np.asarray(np.concatenate(variances).clip(0)[:, None] / self.alpha)
@@ -100,11 +118,11 @@ class _Process:
 
     def _parts(self, X: Array) -> tuple[Floats, Floats]:
         """Roots of what the training rows explain, and of what not knowing the intercept adds back."""
-        features, count = self.kernel(X), len(self.whitener)
+        features, count = self.kernel(X), len(self.factor)
         cross = features[:, :count]
         if self.kernel.trend is not None:
             cross = cross + features[:, count:] @ self.kernel.trend(self.kernel.centres).T
-        explained = cross @ self.whitener.T
+        explained = solve_upper(self.factor, cross.T, transposed=True).T
         if self.ones is None:
             return explained, np.zeros(len(explained))
         return explained, (1 - explained @ self.ones) / np.linalg.norm(self.ones)

@@ -104,6 +104,22 @@ class PrimalUnits:
         )
 
 
+def _solved_together(lower: list[Array], right: list[Array]) -> list[Array]:
+    """Many small positive definite systems by elimination, as LAPACK spends its time between them.
+
+    `lower[i][j]` holds entry (i, j) of every system, for j ≤ i, and is overwritten.
+    """
+    for last in reversed(range(1, len(lower))):
+        ratios = lower[last][:last] / lower[last][last]
+        for row, ratio in enumerate(ratios):
+            lower[row] -= ratio * lower[last][: row + 1]
+            right[row] = right[row] - ratio * right[last]
+    solved: list[Array] = []
+    for row, rest in zip(lower, right):
+        solved.append((rest - sum(entry * known for entry, known in zip(row, solved))) / row[-1])
+    return solved
+
+
 class _Hat:
     """H = U·diag(gains)·Uᵀ for a stack of U, worked on U's shorter side."""
 
@@ -124,10 +140,12 @@ class _Hat:
         xp, vectors = namespace(residuals), self._vectors
         if self._size <= SMALL_UNIT:
             # One product gives the blocks for all α.
-            pairs = (vectors[:, :, None] * vectors[:, None]).reshape(-1, len(gains))
-            slack = (like(-gains.T, pairs) @ pairs.T).reshape(-1, len(vectors), self._size, self._size)
-            add_to_diagonal(slack, 1.0)
-            return residuals / slack if self._size == 1 else xp.linalg.solve(slack, residuals)
+            by_row = xp.permute_dims(vectors, (1, 2, 0)).reshape(-1).reshape(self._size, len(gains), -1)
+            lower = [like(-gains.T, by_row) @ (row * by_row[: k + 1]) for k, row in enumerate(by_row)]
+            for row in lower:
+                row[-1] += 1
+            solved = _solved_together(lower, list(xp.permute_dims(residuals, (2, 3, 0, 1))))
+            return xp.permute_dims(xp.stack(solved), (2, 3, 0, 1))
         corrected = xp.empty_like(residuals)
         for equal in equal_columns(gains):
             chosen, shared = like(equal, vectors), like(gains[:, equal[0]], vectors)

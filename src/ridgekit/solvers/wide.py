@@ -46,7 +46,9 @@ class Wide(Dual):
         return super().predictions(alpha)[:, self._reported_rows]
 
     def coefficients(self, alphas: Floats) -> Floats:
-        per_row = np.hstack([np.vstack(self._coefficients(alpha)) for alpha in alphas[:, None]])
+        # A single target can take every α at once, as if it were several.
+        rounds = alphas[None] if self._block.y.shape[1] == 1 else alphas[:, None]
+        per_row = np.hstack([np.vstack(self._coefficients(alpha)) for alpha in rounds])
         per_row = np.delete(per_row, len(self._block), axis=0) if self._gram.intercept else per_row
         return self._feature_coef(per_row).reshape(len(self._factor), len(alphas), -1).swapaxes(0, 1)
 

@@ -5,7 +5,7 @@ import numpy as np
 from ridgekit.bases.maps import LinearMap
 from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.targets import Target, class_numbers
-from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, row_squares
+from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, row_squares, to_numpy
 from ridgekit.linalg.moments import Moments
 from ridgekit.losses.classification import log_probabilities
 from ridgekit.model.predictor import Predictor
@@ -24,7 +24,8 @@ def gathered_insight(
     leading = np.argsort(-relevance, kind="stable")[:LEADING_FEATURES].tolist()
     features = tuple(_feature(encoding, target, kept, place) for place in leading if relevance[place] > 0)
     some = np.linspace(0, len(kept.y) - 1, min(len(kept.y), SAMPLE_ROWS)).astype(np.intp)
-    sample = examples(target, kept.rows[some], kept.y[some], kept.predicted[some], kept.weight[some])
+    actual = shown_values(target, kept.y[some])
+    sample = examples(target, kept.rows[some], actual, kept.predicted[some], kept.weight[some])
     alone = (
         dense(kept.X[some][:, [0]])[:, 0].astype(np.float64)
         if len(encoding.used) == len(encoding.fill) == 1
@@ -33,11 +34,15 @@ def gathered_insight(
     return Insight(relevance, features, _typical(encoding, kept.X), sample, worst, alone)
 
 
-def examples(target: Target, rows: Indices, y: Floats, predicted: Floats, weight: Floats) -> Examples:
-    if target.classes is not None:
-        return Examples(rows, class_numbers(y)[:, None].astype(np.float64), predicted, weight)
+def shown_values(target: Target, y: Array) -> Floats:
+    """A copy of the first few targets, or the classes' numbers."""
+    shown = to_numpy(y[:, :TARGETS_SHOWN]) if target.classes is None else class_numbers(y)[:, None]
+    return np.array(shown, dtype=np.float64)
+
+
+def examples(target: Target, rows: Indices, actual: Floats, predicted: Floats, weight: Floats) -> Examples:
     return Examples(
-        rows, y[:, :TARGETS_SHOWN].astype(np.float64), predicted[:, :TARGETS_SHOWN].copy(), weight
+        rows, actual, shown_values(target, predicted) if target.classes is None else predicted, weight
     )
 
 

@@ -17,7 +17,7 @@ from ridgekit.model.record import Candidate, Insight, Record
 from ridgekit.tuning import judging
 from ridgekit.tuning.choice import Choice
 from ridgekit.tuning.comparing import Comparison
-from ridgekit.tuning.insight import TARGETS_SHOWN, examples, gathered_insight, worst_examples
+from ridgekit.tuning.insight import examples, gathered_insight, shown_values, worst_examples
 from ridgekit.tuning.intervals import fitted_intervals
 from ridgekit.tuning.leftovers import Leftovers
 from ridgekit.tuning.losses import baseline_errors
@@ -82,12 +82,12 @@ def _deferred_insight(
     setup: Setup, predictor: Predictor, kept: Leftovers, block: Block, predicted: Floats, offered: Array
 ) -> Deferred[Insight]:
     encoding, target = setup.dataset.encoding, setup.dataset.target
-    y = to_numpy(block.y[:, : None if target.classes is not None else TARGETS_SHOWN]).copy()
-    bare = replace(block, X=None, y=y, weight=None, group=None)
+    actual = shown_values(target, block.y)
+    bare = replace(block, X=None, y=actual, weight=None, group=None)
 
     def insight() -> Insight:
         rows = bare.positions if offered is None else offered[bare.positions]
-        worst = worst_examples(target, examples(target, rows, y, predicted, bare.weights))
+        worst = worst_examples(target, examples(target, rows, actual, predicted, bare.weights))
         return gathered_insight(predictor, encoding, target, kept, worst)
 
     return Deferred(insight)

@@ -73,7 +73,7 @@ class TextPart:
         self, keys: Mapping[str, str], verbatim: Collection[str], rows: int | None
     ) -> Iterator[pl.DataFrame]:
         numeric = {self._places[name] for name in keys if name not in verbatim}
-        line = self._lines_above
+        line, wanted = self._lines_above, [str(self._places[name]) for name in keys]
         for text, block, is_last in self._parsed_ahead(numeric):
             lines = text.count("\n") if block is None or '"' in text else len(block)
             if block is None:
@@ -81,8 +81,9 @@ class TextPart:
             if block is not None:
                 if is_last and not self._keeps_every_row:
                     block = without_total(block, self.label, self.notices)
-                columns = block.get_columns()
-                yield pl.DataFrame([columns[self._places[name]].alias(key) for name, key in keys.items()])
+                block = block[wanted]
+                block.columns = list(keys.values())
+                yield block
             line += lines
 
     def _parsed_ahead(self, numeric: set[int]) -> Iterator[tuple[str, pl.DataFrame | None, bool]]:

@@ -77,7 +77,9 @@ def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], 
             tally.counts[look] += filled
             tally.has_fraction |= look is not Look.INTEGER
             if look not in tally.examples:
-                tally.examples[look] = str(column.drop_nulls()[0]).replace(".", decimal)
+                tally.examples[look] = str(
+                    (column.drop_nulls() if column.has_nulls() else column)[0]
+                ).replace(".", decimal)
             tally.units.add("")
     if not texts:
         return

@@ -17,11 +17,12 @@ from ridgekit.data.reading.layout import ROW_NAMES
 from ridgekit.data.reading.options import ReadOptions
 from ridgekit.data.reading.parts import FramePart, Part
 from ridgekit.data.reading.schemas import kept_type, matched_names, shared_schema
-from ridgekit.data.reading.spellings import folded
+from ridgekit.data.reading.spellings import MISSING, folded
 from ridgekit.data.reading.survey import Tally, survey
 from ridgekit.errors import RidgekitError, unknown
 
 BATCH_ROWS = 65_536
+KEPT_BYTES = 250_000_000
 _NO_OPTIONS = ReadOptions()
 
 
@@ -124,13 +125,26 @@ class Table:
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Pairs of every column as it was written, and the typed `columns` of the same rows."""
         names = self._chosen(columns)
+        # The pass that types the columns has parsed their numbers, which are kept if there is room.
+        kept, first = self.read(names) if self.size < KEPT_BYTES else None, 0
         self._type(names)
         for block in self._stored_blocks(list(self._keys), self._keys, rows):
-            wanted = self._prepared(block.select(self._keys[name] for name in names), names)
-            typed = _named(convert(wanted, self._formats), names)
+            if kept is None:
+                wanted = self._prepared(block[[self._keys[name] for name in names]], names)
+                typed = _named(convert(wanted, self._formats), names)
+            else:
+                typed, first = kept.slice(first, len(block)), first + len(block)
             cells = _named(block, self._headings)
             for start in range(0, len(block), rows):
                 yield cells.slice(start, rows), typed.slice(start, rows)
+
+    def number_places(self) -> set[int]:
+        """Of the columns typed so far, those whose every cell is a bare number or a harmless gap."""
+        return {
+            int(key)
+            for key, form in self._formats.items()
+            if form.type in NUMERIC and not form.decimal and form.missing <= MISSING
+        }
 
     def _chosen(self, columns: Sequence[str] | None) -> list[str]:
         return self.names if columns is None else list(dict.fromkeys(map(self.find, columns)))
