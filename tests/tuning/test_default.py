@@ -274,3 +274,15 @@ def test_with_many_classes_the_default_is_not_fooled_into_the_linear_basis():
     model = rk.RidgeClassifier().fit(X[:700], labels[:700])
     error = 1 - model.score(X[700:], labels[700:])
     assert error < 0.25 and model.cv_error_ == pytest.approx(error, abs=0.05)
+
+
+@pytest.mark.parametrize("kind", ["linear", "discrete", "curved"])
+def test_a_few_centres_serve_only_where_the_full_kernel_gains_nothing(kind, monkeypatch):
+    X, y = slow.table(5000, 4)
+    X = np.sign(X) if kind == "discrete" else X
+    y = y + 2 * np.sin(2 * X[:, 0] * X[:, 1]) if kind == "curved" else y
+    quick = rk.RidgeRegressor().fit(X[:4000], y[:4000])
+    monkeypatch.setattr("ridgekit.tuning.screening.FEWEST_ROWS", 10**9)
+    full = rk.RidgeRegressor().fit(X[:4000], y[:4000])
+    assert quick.score(X[4000:], y[4000:]) > full.score(X[4000:], y[4000:]) - 0.002
+    assert any("200 centres" in model for model in quick.cv_results_["model"]) == (kind != "curved")

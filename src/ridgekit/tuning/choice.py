@@ -59,8 +59,7 @@ def chosen(setup: Setup, entries: list[Entry]) -> Choice:
         choice = _by_log_loss(setup, choice)
     if not setup.spec.automatic:
         return choice
-    has_many_levels = setup.columns < len(setup.dataset.encoding.owners)
-    if has_many_levels and setup.spec.blend and setup.has_closed_form and setup.dataset.in_memory:
+    if setup.has_many_levels and setup.spec.blend and setup.has_closed_form and setup.dataset.in_memory:
         options = [choice, _curves_then_levels(setup, entries, trusted)]
         choice = min(
             options, key=lambda one: judging.mean_losses(setup, judging.only(one.held_out, trusted)).mean()

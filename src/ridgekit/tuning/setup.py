@@ -49,6 +49,11 @@ class Setup:
         return self.dataset.encoding.dense_size
 
     @property
+    def has_many_levels(self) -> bool:
+        """Whether there is a category that the curved bases do not see."""
+        return self.columns < len(self.dataset.encoding.owners)
+
+    @property
     def measured(self) -> Mask:
         return self.dataset.encoding.measured[: self.columns]
 

@@ -18,6 +18,7 @@ from ridgekit.linalg.backend import Mask
 from ridgekit.losses.regression import Squared
 from ridgekit.solvers.solver import Solution
 from ridgekit.tuning.kernel_routes import Recipe, centre_count, kernel_trial
+from ridgekit.tuning.screening import sufficient_trial
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import Spec, is_word
 from ridgekit.tuning.trial import Best, Contest, Entry, honest
@@ -107,7 +108,10 @@ def _learnt_entries(contest: Contest, shapes: list[str], centers: Any, count: in
         setup.tell(f"Fitting the {shape} kernel", 0.5 + 0.45 * number / len(shapes))
         basis = Kernel(shape, widths_by_name(setup, np.mean([one.spreads for one in found], axis=0)), centers)
         recipes = [Recipe(basis, one.metric.embedding, one.metric.trend, one.alpha) for one in found]
-        fits = [kernel_trial(Contest(setup), recipe, count).finished() for recipe in recipes]
+        fits = [
+            (sufficient_trial(contest, recipe) or kernel_trial(Contest(setup), recipe, count)).finished()
+            for recipe in recipes
+        ]
         entry = honest(setup, _averaged(fits, blind), blind)
         # The search's optimism is in every α's error, and is known at the chosen one.
         listed = entry.table["error"]
