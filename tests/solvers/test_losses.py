@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import log_loss
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.svm import LinearSVC
 
 import ridgekit as rk
@@ -248,3 +248,19 @@ def test_gradient_descent_on_a_loss_whose_curvature_grows():
 def test_a_step_size_that_diverges_says_so(step):
     with pytest.raises(rk.ConvergenceError, match="diverged"):
         linear("squared", alpha=3.0, solver=rk.GradientDescent(100, step)).fit(*slow.table(60, 5))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("count", [2, 5])
+def test_a_rough_search_stays_close_to_refits_and_ends_exactly(container, count, monkeypatch):
+    monkeypatch.setattr(iterative, "LARGEST_HESSIAN", 2)
+    monkeypatch.setattr(iterative, "LARGEST_JOINT_HESSIAN", 2)
+    monkeypatch.setattr("ridgekit.linalg.memory.CACHED_NUMBERS", 10)
+    X, y = classes(2400, 30, count)
+    model = linear("logistic", alpha=[1.0, 30.0], cv=KFold(3)).fit(container(X), y)
+    for alpha, error in zip(model.cv_results_["alpha"], model.cv_results_["error"]):
+        peer = LogisticRegression(C=0.5 / alpha, **TIGHT)
+        chances = cross_val_predict(peer, X, y, cv=KFold(3), method="predict_proba")
+        assert error == pytest.approx(log_loss(y, chances), rel=1e-4)
+    whole = LogisticRegression(C=0.5 / model.alpha_, **TIGHT).fit(X, y)
+    assert_allclose(model.predict_proba(X), whole.predict_proba(X), atol=1e-5)

@@ -36,10 +36,17 @@ class Softmax:
     name: ClassVar[str] = "logistic"
 
     def value(self, y: Array, f: Array) -> Array:
-        return -log_probabilities(f) * (y > 0)
+        return self.value_and_gradient(y, f)[0]
 
     def gradient(self, y: Array, f: Array) -> Array:
-        return probabilities(f) - double(y > 0)
+        return self.value_and_gradient(y, f)[1]
+
+    def value_and_gradient(self, y: Array, f: Array) -> tuple[Array, Array]:
+        """Both from one round of exponentials, which are most of the cost."""
+        (lowered, powers, sums), actual = exponentials(f), double(y > 0)
+        lowered -= namespace(f).log(sums)
+        powers /= sums
+        return -lowered * actual, powers - actual
 
     def curvature(self, y: Array, f: Array) -> Array:
         """The p of the Hessian."""

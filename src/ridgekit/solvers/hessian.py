@@ -20,7 +20,7 @@ from ridgekit.linalg.backend import (
 )
 from ridgekit.losses.classification import Softmax
 from ridgekit.losses.loss import Loss
-from ridgekit.solvers.objective import Objective, scores_of
+from ridgekit.solvers.objective import Objective, Quadratic, scores_of
 
 Form = Literal["diagonal", "blocks", "joint"]
 """How much of the Hessian is kept: its diagonal, a matrix for each target, or one matrix across the classes.
@@ -47,9 +47,12 @@ class Curvature:
     def inverse(self, objective: Objective, theta: Floats) -> "Inverse":
         size, targets = theta.shape
         alpha = objective.alpha * np.ones(targets)
+        # What a step adds to every class changes no probability, though a Hessian by class cannot tell.
+        centred = isinstance(objective.loss, Softmax) and isinstance(objective.regulariser, Quadratic)
+        centred = centred and self.form != "joint" and not np.ptp(alpha)
         if self.form == "diagonal":
             total = self.matrices + alpha * objective.regulariser.diagonal[:, None] + self.ridge[:, None]
-            return Inverse(self.form, total**-0.5, np.nan)
+            return Inverse(self.form, total**-0.5, np.nan, centred)
         penalty = add_to_diagonal(alpha[:, None, None] * objective.regulariser.hessian(theta), self.ridge)
         if self.form == "joint":
             penalty = np.einsum("kij,kl->kilj", penalty, np.eye(targets)).reshape(1, size * targets, -1)
@@ -57,7 +60,7 @@ class Curvature:
         total = self.matrices + penalty
         scale = total.diagonal(0, 1, 2)[:, None] ** -0.5
         roots = np.linalg.inv(np.linalg.cholesky(add_to_diagonal(total * scale * scale.mT, 1e-13))) * scale
-        return Inverse(self.form, roots, float(((roots @ self.matrices) * roots).sum()) / targets)
+        return Inverse(self.form, roots, float(((roots @ self.matrices) * roots).sum()) / targets, centred)
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,15 @@ class Inverse:
     form: Form
     roots: Floats
     df: float  # for one target, the intercept counted
+    centred: bool  # whether steps sum to 0 over the classes
 
     def __call__(self, gradient: Floats) -> Floats:
+        if not self.centred:
+            return self._times(gradient)
+        step = self._times(gradient - gradient.mean(axis=1, keepdims=True))
+        return np.asarray(step - step.mean(axis=1, keepdims=True))
+
+    def _times(self, gradient: Floats) -> Floats:
         if self.form == "diagonal":
             return self.roots**2 * gradient
         stacked = gradient.T.reshape(len(self.roots), -1, 1)

@@ -3,19 +3,21 @@
 Leave-one-out is approximated by a Newton step from the solution. Folds are refitted.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 
-from ridgekit.data.source import Block
+from ridgekit.data.source import Block, CutSource, MemorySource
 from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import ConvergenceError
-from ridgekit.linalg.backend import Array, Floats, to_numpy
+from ridgekit.linalg.backend import Array, Floats, is_sparse, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import Loss
+from ridgekit.solvers import newton
 from ridgekit.solvers.coordinates import Coordinates
 from ridgekit.solvers.descent import GradientDescent
 from ridgekit.solvers.hessian import Form, Inverse
@@ -25,6 +27,8 @@ from ridgekit.solvers.solver import Path, Problem, Range, Solution
 
 # A gain in held-out loss below this share is not worth another minimisation.
 TOLERANCE = 1e-4
+# Without an exact Hessian each digit costs many steps, so only the final fit gets more than these.
+ROUGH_TOLERANCE = 1e-8
 
 LeftOut = Callable[[Block], tuple[Array, Array]]
 
@@ -50,7 +54,10 @@ class Iterative:
     ) -> None:
         """`constants` are the best scores without features, where Newton's method starts."""
         self._problem, self._coordinates = problem, coordinates
-        self._objective = Objective(problem.source.changed(coordinates), loss, regulariser, np.zeros(1))
+        design = problem.source.changed(coordinates)
+        if method == "diagonal" and isinstance(design, MemorySource) and is_sparse(design.block.X):
+            design = CutSource(design.block)
+        self._objective = Objective(design, loss, regulariser, np.zeros(1))
         self._start = np.zeros((len(coordinates.penalty), problem.targets))
         self._start[-1] += constants * (problem.intercept and not isinstance(method, GradientDescent))
         losses, self._weight = self._objective.losses(self._start)
@@ -61,6 +68,7 @@ class Iterative:
         self._method = method if isinstance(method, GradientDescent) else Newton(method, exact, typical)
         self._fits: dict[bytes, _Fit] = {}
         self._constants, self._any_solved = constants, False
+        self._rough = isinstance(self._method, Newton) and not exact and isinstance(problem.validation, Folds)
 
     def range(self) -> Range:
         squares, penalty = self._coordinates.squares, self._coordinates.penalty
@@ -119,6 +127,8 @@ class Iterative:
 
     def solve(self, alpha: Floats) -> Solution:
         fit, loss = self._fit(alpha), self._objective.loss
+        if self._rough:
+            fit = self._minimised(replace(self._objective, alpha=alpha), fit.theta, final=True)
         theta = fit.theta.copy()
         if isinstance(loss, Softmax):
             # What is added to every class changes nothing, and no penalty holds it at 0 in a free direction.
@@ -162,10 +172,15 @@ class Iterative:
 
     def _fit(self, alpha: Floats) -> _Fit:
         if alpha.tobytes() not in self._fits:
-            known = sorted(self._fits, key=lambda key: _distance(np.frombuffer(key), alpha))
-            start = self._fits[known[0]].theta if known else self._start
+            start = next((fit.theta for fit in self._nearest(alpha)), self._start)
             self._fits[alpha.tobytes()] = self._minimised(replace(self._objective, alpha=alpha), start)
         return self._fits[alpha.tobytes()]
+
+    def _nearest(self, alpha: Floats) -> list[_Fit]:
+        return [
+            self._fits[key]
+            for key in sorted(self._fits, key=lambda key: _distance(np.frombuffer(key), alpha))
+        ]
 
     def _inverse(self, alpha: Floats) -> Inverse:
         fit = self._fit(alpha)
@@ -180,7 +195,11 @@ class Iterative:
                 replace(self._objective, alpha=alpha, counts=partial(_trained, *split))
                 for split in self._splits()
             )
-            fit.splits = [self._minimised(objective, fit.theta).theta for objective in objectives]
+            starts: Iterable[Floats] = repeat(fit.theta)
+            if self._rough:
+                # A fit that stops early would remember the test rows of a start that had seen them.
+                starts = next((one.splits for one in self._nearest(alpha) if one.splits), repeat(self._start))
+            fit.splits = [self._minimised(*task).theta for task in zip(objectives, starts)]
         return fit.splits
 
     def _splits(self) -> list[tuple[Partition, int]]:
@@ -189,10 +208,11 @@ class Iterative:
             (part, split) for part in self._problem.validation.partitions for split in range(len(part.train))
         ]
 
-    def _minimised(self, objective: Objective, start: Floats) -> _Fit:
+    def _minimised(self, objective: Objective, start: Floats, final: bool = False) -> _Fit:
         if isinstance(self._method, GradientDescent):
             return _Fit(*self._method.descend(objective, self._start))
-        theta = self._method.minimum(objective, start, floor=1e-8 * self._null_loss)
+        tolerance = ROUGH_TOLERANCE if self._rough and not final else newton.TOLERANCE
+        theta = self._method.minimum(objective, start, tolerance, floor=1e-8 * self._null_loss)
         unbounded = (
             isinstance(objective.loss, Logistic | Softmax | SquaredHinge) and not objective.alpha.any()
         )

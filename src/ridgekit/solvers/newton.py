@@ -3,6 +3,7 @@
 A Hessian costs many gradients, so each is reused, mended by L-BFGS updates, while it serves.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -21,12 +22,15 @@ MOST_HESSIANS = 200
 # An exact Hessian is renewed soon; one that is only a guide relies on the updates.
 STEPS_PER_EXACT_HESSIAN, STEPS_PER_GUIDE = 6, 40
 MOST_HALVINGS = 80
+# Applying an update costs four passes over θ, so a large one keeps only the latest.
+UPDATE_NUMBERS, FEWEST_UPDATES = 100_000, 5
 
 
 Function = Callable[[Floats], tuple[float, Floats]]
 """Gives the value and the gradient."""
 Step = Callable[[Floats], Floats]
 """Applies a Hessian's inverse."""
+_Update = tuple[Floats, Floats, float]
 
 
 class StuckError(ArithmeticError):
@@ -47,12 +51,18 @@ class Newton:
         self.latest = Curvature.at(objective, theta, self.form, self.typical)
         return self.latest.inverse(objective, theta)
 
-    def minimum(self, objective: Objective, theta: Floats, floor: float) -> Floats:
+    def minimum(self, objective: Objective, theta: Floats, tolerance: float, floor: float) -> Floats:
         """`floor` is an objective too small to tell from 0."""
         first = self.latest.inverse(objective, theta) if self.latest else None
         try:
             return minimum(
-                objective, theta, partial(self.renewed, objective), self.exact, TOLERANCE * floor, first
+                objective,
+                theta,
+                partial(self.renewed, objective),
+                self.exact,
+                tolerance * floor,
+                first,
+                tolerance,
             )
         except StuckError:
             own = isinstance(objective.loss, Own) or isinstance(objective.regulariser, OwnPenalty)
@@ -69,35 +79,37 @@ def minimum(
     exact: bool,
     negligible: float,
     first: Step | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Floats:
     """`negligible` is a gain that is not worth a step, and `first` an inverse that is at hand already."""
     value, gradient = function(theta)
     inverse = first or inverse_at(theta)
     for _ in range(MOST_HESSIANS):
-        updates: list[tuple[Floats, Floats]] = []
+        updates: deque[_Update] = deque(maxlen=max(UPDATE_NUMBERS // theta.size, FEWEST_UPDATES))
         for _ in range(STEPS_PER_EXACT_HESSIAN if exact else STEPS_PER_GUIDE):
             direction = -_updated_inverse(inverse, updates, gradient)
             slope = float(np.vdot(gradient, direction))
-            if -slope <= max(TOLERANCE * abs(value), negligible):
+            if -slope <= max(tolerance * abs(value), negligible):
                 return theta + direction
             step, value, new_gradient = _line_search(function, theta, direction, value, slope)
-            if np.vdot(step * direction, new_gradient - gradient) > 0:
-                updates.append((step * direction, new_gradient - gradient))
-            theta, gradient = theta + step * direction, new_gradient
+            move, change = step * direction, new_gradient - gradient
+            if (curvature := float(np.vdot(move, change))) > 0:
+                updates.append((move, change, curvature))
+            theta, gradient = theta + move, new_gradient
             if step < 0.3 and exact:
                 break
         inverse = inverse_at(theta)
     raise StuckError(theta)
 
 
-def _updated_inverse(inverse: Step, updates: list[tuple[Floats, Floats]], gradient: Floats) -> Floats:
+def _updated_inverse(inverse: Step, updates: deque[_Update], gradient: Floats) -> Floats:
     shares = []
-    for move, change in reversed(updates):
-        shares.append(np.vdot(move, gradient) / np.vdot(move, change))
+    for move, change, curvature in reversed(updates):
+        shares.append(np.vdot(move, gradient) / curvature)
         gradient = gradient - shares[-1] * change
     result = inverse(gradient)
-    for (move, change), share in zip(updates, reversed(shares)):
-        result = result + (share - np.vdot(change, result) / np.vdot(move, change)) * move
+    for (move, change, curvature), share in zip(updates, reversed(shares)):
+        result += (share - np.vdot(change, result) / curvature) * move
     return result
 
 

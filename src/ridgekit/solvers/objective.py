@@ -7,10 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ridgekit.data.source import Block, Source
+from ridgekit.data.source import Block, MemorySource, Source
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, like, to_numpy
+from ridgekit.linalg.backend import Array, Floats, is_sparse, like, to_numpy
 from ridgekit.linalg.memory import block_rows
+from ridgekit.losses.classification import Softmax
 from ridgekit.losses.loss import Loss
 
 RowCounts = Callable[[Block], Floats]
@@ -96,14 +97,20 @@ class Objective:
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """The value and the gradient."""
-        value, gradient = self.summed(partial(_value_and_gradient, self.loss, theta), len(theta))
+        value, gradient = self.summed(partial(_value_and_gradient, self.loss, theta), self._width(theta))
         penalty = float((self.alpha * self.regulariser.value(theta)).sum())
         return float(value.sum()) + penalty, gradient + self.alpha * self.regulariser.gradient(theta)
 
     def losses(self, theta: Floats) -> tuple[Floats, float]:
         """Each target's summed loss, and the summed weight."""
-        value, weight = self.summed(partial(_value_and_weight, self.loss, theta), len(theta))
+        value, weight = self.summed(partial(_value_and_weight, self.loss, theta), self._width(theta))
         return value, float(weight)
+
+    def _width(self, theta: Floats) -> int:
+        """The numbers that a row takes: its design, and a few for each further score."""
+        X = self.source.block.X if isinstance(self.source, MemorySource) else None
+        design: int = X.nnz // X.shape[0] if X is not None and is_sparse(X) else len(theta)
+        return design + 6 * (len(theta.T) - 1)
 
     def summed(self, terms: Callable[[Block, Array], list[Array]], width: int) -> list[Floats]:
         """The sums over the blocks of some terms, which are given the rows' weights as a column."""
@@ -131,10 +138,11 @@ def _added(ours: list[Floats], theirs: list[Floats]) -> list[Floats]:
 
 def _value_and_gradient(loss: Loss, theta: Floats, block: Block, weights: Array) -> list[Array]:
     scores = scores_of(block, theta)
-    return [
-        weights[:, 0] @ loss.value(block.y, scores),
-        block.X.T @ (weights * loss.gradient(block.y, scores)),
-    ]
+    if isinstance(loss, Softmax):
+        value, gradient = loss.value_and_gradient(block.y, scores)
+    else:
+        value, gradient = loss.value(block.y, scores), loss.gradient(block.y, scores)
+    return [weights[:, 0] @ value, block.X.T @ (weights * gradient)]
 
 
 def _value_and_weight(loss: Loss, theta: Floats, block: Block, weights: Array) -> list[Array]:
