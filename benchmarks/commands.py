@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,16 @@ import polars as pl
 from harness import TABLES, against, duration, job, regression, timed
 
 RIDGEKIT = str(Path(sys.executable).with_name("ridgekit"))
-SCRIPT = """import sys, numpy, pandas
+FIT = """import pickle, sys, numpy, pandas
 from sklearn.linear_model import RidgeCV
 table = pandas.read_csv(sys.argv[1])
-RidgeCV(numpy.logspace(-1, 6, 30)).fit(table.drop(columns="y"), table.y)"""
+model = RidgeCV(numpy.logspace(-1, 6, 30)).fit(table.drop(columns="y"), table.y)
+pickle.dump(model, open(sys.argv[2], "wb"))"""
+OPEN = """import pickle, sys, polars
+table, model = polars.read_csv(sys.argv[1]), pickle.load(open(sys.argv[2], "rb"))
+"""
+PREDICT = OPEN + 'table.with_columns(prediction=model.predict(table.drop("y"))).write_csv(sys.argv[3])'
+SCORE = OPEN + 'print(model.score(table.drop("y"), table["y"]))'
 COPY = "import sys, polars; polars.read_csv(sys.argv[1]).write_csv(sys.argv[2])"
 
 
@@ -44,18 +51,30 @@ def small_fit():
         return duration(seconds(RIDGEKIT, "fit", table, "--target", "y", "-o", model))
 
 
-@job("fit, predict and score, linear basis, 1,000,000 × 20 CSV")
-def large_fit():
-    with csv_file(1_000_000, 20) as (table, model, output):
-        ours = seconds(RIDGEKIT, "fit", table, "--target", "y", "--basis", "linear", "-o", model)
-        fitting = against(ours, "pandas and RidgeCV", seconds(sys.executable, "-c", SCRIPT, table))
-        copying = seconds(sys.executable, "-c", COPY, table, output)
-        predicting = against(
-            seconds(RIDGEKIT, "predict", model, table, "-o", output), "a copy by polars", copying
-        )
-        return (
-            f"fit {fitting}; predict {predicting}; score {duration(seconds(RIDGEKIT, 'score', model, table))}"
-        )
+def commands(rows, columns):
+    with csv_file(rows, columns) as (table, model, output):
+        pickled, ours = model.with_name("pickled"), partial(seconds, RIDGEKIT)
+
+        def script(text, *arguments):
+            return seconds(sys.executable, "-c", text, *arguments)
+
+        fitting = ours("fit", table, "--target", "y", "--basis", "linear", "-o", model)
+        lines = [f"fit {against(fitting, 'pandas and RidgeCV', script(FIT, table, pickled))}"]
+        predicting = ours("predict", model, table, "-o", output)
+        scoring = ours("score", model, table)
+        lines += [
+            f"predict {against(predicting, 'polars and RidgeCV', script(PREDICT, table, pickled, output))}",
+            f"a copy by polars {duration(script(COPY, table, output))}",
+            f"--interval {duration(ours('predict', model, table, '-o', output, '--interval', '0.9'))}",
+            f"score {against(scoring, 'polars and RidgeCV', script(SCORE, table, pickled))}",
+            f"show {duration(ours('show', model))}",
+            f"show --report {duration(ours('show', model, '--report', output.with_name('page.html')))}",
+        ]
+        return "; ".join(lines)
+
+
+for shape in ((100, 20), (10_000, 20), (1_000_000, 20), (10_000, 2000)):
+    job("each command, linear basis, {:,} × {:,} CSV".format(*shape), *shape)(commands)
 
 
 @job("the report, 5,000 rows of kin8nm")
