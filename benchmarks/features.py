@@ -22,8 +22,8 @@ def logistic():
     return rk.RidgeClassifier("linear", loss="logistic")
 
 
-def tuned_logistic():
-    return peers.LogisticRegressionCV(scoring="neg_log_loss", n_jobs=2)
+def tuned_logistic(tol=1e-4):
+    return peers.LogisticRegressionCV(scoring="neg_log_loss", n_jobs=2, tol=tol)
 
 
 # name: (ours, the peer, data of a size, the sizes)
@@ -55,7 +55,8 @@ PAIRS = {
     ),
     "softmax, 3 classes": (logistic(), tuned_logistic(), classes, (100, 10_000, 10**6)),
     "softmax, 100 classes": (logistic(), tuned_logistic(), lambda rows: classes(rows, 100), (10_000,)),
-    "sparse logistic": (logistic(), tuned_logistic(), lambda rows: documents(rows, 2), (10_000, 100_000)),
+    # At its default tolerance the peer stops early, with a quarter more log loss.
+    "sparse logistic": (logistic(), tuned_logistic(1e-5), lambda rows: documents(rows, 2), (10_000, 100_000)),
     "sparse, 20 classes": (
         rk.RidgeClassifier("linear"),
         peers.RidgeClassifierCV(ALPHAS[::3], cv=5),

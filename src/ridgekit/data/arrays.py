@@ -70,10 +70,8 @@ def refuse_infinite(X: Array, names: Sequence[str] | None) -> None:
         wrong = np.column_stack(cells.coords)[~np.isfinite(cells.data)]
         cause = "an infinite or NaN value, which a sparse matrix cannot have"
     else:
-        wrong, cause = (
-            np.argwhere(to_numpy(namespace(X).isinf(X))),
-            "an infinite value; mend it or make it missing",
-        )
+        wrong = np.argwhere(to_numpy(namespace(X).isinf(X)))
+        cause = "an infinite value; mend it or make it missing"
     if len(wrong):
         row, column = wrong[0].tolist()
         raise RidgekitError(

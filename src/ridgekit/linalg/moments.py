@@ -66,10 +66,8 @@ class Summary:
             return self
         xp, parts = namespace(self.y_mean), [self, *others]
         weights = np.array([part.weight for part in parts])
-        shares, roots = (
-            like(weights / weights.sum(), self.y_mean),
-            like(np.sqrt(weights)[:, None], self.y_mean),
-        )
+        shares = like(weights / weights.sum(), self.y_mean)
+        roots = like(np.sqrt(weights)[:, None], self.y_mean)
         # Working from the first mean keeps a constant column exactly constant.
         x_gaps = xp.stack([part.x_mean for part in parts]) - self.x_mean
         y_gaps = xp.stack([part.y_mean for part in parts]) - self.y_mean

@@ -7,10 +7,7 @@ import numpy as np
 
 from ridgekit.model.model import Model
 from ridgekit.report import wording
-from ridgekit.report.wording import counted, error_text, number
-
-# The summary draws the same line between a gain and "no better".
-LEAST_GAIN = 0.01
+from ridgekit.report.wording import LEAST_GAIN, counted, error_text, number
 
 
 @dataclass(frozen=True)

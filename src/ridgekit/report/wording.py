@@ -9,6 +9,8 @@ from ridgekit.errors import listed
 from ridgekit.model.model import Model
 
 GIVES_AWAY = 0.98
+# Less than this share of the baseline's error is "no better".
+LEAST_GAIN = 0.01
 LONGEST_NAME = 60
 
 
@@ -66,7 +68,7 @@ def verdicts(model: Model, most: int = 8) -> list[str]:
         ours, name = error_text(model, error), measure_name(model)
         line = f"{ours} {name}" if target.classes is not None else f"{name} {ours}"
         line += f", against {error_text(model, plain)} for {baseline}"
-        line += "" if error < 0.99 * plain or not plain else ": no better"
+        line += "" if error < (1 - LEAST_GAIN) * plain or not plain else ": no better"
         lines.append(f"{printable(label)}: {line}" if len(record.errors) > 1 else line)
     if len(record.errors) > most:
         lines.append(

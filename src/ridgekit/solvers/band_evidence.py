@@ -57,19 +57,13 @@ class _Tall:
         fit = PrimalFit(summarise(problem, Moments, ())[0, 0], problem.penalty, problem.intercept)
         assert isinstance(fit.summary, Moments)
         scale = fit.live / np.sqrt(fit.diagonal)
-        self._gram, self._right = (
-            to_numpy(fit.summary.xx) * scale * scale[:, None],
-            to_numpy(fit.summary.xy) * scale[:, None],
-        )
-        self._squares, self._bands, self._members = (
-            to_numpy(fit.summary.yy),
-            bands,
-            np.eye(bands.max() + 1)[:, bands],
-        )
-        self.traces, self.freedom = (
-            self._members @ self._gram.diagonal(),
-            fit.summary.count - problem.intercept,
-        )
+        self._gram = to_numpy(fit.summary.xx) * scale * scale[:, None]
+        self._right = to_numpy(fit.summary.xy) * scale[:, None]
+        self._squares = to_numpy(fit.summary.yy)
+        self._bands = bands
+        self._members = np.eye(bands.max() + 1)[:, bands]
+        self.traces = self._members @ self._gram.diagonal()
+        self.freedom = fit.summary.count - problem.intercept
 
     def at(self, alphas: Floats, targets: Indices) -> tuple[Floats, Floats, Floats]:
         root = backend.invert_upper(backend.cholesky(add_to_diagonal(self._gram.copy(), alphas[self._bands])))

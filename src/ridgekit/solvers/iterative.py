@@ -98,10 +98,8 @@ class Iterative:
         if not isinstance(validation, Folds):
             parts = source.map(self._left_out(alpha), self._rows)
             return np.stack([np.concatenate([to_numpy(scores) for scores, _ in parts])])
-        layers, thetas = (
-            np.full((len(validation.partitions), *source.block.y.shape), np.nan),
-            iter(self._split_fits(alpha)),
-        )
+        layers = np.full((len(validation.partitions), *source.block.y.shape), np.nan)
+        thetas = iter(self._split_fits(alpha))
         for layer, partition in zip(layers, validation.partitions):
             for (_, test), theta in zip(partition.splits(source.block), thetas):
                 layer[test] = to_numpy(scores_of(source.block, theta))[test]
@@ -112,10 +110,8 @@ class Iterative:
         errors, norms = np.full((2, len(alphas), self._problem.targets), np.nan)
         df = np.full(len(alphas), np.nan)
         for number, fit in fits.items():
-            errors[number], norms[number] = (
-                objective.losses(fit.theta)[0],
-                objective.regulariser.value(fit.theta),
-            )
+            errors[number] = objective.losses(fit.theta)[0]
+            norms[number] = objective.regulariser.value(fit.theta)
             df[number] = fit.inverse.df - self._problem.intercept if fit.inverse else np.nan
         return Path(alphas, errors * self._columns_per_loss / self._weight, norms, df)
 

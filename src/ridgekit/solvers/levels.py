@@ -97,10 +97,8 @@ class Levels(BySplit):
 
     def _solved(self, run: _Run, alpha: Floats) -> tuple[Floats, Floats]:
         """The columns' coefficients and the levels' effects, for one α or one for each target."""
-        size, alphas = (
-            self._size,
-            np.maximum(alpha, SMALLEST_ALPHA * self._typical) * np.ones(len(self._means)),
-        )
+        size = self._size
+        alphas = np.maximum(alpha, SMALLEST_ALPHA * self._typical) * np.ones(len(self._means))
         theta, effects = np.empty((size, len(alphas))), np.empty((len(run.totals), len(alphas)))
         for one in np.unique(alphas):
             taken, targets = run.totals / (run.totals + one * self._level_penalty), alphas == one

@@ -57,16 +57,12 @@ class _Products:
     def __call__(self, theta: Floats, with_targets: bool, block: Block) -> tuple[Floats, Floats]:
         """Φᵀ·W·r and Σw·r², where r is Φθ, less y if `with_targets`."""
         count, shape, convert = len(self.kernel.centres), SHAPES[self.kernel.shape], self.convert
-        left, rest, weights = (
-            convert(left_factor(self.kernel.embedding(block.X))),
-            self.rest(block),
-            self.weights(block),
-        )
-        right, coef, residuals = (
-            like(self.right, left),
-            convert(like(theta[:count], left)),
-            rest @ like(theta[count:], left),
-        )
+        left = convert(left_factor(self.kernel.embedding(block.X)))
+        rest = self.rest(block)
+        weights = self.weights(block)
+        right = like(self.right, left)
+        coef = convert(like(theta[:count], left))
+        residuals = rest @ like(theta[count:], left)
         if with_targets:
             residuals -= self.targets(block, theta.shape[1])
         pulled = double(0 * coef.T)
@@ -171,11 +167,9 @@ class Nystrom:
             direction, previous = promise / previous * direction - step, promise.clip(1e-300)
             pushed, curvature = self._pass(direction, alpha, with_targets=False)
             length = promise / curvature.clip(1e-300)
-            theta, gradient, objective = (
-                theta + length * direction,
-                gradient + length * pushed,
-                objective - length * promise,
-            )
+            theta = theta + length * direction
+            gradient = gradient + length * pushed
+            objective = objective - length * promise
             if (length * promise <= TOLERANCE * np.maximum(objective, floor)).all():
                 self._fits[alpha] = theta, objective
                 return theta, objective

@@ -62,11 +62,9 @@ class Patterns:
     def squared_error(self, test: Moments) -> Floats:
         """As (alphas, targets), for moments on the filter's vectors and about the fit's means."""
         loadings, dtype = self.loadings, self.loadings.dtype
-        shapes, mixing, xx = (
-            like(self.shapes, loadings, dtype),
-            like(self.mixing, loadings),
-            like(test.xx, loadings, dtype),
-        )
+        shapes = like(self.shapes, loadings, dtype)
+        mixing = like(self.mixing, loadings)
+        xx = like(test.xx, loadings, dtype)
         total = test.yy - 2 * mixing.T @ (like(self.shapes.T, loadings) @ (loadings * test.xy))
         for pattern, shape in enumerate(shapes.T):
             pulled = (xx * shape) @ loadings

@@ -16,10 +16,8 @@ NEGLIGIBLE, OVERWHELMING = 1e-12, 1e6
 GUESSES_PER_DECADE = 6
 # With few residuals, more α cost less than another round would.
 FEW_RESIDUALS = 1000
-COARSE_GUESSES, FINE_GUESSES = (
-    10 ** np.array([-1, -1 / 8, 0, 1 / 8]),
-    10 ** np.r_[-1, np.arange(-10, 11) / 50],
-)
+COARSE_GUESSES = 10 ** np.array([-1, -1 / 8, 0, 1 / 8])
+FINE_GUESSES = 10 ** np.r_[-1, np.arange(-10, 11) / 50]
 # A relative gain in error that is not worth another pass.
 PASS_TOLERANCE = 1e-6
 LITTLE_FREEDOM, INCREDIBLE_NATS = 0.25, 2.0

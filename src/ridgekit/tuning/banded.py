@@ -12,7 +12,6 @@ from ridgekit.bases.specs import Linear
 from ridgekit.data.source import with_targets
 from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.linalg.clusters import k_means
-from ridgekit.losses.classification import Softmax
 from ridgekit.model.predictor import Bands, Member
 from ridgekit.solvers.band_evidence import band_alphas
 from ridgekit.solvers.solver import Problem, Solution
@@ -30,13 +29,10 @@ def banded_entry(contest: Contest, problem: Problem) -> Entry:
     present, bands = np.unique(
         np.array([found[name] for name in encoding.used])[encoding.owners], return_inverse=True
     )
-    wide, per_target = (
-        is_wide(setup, len(bands)),
-        setup.spec.alpha_per_target and not isinstance(setup.loss, Softmax),
-    )
+    wide = is_wide(setup, len(bands))
     need = 8 * (setup.rows**2 * (len(present) + 4) if wide else 5 * len(bands) ** 2)
     setup.budget.require(need, f"Banded ridge on {len(bands):,} features", "use fewer rows or features")
-    alphas = band_alphas(problem, bands, wide, per_target, setup.seed)
+    alphas = band_alphas(problem, bands, wide, setup.alpha_per_target, setup.seed)
     # A pattern is told apart by the groups that matter, not by how firmly the others are shut out.
     ratios = alphas / alphas.min(axis=0)
     _, patterns = k_means(np.log(ratios / (1 + ratios / 300)).T, MOST_PATTERNS, setup.seed)
@@ -54,10 +50,8 @@ def banded_entry(contest: Contest, problem: Problem) -> Entry:
 
 def _for_targets(setup: Setup, targets: Indices) -> Setup:
     dataset = setup.dataset
-    source, target = (
-        dataset.source.changed(partial(with_targets, targets)),
-        replace(dataset.target, count=len(targets)),
-    )
+    source = dataset.source.changed(partial(with_targets, targets))
+    target = replace(dataset.target, count=len(targets))
     return replace(setup, dataset=replace(dataset, source=source, target=target))
 
 
@@ -70,8 +64,6 @@ def _side_by_side(entries: list[Entry], order: Indices) -> Entry:
         joined([one.solution.coef for one in members]), joined([one.solution.intercept for one in members])
     )
     member = Member(Linear(), largest.member.features, solution, joined([one.alpha for one in members]))
-    errors, table = (
-        joined([entry.errors for entry in entries]),
-        {k: v for k, v in largest.table.items() if k != "coef"},
-    )
+    errors = joined([entry.errors for entry in entries])
+    table = {k: v for k, v in largest.table.items() if k != "coef"}
     return Entry(member, joined([entry.held_out for entry in entries]), errors, float(errors.mean()), table)

@@ -36,10 +36,8 @@ class Choice:
         cls, setup: Setup, entries: list[Entry], shares: Floats, held_out: Floats, trusted: Mask | None
     ) -> "Choice":
         used = [number for number, share in enumerate(shares.tolist()) if any(share)]
-        members, logarithmic = (
-            tuple(entries[number].member for number in used),
-            isinstance(setup.loss, Poisson),
-        )
+        members = tuple(entries[number].member for number in used)
+        logarithmic = isinstance(setup.loss, Poisson)
         predictor = Predictor(members, shares[used] if len(used) > 1 else None, logarithmic=logarithmic)
         return cls(predictor, entries, shares, held_out, trusted)
 

@@ -10,6 +10,7 @@ import numpy as np
 from ridgekit.data.copies import copied_units
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.frames import Labels
+from ridgekit.data.pairs import from_pairs
 from ridgekit.data.targets import class_numbers
 from ridgekit.data.validation import (
     MOST_FOLDS,
@@ -22,7 +23,6 @@ from ridgekit.data.validation import (
     Partition,
     Validation,
     forward_folds,
-    from_pairs,
     grouped_folds,
     stratified_folds,
 )

@@ -79,10 +79,8 @@ def class_logits(
         return Calibration(np.array(1.0), np.zeros(1)), scores
     if setup.spec.fit_intercept:
         # Holding a row out moves the intercept away from its class, which would give the class away.
-        weights, means = (
-            to_numpy(setup.block.weights),
-            tested.pick(held_out_means(setup.validation, setup.block)),
-        )
+        weights = to_numpy(setup.block.weights)
+        means = tested.pick(held_out_means(setup.validation, setup.block))
         means -= weights @ to_numpy(setup.block.y) / weights.sum()
         scores = np.subtract(scores, means, out=means)
     some = slice(None) if trusted is None else trusted[tested.rows]

@@ -46,10 +46,8 @@ def lacks_scale(loss: Loss) -> bool:
 def noise_deviation(residuals: Floats, y: Floats) -> Floats:
     """From the median absolute deviation, which outliers do not move; for each target."""
     spread = np.abs(residuals - np.median(residuals, axis=0))
-    typical, least = (
-        1.4826 * np.median(spread, axis=0),
-        1e-3 * np.quantile(spread, 0.75, axis=0) + 1e-9 * y.std(axis=0),
-    )
+    typical = 1.4826 * np.median(spread, axis=0)
+    least = 1e-3 * np.quantile(spread, 0.75, axis=0) + 1e-9 * y.std(axis=0)
     return np.where(least > 0, np.maximum(typical, least), 1.0)
 
 
@@ -65,9 +63,7 @@ def _check_counts(dataset: Dataset) -> None:
         y = to_numpy(block.y)
         return np.array([y.min(axis=0), -y.max(axis=0)])
 
-    lowest, minus_highest = dataset.source.reduce(
-        ends, lambda a, b: np.minimum(a, b), block_rows(dataset.target.count)
-    )
+    lowest, minus_highest = dataset.source.reduce(ends, np.minimum, block_rows(dataset.target.count))
     if lowest.min() < 0:
         raise RidgekitError(
             f"the Poisson loss needs counts, but the target has the negative value {lowest.min():g}"

@@ -15,6 +15,7 @@ from ridgekit.data.source import Block, sample_rows
 from ridgekit.data.validation import Validation
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, to_numpy
 from ridgekit.linalg.memory import Budget
+from ridgekit.losses.classification import Softmax
 from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
 from ridgekit.solvers.solver import Problem
@@ -60,6 +61,11 @@ class Setup:
     @property
     def has_closed_form(self) -> bool:
         return isinstance(self.loss, Squared) and not self.spec.is_iterative
+
+    @property
+    def alpha_per_target(self) -> bool:
+        """The classes of a softmax share one loss, and so one α."""
+        return self.spec.alpha_per_target and not isinstance(self.loss, Softmax)
 
     def columns_of(self, X: Array) -> Floats:
         """The columns that the curved bases see, as a float64 copy on the host."""

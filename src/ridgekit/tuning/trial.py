@@ -12,7 +12,6 @@ from ridgekit.bases.polynomial import PolynomialMap
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Mask
-from ridgekit.losses.classification import Softmax
 from ridgekit.model.predictor import Member
 from ridgekit.solvers.solver import Solver
 from ridgekit.tuning import judging
@@ -155,7 +154,7 @@ class _Rounds:
         path = solver.path(alphas)
         errors = path.gcv() if errors is None else errors
         values = errors - setup.irreducible
-        per_target = spec.alpha_per_target and not isinstance(setup.loss, Softmax)
+        per_target = setup.alpha_per_target
         table = {"alpha": alphas, "error": _mean(errors), "train_error": _mean(path.train_error)}
         table |= {"df": path.df, "norm": path.norm.sum(axis=1), "errors": errors}
         if spec.scorer is not None:

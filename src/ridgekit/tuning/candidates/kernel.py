@@ -130,10 +130,8 @@ def _averaged(fits: list[Entry], blind: list[Mask]) -> Entry:
     for fit, rows in zip(fits, blind):
         held_out[:, rows] = fit.held_out[:, rows]
     solutions = [member.solution for member in members]
-    coef, intercept = (
-        np.vstack([one.coef for one in solutions]),
-        np.mean([one.intercept for one in solutions], axis=0),
-    )
+    coef = np.vstack([one.coef for one in solutions])
+    intercept = np.mean([one.intercept for one in solutions], axis=0)
     kernels = tuple(member.features for member in members if isinstance(member.features, KernelMap))
     solution = Solution(coef / len(fits), intercept, noise=solutions[0].noise)
     return replace(
