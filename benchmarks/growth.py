@@ -88,6 +88,12 @@ FITS = {
     "sparse": (regressor(), scattered, 50_000, 10),
     "a 50,000-level category": (regressor(), lambda rows: with_levels(rows, 50_000), 100_000, 10),
     "more levels": (regressor(), lambda levels: with_levels(500_000, levels), 10_000, 10),
+    "2,000 float32 columns": (
+        regressor(),
+        lambda rows: regression(rows, 2000, dtype=np.float32),
+        100_000,
+        10,
+    ),
     "more columns, tall": (regressor(), lambda columns: regression(20_000, columns), 200, 100),
     "more columns, wide": (regressor(), lambda columns: regression(500, columns), 10_000, 10),
     "more targets": (regressor(alpha_per_target=True), lambda count: regression(5000, 200, count), 300, 10),

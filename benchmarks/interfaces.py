@@ -221,11 +221,11 @@ def shape(kind, rows, basis):
     return f"{against(times[0], name, times[1])}; test score {scores}"
 
 
-# The largest sizes at which the peers finish in about a minute.
+# The largest sizes at which the peers finish in a few minutes.
 LARGEST = {
     "2,000 columns": 30_000,
     "100 classes": 10**6,
-    "a 50,000-level category": 200_000,
+    "a 50,000-level category": 10**6,
     "half the cells missing": 10**6,
 }
 for kind, largest in LARGEST.items():

@@ -228,3 +228,10 @@ def test_each_type_is_read_alike_to_fit_and_to_predict(dtype, gaps, convert):
     model = rk.RidgeRegressor("linear", alpha=1e-6).fit(convert(frame), "y")
     for names in (["x", "typed"], ["y", "typed", "x"]):
         assert_allclose(model.predict(convert(frame[names])), frame["y"], atol=0.02)
+
+
+@pytest.mark.parametrize("dtype", [pl.UInt64, pl.Int128])
+def test_whole_numbers_of_any_width_side_by_side(dtype):
+    frame = pl.DataFrame({"a": np.arange(9), "b": pl.Series(np.arange(9) ** 2).cast(dtype)})
+    model = rk.RidgeRegressor("linear", alpha=0).fit(frame, np.arange(9.0))
+    assert_allclose(model.predict(frame), np.arange(9), atol=1e-9)

@@ -267,14 +267,30 @@ def test_a_two_digit_year_may_come_first(table_of, mark):
         )
         return table.read()["day"].to_list(), table.formats
 
-    with pytest.raises(RidgekitError, match="--date-order ymd"):
-        read("24-01-30 24-01-31")
-    days, formats = read("24-01-30 24-01-31", date_order="ymd")
-    assert days == [date(2024, 1, 30), date(2024, 1, 31)]
-    assert read("25-02-13", formats=formats)[0] == [date(2025, 2, 13)]
-    assert read("13-02-2025", formats=formats)[0] == [date(2025, 2, 13)]
-    assert read("99-12-31 01-01-13")[0] == [date(1999, 12, 31), date(2001, 1, 13)]
-    assert read("30-01-24 31-01-24")[0] == days
-    assert read("24-01-30 24-01-31", date_order="dmy")[0] == [date(2030, 1, 24), date(2031, 1, 24)]
-    with pytest.raises(RidgekitError, match="year last"):
-        read("99-12-31 31-12-99")
+    days, formats = read("24-01-29 24-01-30 24-01-31", date_order="ymd")
+    assert days == [date(2024, 1, day) for day in (29, 30, 31)]
+    assert read("29-01-24 30-01-24 31-01-24")[0] == days
+    for text in ("25-02-13", "13-02-2025", *["25-2-13", "25-Feb-13"] * (mark != ".")):
+        assert read(text, formats=formats)[0] == [date(2025, 2, 13)]
+    assert read("99-12-30 99-12-31 01-01-13")[0][1:] == [date(1999, 12, 31), date(2001, 1, 13)]
+    assert read("24-01-29 24-01-30 24-01-31", date_order="dmy")[0][0] == date(2029, 1, 24)
+    assert read("31-12-05 31-12-06 31-12-07")[0][0] == date(2005, 12, 31)
+    for text, options, message in [
+        ("24-01-29 24-01-30 24-01-31", {}, "first or last"),
+        ("01-01-23 15-03-23 31-04-23", {}, "31.04.23"),
+        ("23-03-15 23-02-29", {"formats": formats}, "year first"),
+    ]:
+        with pytest.raises(RidgekitError, match=message):
+            read(text, **options)
+
+
+def test_rows_to_predict_are_never_taken_for_notes(table_of):
+    formats = {"columns": {"name": {}, "x": {}}}
+    assert len(table_of("name,x\naa,1\nbb,2\nNote: new,\naa,\n", formats=formats).read()) == 4
+    assert len(table_of('name,x,y\naa,b,1\nNote: new,"b\nc",3\n').read()) == 2
+
+
+@pytest.mark.parametrize("rows", range(70, 80))
+def test_totals_between_joined_files_are_refused(table_of, small_blocks, rows):
+    with pytest.raises(RidgekitError, match="totals"):
+        table_of(("x,y\n" + "a,2\n" * rows + "Total,9\n") * 2).read()

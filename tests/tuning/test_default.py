@@ -6,7 +6,7 @@ import pytest
 import slow
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss, mean_absolute_error
-from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 
 import ridgekit as rk
 from ridgekit.bases.shapes import SHAPES
@@ -286,3 +286,23 @@ def test_a_few_centres_serve_only_where_the_full_kernel_gains_nothing(kind, monk
     full = rk.RidgeRegressor().fit(X[:4000], y[:4000])
     assert quick.score(X[4000:], y[4000:]) > full.score(X[4000:], y[4000:]) - 0.002
     assert any("200 centres" in model for model in quick.cv_results_["model"]) == (kind != "curved")
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"fit_intercept": False},
+        {"cv": TimeSeriesSplit(5)},
+        {"cv": RepeatedKFold(n_splits=3, n_repeats=3, random_state=0)},
+        {"cv": ShuffleSplit(5, test_size=0.3, random_state=0)},
+    ],
+)
+def test_a_matrix_learnt_on_the_folds_models_serves_the_final_one(seed, settings):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(3800, 2))
+    labels = np.digitize(X[:, 0] + 0.2 * random.normal(size=3800), np.linspace(-1.5, 1.5, 7))
+    model = rk.RidgeClassifier("linear", **settings).fit(X[:800], labels[:800])
+    error = 1 - model.score(X[800:], labels[800:])
+    assert error < 0.35 and model.cv_error_ > error - 0.05

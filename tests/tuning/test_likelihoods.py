@@ -38,14 +38,14 @@ def test_the_temperature(classes):
 
 
 def test_the_matrix():
-    rows, directions = scored(4), np.eye(2, 4)
+    rows, directions, usual = scored(4), np.eye(2, 4), 1.5 * np.eye(4, 3, 1)
 
     def objective(flat):
         offset, slopes = np.split(flat.reshape(4, 3), [1], axis=1)
         prior = (offset**2).sum() / likelihoods.OFFSET_DEVIATION**2 + (slopes**2).sum() / 0.3**2
-        return plain_loss(rows, 1.5 * rows.scores + slopes @ rows.scores[:2] + offset) + prior / 2
+        return plain_loss(rows, (usual[:, 1:] + slopes) @ rows.scores[:2] + offset) + prior / 2
 
-    found = likeliest(Mixed(rows, 1.5, directions, 0.3), np.zeros((4, 3)), 1e-12)
+    found = likeliest(Mixed(rows, usual, directions, 0.3), np.zeros((4, 3)), 1e-12)
     assert_allclose(found.ravel(), minimize(objective, np.zeros(12)).x, atol=2e-3)
 
 

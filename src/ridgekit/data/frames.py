@@ -16,6 +16,8 @@ Kind = Literal["number", "date", "category"]
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?")
 CLOCK = re.compile(r"\d\d:\d\d:\d\d(\.\d+)?")
+# Beside these, polars would give a duration in microseconds, and it cannot convert 128-bit numbers.
+PLAIN_TYPES = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16", "UInt8"}
 TRUTH = {"true": 1.0, "false": 0.0, "": np.nan}
 
 
@@ -37,8 +39,7 @@ def plain_numbers(table: Any, names: tuple[str, ...]) -> Array | None:
         if len(places) < len(present) or not all(name in places for name in names):
             return None
         table = table.take([places[name] for name in names], axis=1) if is_pandas else table[list(names)]
-    # Beside numbers, polars would give a duration in microseconds.
-    if not is_pandas and not all(dtype.is_numeric() for dtype in table.dtypes):
+    if not is_pandas and not PLAIN_TYPES.issuperset(type(dtype).__name__ for dtype in table.dtypes):
         return None
     matrix = table.to_numpy()
     return matrix if matrix.dtype.char in "df" else double(matrix) if matrix.dtype.kind in "iu" else None
@@ -153,7 +154,7 @@ class Frame:
     def _is_plain(self, dtype: Any) -> bool:
         if self._pandas:
             return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
-        return bool(dtype.is_float() or dtype.is_integer())
+        return type(dtype).__name__ in PLAIN_TYPES
 
     def _column(self, name: str) -> Any:
         return self._table.get_column(self._keys[name])

@@ -1,7 +1,6 @@
 """A fitted model."""
 
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -47,7 +46,7 @@ class Model:
     def interval(self, X: Array, level: float, predicted: Floats | None = None) -> tuple[Floats, Floats]:
         if self.intervals is None:
             raise RidgekitError("a classifier has probabilities, not intervals")
-        if not isinstance(level, Real) or not 0 < level < 1:
+        if isinstance(level, str) or not 0 < level < 1:
             raise RidgekitError(
                 f"the level of an interval must lie between 0 and 1, such as 0.9, not {level!r}"
             )

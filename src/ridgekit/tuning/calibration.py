@@ -1,6 +1,6 @@
 """A multinomial logistic map from held-out scores to probabilities.
 
-One temperature serves most tables. A matrix is added where it predicts better, as when least squares hides a
+One temperature serves most tables. A matrix replaces it where it predicts better, as when least squares hides a
 class that lies between two others. It has many slopes, so it is chosen and judged by folds of its own.
 """
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ridgekit.data.source import sample_rows
-from ridgekit.linalg.backend import Floats, Indices, Mask
+from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
 from ridgekit.model.calibration import Calibration
 from ridgekit.tuning.gains import gains_clearly
 from ridgekit.tuning.likelihoods import Mixed, Scored, Tempered, likeliest
@@ -20,7 +20,7 @@ MOST_CLASSES_MIXED = 50
 MIXING_DEVIATIONS = (0.3, 2.0, 10.0)
 # Nats by which the scores must beat the class shares before more is read into them.
 SKILL = 8.0
-CLEARLY = 1.0  # standard errors
+CLEARLY, TELLING = 1.0, 3.0  # standard errors
 # Nats that are not worth another step: for the temperature, and for each slope of a matrix.
 NEGLIGIBLE, NEGLIGIBLE_PER_SLOPE = 1e-12, 1e-3
 
@@ -48,7 +48,9 @@ def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices,
     best = likeliest(plain, plain.prior_mean, NEGLIGIBLE)
     temperature, offset = np.exp(best[0]), best[1:]
     if 2 < size <= MOST_CLASSES_MIXED and plain(best)[0] < _loss_of_shares(rows) - SKILL:
-        mixing = _Mixing(rows, temperature, _telling_directions(rows), folds[some])
+        directions = _telling_directions(rows)
+        tempered = temperature * directions.T / row_squares(directions)
+        mixing = _Mixing(rows, np.pad(tempered, ((0, 0), (1, 0))), directions, folds[some])
         if found := mixing.slopes(offset, rows.loss(plain.logits(best))[0], int(folds.max()) + 1):
             whole, *blind = (mixing.calibration(slopes, centre, spread) for slopes in found)
             return Calibrated(whole, tuple(blind))
@@ -58,39 +60,41 @@ def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices,
 @dataclass(frozen=True)
 class _Mixing:
     rows: Scored
-    temperature: float
+    usual: Floats  # the slopes that amount to the temperature
     directions: Floats
     folds: Indices
 
     def slopes(self, offset: Floats, plain_losses: Floats, fold_count: int) -> list[Floats]:
         """Those of all rows, then those without each fold; or none, if the temperature does as well."""
-        if not len(self.directions) or not np.ptp(self.folds):
+        # With less than a nat left for each slope to win, the folds could only chase noise.
+        if not 0 < len(self.directions) * (len(offset) - 1) < plain_losses.sum() or not np.ptp(self.folds):
             return []
         blind = [np.pad(offset[:, None], ((0, 0), (0, len(self.directions))))] * fold_count
-        chosen, lowest = 0.0, plain_losses
+        chosen, lowest = 0.0, np.full(len(plain_losses), np.inf)
         for deviation in MIXING_DEVIATIONS:
             tried = [self._fitted(self.folds != fold, deviation, start) for fold, start in enumerate(blind)]
             losses = self._held_out_losses(tried)
             if losses.sum() >= lowest.sum():
                 break
             blind, chosen, lowest = tried, deviation, losses
-        if not gains_clearly(plain_losses - lowest, CLEARLY):
+        # The offsets were fitted to these very rows, which flatters them by about a nat each.
+        if not gains_clearly(plain_losses + len(offset) / len(lowest) - lowest, CLEARLY):
             return []
         return [self._fitted(self.folds >= 0, chosen, np.mean(blind, axis=0)), *blind]
 
     def calibration(self, slopes: Floats, centre: Floats, spread: float) -> Calibration:
-        matrix = (self.temperature * np.eye(len(slopes)) + slopes[:, 1:] @ self.directions).T / spread
+        matrix = ((self.usual + slopes)[:, 1:] @ self.directions).T / spread
         return Calibration(matrix, slopes[:, 0] - centre @ matrix)
 
     def _fitted(self, chosen: Mask, deviation: float, start: Floats) -> Floats:
-        function = Mixed(self.rows[chosen], self.temperature, self.directions, deviation)
+        function = Mixed(self.rows[chosen], self.usual, self.directions, deviation)
         return likeliest(function, start, NEGLIGIBLE_PER_SLOPE * start.size)
 
     def _held_out_losses(self, blind: list[Floats]) -> Floats:
         losses = np.empty(len(self.folds))
         for fold, slopes in enumerate(blind):
             rows = self.rows[self.folds == fold]
-            logits = Mixed(rows, self.temperature, self.directions, 1.0).logits(slopes)
+            logits = Mixed(rows, self.usual, self.directions, 1.0).logits(slopes)
             losses[self.folds == fold] = rows.loss(logits)[0]
         return losses
 
@@ -101,15 +105,16 @@ def _loss_of_shares(rows: Scored) -> float:
 
 
 def _telling_directions(rows: Scored) -> Floats:
-    """Whitened combinations of the scores that rise with the same combination of the classes.
+    """The scores' principal components, whitened, that clearly rise with the same combination of the classes.
 
-    Holding a row out moves its scores away from its own class. Where the fit itself hardly varies, as with
-    more classes than features, that is all there is to see, and it gives the class away.
+    In the others the final model hardly varies, as with more classes than features. What held-out scores show
+    there is how the folds' models differ, or how holding a row out moved them away from its class.
     """
-    weighted = rows.scores * (rows.weight / rows.weight.sum())
-    values, vectors = np.linalg.eigh(weighted @ rows.scores.T)
+    total = rows.weight.sum()
+    values, vectors = np.linalg.eigh((rows.scores * (rows.weight / total)) @ rows.scores.T)
     kept = values > 1e-12 * values[-1]
-    whitener = vectors[:, kept] / np.sqrt(values[kept])
-    by_class = np.array([np.bincount(rows.classes, one, len(weighted)) for one in weighted])
-    slopes, rotation = np.linalg.eigh(whitener.T @ (by_class + by_class.T) @ whitener)
-    return np.asarray((whitener @ rotation[:, slopes > 0]).T)
+    directions = (vectors[:, kept] / np.sqrt(values[kept])).T
+    actual = directions[:, rows.classes]
+    actual -= (actual @ rows.weight / total)[:, None]
+    agreement = (actual * (directions @ rows.scores)) @ rows.weight
+    return np.asarray(directions[agreement > TELLING * np.sqrt(actual**2 @ rows.weight)])

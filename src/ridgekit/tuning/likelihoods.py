@@ -68,16 +68,15 @@ class Tempered:
 
 
 class Mixed:
-    """logits = temperature·scores + slopes·(1, directions·scores), as a function of the slopes."""
+    """logits = slopes·(1, directions·scores), as a function of how far the slopes lie from the `usual`."""
 
-    def __init__(self, rows: Scored, temperature: float, directions: Floats, deviation: float) -> None:
-        self._rows, self._tempered = rows, temperature * rows.scores
+    def __init__(self, rows: Scored, usual: Floats, directions: Floats, deviation: float) -> None:
+        self._rows, self._usual = rows, usual
         self._inputs = np.vstack([np.ones(len(rows.weight)), directions @ rows.scores])
         self._precision = np.append(OFFSET_DEVIATION, np.full(len(directions), deviation)) ** -2.0
 
     def logits(self, slopes: Floats) -> Floats:
-        logits: Floats = slopes @ self._inputs
-        logits += self._tempered
+        logits: Floats = (self._usual + slopes) @ self._inputs
         return logits
 
     def __call__(self, slopes: Floats) -> tuple[float, Floats]:

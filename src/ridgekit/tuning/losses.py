@@ -63,7 +63,9 @@ def _check_counts(dataset: Dataset) -> None:
         y = to_numpy(block.y)
         return np.array([y.min(axis=0), -y.max(axis=0)])
 
-    lowest, minus_highest = dataset.source.reduce(ends, np.minimum, block_rows(dataset.target.count))
+    lowest, minus_highest = dataset.source.reduce(
+        ends, lambda a, b: np.minimum(a, b), block_rows(dataset.target.count)
+    )
     if lowest.min() < 0:
         raise RidgekitError(
             f"the Poisson loss needs counts, but the target has the negative value {lowest.min():g}"

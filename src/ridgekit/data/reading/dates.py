@@ -32,13 +32,15 @@ def _parse_days(frame: pl.DataFrame) -> pl.DataFrame:
     )
     words = words.str.replace("^([0-9]{4} [0-9]+)$", "$1 1").str.replace("^([^ ]+) ([0-9]{4})$", "$2 $1 1")
     text = pl.col("text")
-    short_year = pl.when(text.str.contains("^[0-9]{2} [0-9]{2} [0-9]{2}$")).then(text)
+    short_year = pl.when(text.str.contains("^[0-9]{2} [^ ]+ [0-9]{1,2}$")).then(text)
     return words.to_frame().select(
         dmy=_date("%d %m"),
         mdy=_date("%m %d"),
         ymd=pl.when(text.str.contains("^[0-9]{4} "))
         .then(_date("%d %m"))
-        .otherwise(short_year.str.to_date("%y %m %d", strict=False)),
+        .otherwise(
+            pl.coalesce(short_year.str.to_date(form, strict=False) for form in ("%y %m %d", "%y %b %d"))
+        ),
         has_day=text != "",
     )
 

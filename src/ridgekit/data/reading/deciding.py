@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from calendar import monthrange
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ FEW_STRAYS_SHARE = 0.2
 FEW_STRAY_SPELLINGS = 3
 LOOKS = {"number": NUMBERS, "date": DATES, "time": {Look.TIME}}
 ORDERS = {"dmy": Look.DAY_FIRST, "mdy": Look.MONTH_FIRST}
-SHORT_DATE = "[0-9]{2}[-/.][0-9]{2}[-/.][0-9]{2}(?![0-9])"
+SHORT_DATE = "([0-9]{1,2})[-/. ]([0-9]{1,2}|[a-zA-Z]{3,9})[-/. ]([0-9]{2})(?![0-9])"
 
 
 @dataclass
@@ -186,27 +187,38 @@ def _decimal_mark(column: Column, setting: Setting) -> str | None:
 
 
 def _year_comes_first(column: Column, given: str | None) -> bool:
-    tally = column.tally
-    short = [cell for cell in tally.levels if re.match(SHORT_DATE, cell)]
-    if (given == "ymd" and short and tally.has_year_last) or (
-        tally.counts[Look.YEAR_FIRST] and (tally.has_year_last or given not in (None, "ymd"))
-    ):
+    tally, order = column.tally, given or column.stored.get("date_order")
+    short = [found for cell in tally.levels if (found := re.match(SHORT_DATE, cell))]
+    # A few dates that are possible only with the year first may be slips, such as 31/04/23.
+    if order == "ymd" or (not order and 2 * tally.counts[Look.YEAR_FIRST] > tally.filled):
+        if short and tally.has_year_last:
+            raise column.refusal(
+                "should have the year first, but some of its dates cannot; "
+                f"correct them, or pass --date-order dmy or mdy{column.as_category}"
+            )
+        return bool(short)
+    if tally.counts[Look.YEAR_FIRST]:
         raise column.refusal(
-            "has dates with the year last and others, or a --date-order, with the year first; "
-            f"write the years in four digits{column.as_category}"
+            f"has {_shown(tally.examples[Look.YEAR_FIRST])}, which is a date only if the year comes first; "
+            f"correct it, or pass --date-order ymd{column.as_category}"
         )
-    if not short or tally.has_year_last:
-        return False
-    order = given or column.stored.get("date_order")
-    if order == "ymd" or tally.counts[Look.YEAR_FIRST]:
-        return True
-    # A table has more days of the month than years.
-    if not order and len({cell[:2] for cell in short}) < len({cell[6:8] for cell in short}):
+    if not order and not tally.has_year_last and _ends_in_days([found.groups() for found in short]):
         raise column.refusal(
-            f"has dates such as {_shown(short[0])}, where the year may come first or last; "
+            f"has dates such as {_shown(short[0].string)}, where the year may come first or last; "
             f"pass --date-order ymd, dmy or mdy{column.as_category}"
         )
     return False
+
+
+def _ends_in_days(dates: list[tuple[str, ...]]) -> bool:
+    """A table has more days of the month than years, unless it keeps to the first or last day of a period."""
+    starts, ends = {first for first, _, _ in dates}, {last for _, _, last in dates}
+    periodic = starts <= {"01"} or _are_month_ends(dates)
+    return len(ends) > max(len(starts), 2) and not periodic
+
+
+def _are_month_ends(dates: list[tuple[str, ...]]) -> bool:
+    return all(month.isdigit() and int(day) >= monthrange(2023, int(month))[1] for day, month, _ in dates)
 
 
 def _date_order(column: Column, setting: Setting) -> str:

@@ -14,7 +14,14 @@ from typing import TextIO
 
 import polars as pl
 
-from ridgekit.data.reading.endings import FOOTER_ROWS, footer_notice, footer_start, notify, without_total
+from ridgekit.data.reading.endings import (
+    FOOTER_ROWS,
+    footer_notice,
+    footer_start,
+    is_total,
+    notify,
+    without_total,
+)
 from ridgekit.data.reading.fields import ALIGNED, find_separator, split
 from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
 from ridgekit.data.reading.options import MAX_LINE_CHARACTERS, ReadOptions
@@ -94,35 +101,42 @@ class TextPart:
         with self._opened() as stream, ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
             for _ in range(self._lines_above):
                 stream.readline()
-            following = self._whole_records(stream, size)
+            earlier, following = "", self._whole_records(stream, size)
             while (text := following) or pending:
                 # A short remainder may be the rest of a footer, so it joins the last block.
                 following = self._whole_records(stream, size)
                 if len(following) < size // 10:
                     text, following = self._without_footer(text + following), ""
-                if text := self._without_headers(text):
+                if text := (earlier := self._without_headers(text, earlier)):
                     pending.append((text, pool.submit(self._parse_if_regular, text, numeric)))
                 if not text or len(pending) > _BLOCKS_AHEAD:
                     oldest, parsing = pending.popleft()
                     yield oldest, parsing.result(), not pending
 
+    def _cells(self, line: str) -> list[str]:
+        return next(split([line + "\n"], self._separator))[1]
+
     def _without_footer(self, text: str) -> str:
         last = text[-_FOOTER_CHARACTERS:].split("\n")[len(text) > _FOOTER_CHARACTERS : -1][-FOOTER_ROWS:]
-        rows = [next(split([line + "\n"], self._separator))[1] for line in last]
-        end = len(text) - sum(len(line) + 1 for line in last[footer_start(rows, self._shortest) :])
-        if end == len(text) or text.count('"', end) % 2:
-            return text  # or else the note was the end of a quoted cell
-        notify(self.notices, footer_notice(self.label, text[end:]))
-        return text[:end]
+        footer = last[footer_start(list(map(self._cells, last)), self._shortest, not self._keeps_every_row) :]
+        # An open quote shows that the lines are parts of a cell.
+        if not footer or any(line.count('"') % 2 for line in footer):
+            return text
+        notify(self.notices, footer_notice(self.label, footer[0]))
+        return text[: -sum(len(line) + 1 for line in footer)]
 
-    def _without_headers(self, text: str) -> str:
+    def _without_headers(self, text: str, earlier: str) -> str:
         """Files that were joined end to end repeat their header. An empty line keeps the lines' numbers."""
         if self._header is None or self._header not in text:
             return text
-        text, count = re.subn(f"(?m)^\ufeff?{re.escape(self._header)}", "\n", text)
-        if count:
+        pieces = re.split(f"(?m)^\ufeff?{re.escape(self._header)}", text)
+        for piece in [earlier + pieces[0], *pieces[1:]][:-1]:
+            if not self._keeps_every_row and is_total(self._cells(piece.rstrip().rpartition("\n")[2])):
+                raise RidgekitError(
+                    f"{self.label} joins several tables, with a row of totals between them; remove those rows"
+                )
             notify(self.notices, f"{self.label}: rows that repeat the header are left out")
-        return text
+        return "\n".join(pieces)
 
     @contextmanager
     def _opened(self) -> Iterator[TextIO]:

@@ -42,7 +42,7 @@ def sheet_part(path: Path, label: str, sheet: str | None, known: Collection[str]
     layout = find_layout(cells.head(HEAD_ROWS).select(blank).rows(), f"sheet {name!r} of {label}", known)
     cells = cells.slice(layout.start).filter(pl.any_horizontal(blank != ""))
     last = cells.tail(FOOTER_ROWS).rows()
-    if footer := last[footer_start(last, len(layout.names)) :]:
+    if footer := last[footer_start(last, len(layout.names), padded=not known) :]:
         cells = cells.head(-len(footer))
         layout.notices.append(footer_notice(label, footer[0][0].strip()))
     if not known:
