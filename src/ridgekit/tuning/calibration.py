@@ -1,7 +1,7 @@
 """A multinomial logistic map from held-out scores to probabilities.
 
-One temperature serves most tables. A matrix replaces it where it predicts better, as when least squares hides a
-class that lies between two others. It has many slopes, so it is chosen and judged by folds of its own.
+One temperature serves most tables. A matrix replaces it where it predicts better, as when least squares hides
+a class that lies between two others. It has many slopes, so it is chosen and judged by folds of its own.
 """
 
 from dataclasses import dataclass
