@@ -99,7 +99,8 @@ FITS = {
     "more targets": (regressor(alpha_per_target=True), lambda count: regression(5000, 200, count), 300, 10),
     "3 classes": (classifier(), classes, 100_000, 10),
     "100 classes": (classifier(), lambda rows: classes(rows, 100), 100_000, 10),
-    "more classes": (classifier(), lambda count: classes(20_000, count), 100, 10),
+    # The calibration's Hessian has a row and a column for each class.
+    "more classes": (classifier(), lambda count: classes(20_000, count), 100, 100),
     "logistic": (classifier(loss="logistic"), lambda rows: classes(rows, 2), 100_000, 10),
     "softmax": (classifier(loss="logistic"), classes, 50_000, 10),
     "squared hinge": (classifier(loss="squared_hinge"), classes, 50_000, 10),

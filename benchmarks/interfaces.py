@@ -156,6 +156,8 @@ def pipeline(rows):
     def fitting(last):
         return lambda: make_pipeline(StandardScaler(), last).fit(X, y).predict(X)
 
+    for last in [linear(), RidgeCV(ALPHAS)] * 2:
+        validating(last)()  # the workers start, and import both
     ways = {"fit and predict": fitting, "cross_val_score(n_jobs=2)": validating}
     return beside({name: (way(linear()), "RidgeCV", way(RidgeCV(ALPHAS))) for name, way in ways.items()})
 

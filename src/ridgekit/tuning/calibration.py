@@ -10,6 +10,8 @@ import numpy as np
 
 from ridgekit.data.source import sample_rows
 from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.threads import parallel_map
 from ridgekit.model.calibration import Calibration
 from ridgekit.tuning.gains import gains_clearly
 from ridgekit.tuning.likelihoods import Mixed, Scored, Tempered, likeliest
@@ -31,10 +33,18 @@ class Calibrated:
     blind: tuple[Calibration, ...] = ()  # for a matrix: the same, learnt without each of the folds
 
     def honest_logits(self, scores: Floats, folds: Indices) -> Floats:
-        logits: Floats = self.calibration.logits(scores)
-        for fold, calibration in enumerate(self.blind):
-            logits[folds == fold] = calibration.logits(scores[folds == fold])
-        return logits
+        """In place, as many rows of many classes are large."""
+
+        def convert(rows: slice) -> None:
+            part = scores[rows]
+            if not self.blind:
+                part[:] = self.calibration.logits(part)
+            for fold, calibration in enumerate(self.blind):
+                part[folds[rows] == fold] = calibration.logits(part[folds[rows] == fold])
+
+        parts = slices(len(scores), block_rows(scores.shape[1]))
+        parallel_map(convert, parts, len(parts) > 16)
+        return scores
 
 
 def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices, seed: int) -> Calibrated:

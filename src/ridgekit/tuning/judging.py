@@ -83,6 +83,8 @@ def class_logits(
         means = tested.pick(held_out_means(setup.validation, setup.block))
         means -= weights @ to_numpy(setup.block.y) / weights.sum()
         scores = np.subtract(scores, means, out=means)
+    else:
+        scores = scores.copy()
     some = slice(None) if trusted is None else trusted[tested.rows]
     counts = _as_counts(tested.weight[some], tested.rows[some], setup.block.group)
     folds = inner_folds(setup)[tested.rows]

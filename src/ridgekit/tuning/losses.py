@@ -85,7 +85,7 @@ def baseline_errors(loss: Loss, target: Target, block: Block) -> Floats:
     y, weights = to_numpy(block.y), to_numpy(block.weights)
     shares = weights / weights.sum()
     if target.classes is not None:
-        classes = shares @ (y > 0)
+        classes = (shares @ y + 1) / 2
         return np.array([1 - max(classes.max(), 1 - classes.sum())])
     return np.asarray(shares @ loss.value(y, best_constants(loss, y, weights) + 0 * y))
 
