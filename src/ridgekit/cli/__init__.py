@@ -9,13 +9,29 @@ import click
 from ridgekit.cli.commands import ridgekit
 from ridgekit.errors import RidgekitError
 
-INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
+SIGNALLED = 128
+INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 def main() -> None:
-    # Leaving by an exception, not at once, lets a half-written file be removed.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
-    sys.exit(run(sys.argv[1:]))
+    received: list[int] = []
+
+    def stop(number: int, _frame: object) -> None:
+        """Leaving by an exception, not at once, lets a half-written file be removed."""
+        received.append(number)
+        # polars raises an interrupt of its own, so this one may land in a generator that is being closed.
+        sys.unraisablehook = lambda _: None
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, stop)
+    try:
+        sys.exit(run(sys.argv[1:]))
+    finally:
+        # A library may have turned the interrupt into another error.
+        if received:
+            sys.exit(SIGNALLED + received[0])
 
 
 def run(arguments: list[str]) -> int:
