@@ -89,7 +89,7 @@ def _spec(options: dict[str, Any]) -> Spec:
         loss = _quantile(loss)
     return Spec(
         basis=basis.split(",") if "," in basis else basis,
-        alpha=alpha if alpha == "auto" else _numbers("--alpha", alpha),
+        alpha=alpha if alpha == "auto" else _alphas(alpha),
         cv=int(cv) if cv.isdecimal() else cv,
         loss=loss,
         device=options["device"],
@@ -105,8 +105,8 @@ def _quantile(text: str) -> Quantile:
     return Quantile(level)
 
 
-def _numbers(option: str, text: str) -> list[float]:
+def _alphas(text: str) -> list[float]:
     try:
         return [float(part) for part in text.split(",")]
     except ValueError:
-        raise RidgekitError(f"{option} takes numbers, such as 0.5, not {text!r}") from None
+        raise RidgekitError(f"--alpha takes numbers, such as 0.5, not {text!r}") from None

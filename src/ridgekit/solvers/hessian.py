@@ -1,5 +1,6 @@
 """The objective's curvature: for each target, the moments of a weighted ridge problem."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -47,7 +48,6 @@ class Curvature:
     def inverse(self, objective: Objective, theta: Floats) -> "Inverse":
         size, targets = theta.shape
         alpha = objective.alpha * np.ones(targets)
-        # What a step adds to every class changes no probability, though a Hessian by class cannot tell.
         centred = isinstance(objective.loss, Softmax) and isinstance(objective.regulariser, Quadratic)
         centred = centred and self.form != "joint" and not np.ptp(alpha)
         if self.form == "diagonal":
@@ -73,10 +73,7 @@ class Inverse:
     centred: bool  # whether steps sum to 0 over the classes
 
     def __call__(self, gradient: Floats) -> Floats:
-        if not self.centred:
-            return self._times(gradient)
-        step = self._times(gradient - gradient.mean(axis=1, keepdims=True))
-        return np.asarray(step - step.mean(axis=1, keepdims=True))
+        return centred_step(self._times, gradient, axis=1) if self.centred else self._times(gradient)
 
     def _times(self, gradient: Floats) -> Floats:
         if self.form == "diagonal":
@@ -107,6 +104,12 @@ class Inverse:
         hessian = weights[..., None] * add_to_diagonal(-curvature[:, :, None] * curvature[:, None], curvature)
         step = xp.linalg.solve(add_to_diagonal(-hessian @ variance, 1.0), pull[..., None])
         return scores + (variance @ step)[..., 0], 0 * scores
+
+
+def centred_step(inverse: Callable[[Floats], Floats], gradient: Floats, axis: int) -> Floats:
+    """What a step adds to every class changes no probability, though a Hessian by class cannot tell."""
+    step = inverse(gradient - gradient.mean(axis=axis, keepdims=True))
+    return np.asarray(step - step.mean(axis=axis, keepdims=True))
 
 
 def _curvature(loss: Loss, theta: Floats, form: Form, block: Block, weights: Array) -> list[Array]:

@@ -139,7 +139,7 @@ class _Hat:
     def corrected(self, gains: Floats, residuals: Array) -> Array:
         xp, vectors = namespace(residuals), self._vectors
         if self._size <= SMALL_UNIT:
-            # One product gives the blocks for all α.
+            # Flattening makes a copy with the units last. A product for each row then serves all α.
             by_row = xp.permute_dims(vectors, (1, 2, 0)).reshape(-1).reshape(self._size, len(gains), -1)
             lower = [like(-gains.T, by_row) @ (row * by_row[: k + 1]) for k, row in enumerate(by_row)]
             for row in lower:

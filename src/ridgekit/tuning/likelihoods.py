@@ -1,12 +1,13 @@
 """The likelihood of classes under a temperature, or under a matrix of slopes, each with its prior."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ridgekit.linalg.backend import Floats, Indices, Mask, add_to_diagonal
 from ridgekit.losses.classification import exponentials, probabilities
-from ridgekit.solvers.hessian import DAMPING
+from ridgekit.solvers.hessian import DAMPING, centred_step
 from ridgekit.solvers.newton import Step, StuckError, minimum
 
 # The prior on the log temperature, for scores of unit spread. It keeps separable classes finite.
@@ -84,19 +85,14 @@ class Mixed:
         return losses.sum() + np.vdot(held, slopes) / 2, pull @ self._inputs.T + held
 
     def inverse_hessian(self, slopes: Floats) -> Step:
-        """Of each class by itself. What all classes share changes no probability, so steps leave it out."""
+        """Of each class by itself."""
         chances = _chances(self.logits(slopes))
         rooted = (self._inputs * roots for roots in np.sqrt(chances * (1 - chances) * self._rows.weight))
         blocks = np.array([one @ one.T for one in rooted])
         inverses = np.linalg.inv(
             add_to_diagonal(blocks, self._precision + DAMPING * blocks.diagonal(0, 1, 2))
         )
-
-        def step(gradient: Floats) -> Floats:
-            moves = (inverses @ (gradient - gradient.mean(axis=0))[..., None])[..., 0]
-            return np.asarray(moves - moves.mean(axis=0))
-
-        return step
+        return partial(centred_step, lambda gradient: (inverses @ gradient[..., None])[..., 0], axis=0)
 
 
 def likeliest(function: Tempered | Mixed, start: Floats, negligible: float) -> Floats:

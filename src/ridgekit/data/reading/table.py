@@ -125,8 +125,9 @@ class Table:
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Pairs of every column as it was written, and the typed `columns` of the same rows."""
         names = self._chosen(columns)
-        # The pass that types the columns has parsed their numbers, which are kept if there is room.
-        kept, first = self.read(names) if self.size < KEPT_BYTES else None, 0
+        # Text takes a pass to type. That has parsed its numbers, which are kept if there is room.
+        is_text = not all(isinstance(part, FramePart) for part in self._parts)
+        kept, first = self.read(names) if is_text and self.size < KEPT_BYTES else None, 0
         self._type(names)
         for block in self._stored_blocks(list(self._keys), self._keys, rows):
             if kept is None:
