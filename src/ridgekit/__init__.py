@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         ConvergenceWarning,
         ModelFileError,
         RidgekitError,
+        RidgekitWarning,
         TooLargeError,
     )
     from ridgekit.estimators.fitted import load
@@ -40,6 +41,7 @@ __all__ = [
     "RidgeClassifier",
     "RidgeRegressor",
     "RidgekitError",
+    "RidgekitWarning",
     "Spline",
     "TooLargeError",
     "load",
@@ -49,7 +51,14 @@ __all__ = [
 _MODULES = {
     "bases.bands": ("Banded",),
     "bases.specs": ("RBF", "Kernel", "Linear", "Polynomial", "Spline"),
-    "errors": ("ConvergenceError", "ConvergenceWarning", "ModelFileError", "RidgekitError", "TooLargeError"),
+    "errors": (
+        "ConvergenceError",
+        "ConvergenceWarning",
+        "ModelFileError",
+        "RidgekitError",
+        "RidgekitWarning",
+        "TooLargeError",
+    ),
     "estimators.fitted": ("load",),
     "estimators.ridge": ("RidgeClassifier", "RidgeRegressor"),
     "losses.regression": ("Huber", "Quantile"),

@@ -22,6 +22,10 @@ class ConvergenceError(RidgekitError):
     """An iterative solver diverged or stopped short of the solution."""
 
 
+class RidgekitWarning(UserWarning):
+    """Something in the rows that deserves a second look. The command line prints it as a notice."""
+
+
 class ConvergenceWarning(UserWarning):
     """Gradient descent took the steps that it was given, and they did not reach the minimum."""
 

@@ -1,4 +1,4 @@
-"""From the `loss` setting to a loss, and the error that a constant has under it."""
+"""From the `loss` setting to a loss, and its best constant."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,10 +7,9 @@ import numpy as np
 
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.source import Block
-from ridgekit.data.targets import Target
 from ridgekit.errors import RidgekitError, unknown
-from ridgekit.linalg.backend import Floats, double, join, to_numpy
-from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.backend import Floats, to_numpy
+from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import PARTS, Loss, Own
 from ridgekit.losses.regression import Huber, Poisson, Quantile, Squared
@@ -72,22 +71,6 @@ def _check_counts(dataset: Dataset) -> None:
         )
     if not minus_highest.all():
         raise RidgekitError("the Poisson loss needs a count above 0, but the target is 0 in every row")
-
-
-def baseline_errors(loss: Loss, target: Target, block: Block) -> Floats:
-    """The error of always predicting the mean, the best constant for the loss, or the commonest class."""
-    if target.classes is None and isinstance(loss, Squared):
-        weights, parts = block.weights, slices(target.count, block_rows(len(block), least=32, like=block.y))
-        shares = weights / weights.sum()
-        centred = (block.y[:, part] - shares @ double(block.y[:, part]) for part in parts)
-        variances = join([shares @ (part * part) for part in centred])
-        return np.asarray(to_numpy(variances) * (len(block) / max(len(block) - 1, 1)))
-    y, weights = to_numpy(block.y), to_numpy(block.weights)
-    shares = weights / weights.sum()
-    if target.classes is not None:
-        classes = (shares @ y + 1) / 2
-        return np.array([1 - max(classes.max(), 1 - classes.sum())])
-    return np.asarray(shares @ loss.value(y, best_constants(loss, y, weights) + 0 * y))
 
 
 def best_constants(loss: Loss, y: Floats, weights: Floats) -> Floats:

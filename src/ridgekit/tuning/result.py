@@ -15,12 +15,12 @@ from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
 from ridgekit.model.record import Candidate, Insight, Record
 from ridgekit.tuning import judging
+from ridgekit.tuning.baseline import baseline_errors
 from ridgekit.tuning.choice import Choice
 from ridgekit.tuning.comparing import Comparison
 from ridgekit.tuning.insight import examples, gathered_insight, shown_values, worst_examples
 from ridgekit.tuning.intervals import fitted_intervals
 from ridgekit.tuning.leftovers import Leftovers
-from ridgekit.tuning.losses import baseline_errors
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.trial import Entry, Table
 
