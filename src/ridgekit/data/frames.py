@@ -1,7 +1,7 @@
 """The columns of a pandas, polars or Arrow table as NumPy arrays."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -58,6 +58,16 @@ class Labels:
 
     def lookup(self, per_value: Sequence[Any], missing: Any) -> Array:
         return np.array([*per_value, missing])[self.codes]
+
+    def parsed(self, parse: Callable[[Any], float], what: str, expected: str) -> Floats:
+        parsed = []
+        for value in self.values:
+            try:
+                parsed.append(parse(value))
+            except (TypeError, ValueError):
+                raise RidgekitError(f"{what} holds {value!r} where {expected} is needed") from None
+        values: Floats = self.lookup(parsed, np.nan)
+        return values
 
 
 def label_text(value: object) -> str:
@@ -146,6 +156,10 @@ class Frame:
             return np.asarray(stamps.cast(nw.Float64).to_numpy(), dtype=np.float64) / 1e6
         return self._parsed(name, _iso_seconds, "a date such as 2024-01-31")
 
+    def times(self, name: str) -> Floats:
+        """A column of dates or numbers, as numbers in the same order."""
+        return self.seconds(name) if self.kind(name) == "date" else self.numbers([name])[:, 0]
+
     def labels(self, name: str) -> Labels:
         if name not in self._labels:
             self._labels[name] = self._factorised(name)
@@ -187,14 +201,11 @@ class Frame:
         return self._parsed(name, _number_of, "a number")
 
     def _parsed(self, name: str, parse: Any, expected: str) -> Floats:
-        labels, parsed = self.labels(name), []
-        for value in labels.values:
-            try:
-                parsed.append(parse(value))
-            except (TypeError, ValueError):
-                raise RidgekitError(f"column {name!r} holds {value!r} where {expected} is needed") from None
-        values: Floats = labels.lookup(parsed, np.nan)
-        return values
+        return self.labels(name).parsed(parse, f"column {name!r}", expected)
+
+
+def time_of(value: Any) -> float:
+    return float(value) if isinstance(value, Real | Decimal) else _iso_seconds(value)
 
 
 def _number_of(value: Any) -> float:

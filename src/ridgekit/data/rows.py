@@ -9,7 +9,7 @@ import numpy as np
 
 from ridgekit.data.arrays import as_matrix, as_weights
 from ridgekit.data.encoding import Encoding
-from ridgekit.data.frames import Frame, Labels, is_frame
+from ridgekit.data.frames import Frame, Labels, is_frame, time_of
 from ridgekit.data.source import Block
 from ridgekit.data.survey import Layout, Survey
 from ridgekit.data.targets import Answers, Target, Task, given_answers, labels_of, named_answers
@@ -25,7 +25,7 @@ class Inputs:
     y: Any
     weight: Any = None
     groups: Any = None
-    time: str | None = None  # a column to order the folds by; it stays a feature
+    time: Any = None  # orders the folds; a column that is named here stays a feature
     features: tuple[str, ...] | None = None
 
     @property
@@ -48,6 +48,11 @@ class Inputs:
             *(name for name in (self.weight, self.groups) if isinstance(name, str)),
         ]
 
+    @property
+    def named(self) -> list[str]:
+        """Every column that is given by name."""
+        return [*self.roles, *(self.features or ()), *([self.time] if isinstance(self.time, str) else [])]
+
     def _has_columns(self, names: list[str]) -> bool:
         return is_frame(self.X) and len(set(names)) == len(names) and set(names) <= set(Frame(self.X).names)
 
@@ -59,11 +64,11 @@ class Rows:
         self.frame = Frame(inputs.X) if is_frame(inputs.X) else None
         self._numbers: tuple[tuple[str, ...] | None, Array] | None = None
         if self.frame is None:
-            if inputs.roles:
-                raise RidgekitError(f"X has no column names, so {inputs.roles[0]!r} cannot name one of them")
+            if inputs.named:
+                raise RidgekitError(f"X has no column names, so {inputs.named[0]!r} cannot name one of them")
             self._numbers = (None, as_matrix(inputs.X))
         else:
-            self.frame.require([*inputs.roles, *(inputs.features or ()), *filter(None, [inputs.time])])
+            self.frame.require(inputs.named)
             self.features = [name for name in inputs.features or self.frame.names if name not in inputs.roles]
         self.offered = len(self.frame) if self.frame is not None else self.numbers(None).shape[0]
         self.answers = self._answers(inputs, task)
@@ -138,12 +143,13 @@ class Rows:
         self._check_length("groups", len(labels.codes))
         return labels
 
-    def _times(self, name: str | None) -> Floats | None:
-        if name is None or self.frame is None:
+    def _times(self, time: Any) -> Floats | None:
+        if time is None:
             return None
-        times: Floats = (
-            self.frame.seconds(name) if self.frame.kind(name) == "date" else self.frame.numbers([name])[:, 0]
-        )
+        if isinstance(time, str) and self.frame is not None:
+            return self.frame.times(time)
+        times = _given_times(time)
+        self._check_length("time", len(times))
         return times
 
     def _check_length(self, what: str, length: int) -> None:
@@ -211,6 +217,21 @@ def class_weight_factors(setting: Any, target: Target, totals: Mapping[Any, floa
     if not (np.isfinite(factors) & (factors > 0)).all():
         raise RidgekitError("every class_weight must be positive; drop a class's rows to leave it out")
     return factors
+
+
+def _given_times(time: Any) -> Floats:
+    if hasattr(time, "to_frame") and not is_frame(time):
+        frame = Frame(time.to_frame())
+        return frame.times(frame.names[0])
+    values = np.asarray(to_numpy(time))
+    if values.ndim != 1:
+        raise RidgekitError(f"time must give one number or date a row, but its shape is {values.shape}")
+    if values.dtype.kind in "Mm":
+        seconds: Floats = values.astype(f"{values.dtype.kind}8[us]").view("m8[us]") / np.timedelta64(1, "s")
+        return seconds
+    if values.dtype.kind in "fiu":
+        return values.astype(np.float64)
+    return labels_of(values).parsed(time_of, "time", "a number or a date such as 2024-01-31")
 
 
 def _group_numbers(groups: Labels, streamed: bool) -> Indices:
