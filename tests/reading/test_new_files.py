@@ -29,7 +29,9 @@ ROW = {
 def formats(table_of):
     table = table_of(FITTED, "fitted.csv", na=("gone",))
     table.read()
-    return json.loads(json.dumps(table.formats))
+    formats = json.loads(json.dumps(table.formats))
+    formats["columns"]["town"]["levels"] = ["Bath", "York"]  # which a model adds from its encoding
+    return formats
 
 
 @pytest.mark.parametrize(

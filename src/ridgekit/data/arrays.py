@@ -1,16 +1,22 @@
 """Checking the arrays that users pass, without copying those that are fit for use."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, double, is_sparse, is_tensor, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, dense, double, is_sparse, is_tensor, namespace, to_numpy
 
 
 def as_matrix(X: Any) -> Array:
     """X as a two-dimensional float32 or float64 array, tensor or CSR matrix."""
+    if is_tensor(X) and _is_sparse_tensor(X) and X.ndim == 2:
+        from scipy.sparse import coo_array
+
+        cells = X.detach().to_sparse_coo().coalesce()
+        X = coo_array((to_numpy(double(cells.values())), tuple(to_numpy(cells.indices()))), tuple(X.shape))
     if is_sparse(X):
         from scipy.sparse import csr_array
 
@@ -32,13 +38,42 @@ def as_numbers(values: Any, what: str) -> Array:
     if is_sparse(values):
         raise RidgekitError(f"{what} cannot be sparse; pass a dense array")
     if is_tensor(values):
-        values = values.detach()
+        values = values.detach().to_dense()
         return values if values.is_floating_point() and values.element_size() >= 4 else double(values)
-    return _as_floats(_unmasked(values), what)
+    if isinstance(values, np.ma.MaskedArray):
+        numbers = np.full(values.shape, np.nan)
+        numbers[~np.ma.getmaskarray(values)] = _as_floats(values.compressed(), what)
+        return numbers
+    return _as_floats(_rectangular(values), what)
+
+
+def as_array(values: Any) -> Array:
+    """Labels or times as a NumPy array, with None where they are masked."""
+    if is_tensor(values):
+        return to_numpy(as_numbers(values, "") if values.is_floating_point() else values.to_dense())
+    if np.ma.is_masked(values):
+        return np.where(values.mask, np.array(None), values.data.astype(object))
+    array = _rectangular(dense(values))
+    if isinstance(values, list | tuple) and array.dtype.kind == "U":
+        # NumPy would spell a NaN among words as "nan".
+        objects = np.array(values, dtype=object)
+        return array if all(isinstance(value, str) for value in objects.flat) else objects
+    return array
+
+
+def seconds_of(moments: Array) -> Floats:
+    """NumPy's dates and durations in one unit, whatever theirs is, with NaN for NaT."""
+    seconds: Floats = moments.astype(f"{moments.dtype.kind}8[us]").view("m8[us]") / np.timedelta64(1, "s")
+    return seconds
+
+
+def is_missing(value: Any) -> bool:
+    """None, or what does not equal itself: NaN, and pandas' NA, whose comparisons are not booleans."""
+    return value is None or not (isinstance(same := value == value, bool | np.bool_) and same)
 
 
 def as_weights(values: Any, rows: int, first_row: int = 0) -> Floats:
-    weights: Floats = double(as_numbers(to_numpy(values), "the weights"))
+    weights: Floats = double(to_numpy(as_numbers(values, "the weights")))
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
@@ -79,9 +114,11 @@ def refuse_infinite(X: Array, names: Sequence[str] | None) -> None:
         )
 
 
-def _unmasked(values: Any) -> Array:
-    if isinstance(values, np.ma.MaskedArray):
-        return np.ma.filled(values.astype(np.float64), np.nan)
+def _is_sparse_tensor(tensor: Any) -> bool:
+    return "sparse" in str(tensor.layout)
+
+
+def _rectangular(values: Any) -> Array:
     try:
         return np.asarray(values)
     except ValueError:
@@ -93,8 +130,22 @@ def _as_floats(array: Array, what: str) -> Array:
         raise RidgekitError(f"Complex data not supported: {what} must hold real numbers")
     if array.dtype in (np.float32, np.float64):
         return array
+    if array.dtype.kind == "M" and what != "X":
+        raise RidgekitError(f"{what} cannot be dates; give numbers, such as of days")
+    if array.dtype.kind in "Mm":
+        return seconds_of(array)
     try:
-        return array.astype(np.float64)
+        try:
+            return array.astype(np.float64)
+        except TypeError:
+            return np.vectorize(_as_float, otypes=[np.float64])(array)
     except ValueError as error:
         remedy = "pass a data frame for columns of text" if what == "X" else "use numbers"
         raise RidgekitError(f"{what} is not numeric ({error}); {remedy}") from None
+
+
+def _as_float(value: Any) -> float:
+    """Also of the objects that NumPy does not convert: pandas' gaps, and durations."""
+    if is_missing(value):
+        return np.nan
+    return value.total_seconds() if isinstance(value, timedelta) else float(value)

@@ -4,6 +4,7 @@ The matrix holds the numeric columns, then their missing flags, then dates, then
 category. Categories with many levels come last and make the matrix sparse.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any
@@ -11,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from ridgekit.data.arrays import as_matrix, is_finite, refuse_infinite
-from ridgekit.data.frames import Frame, is_frame, plain_numbers
+from ridgekit.data.frames import Frame, is_frame, loose_text, plain_numbers
+from ridgekit.data.text import typed_frame
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, join, like, namespace
 from ridgekit.linalg.memory import block_rows, slices
@@ -70,20 +72,16 @@ class Category:
         exact = {level: place for place, level in enumerate(self.levels)}
         loose: dict[str, int] = {}
         for level, place in exact.items():
-            loose[_loosely(level)] = -1 if _loosely(level) in loose else place
+            loose[loose_text(level)] = -1 if loose_text(level) in loose else place
         return exact, loose
 
     def places(self, frame: Frame) -> Indices:
         """Each row's column among this category's, or −1."""
         exact, loose = self._places
         labels = frame.labels(self.name)
-        found = [exact[text] if text in exact else loose.get(_loosely(text), -1) for text in labels.texts]
+        found = [exact[text] if text in exact else loose.get(loose_text(text), -1) for text in labels.texts]
         places: Indices = labels.lookup(found, len(self.levels) if self.flagged else -1)
         return places
-
-
-def _loosely(level: str) -> str:
-    return level.strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -137,12 +135,15 @@ class Encoding:
     def _others(self) -> list[Date | Category]:
         return [*self.dates, *self.categories]
 
-    def encode(self, X: Any) -> Array:
-        """New rows, matched by name where both they and the training table have names."""
+    def encode(self, X: Any, formats: Mapping[str, Any] | None = None) -> Array:
+        """New rows, matched by name where both they and the training table have names.
+
+        A frame's text is read by the model's `formats`. Without them it is taken to be typed already.
+        """
         if is_frame(X):
             if self.numbers and not self._others and (matrix := plain_numbers(X, self.numbers)) is not None:
                 return self.filled(matrix)
-            frame = Frame(X)
+            frame = typed_frame(Frame(X), self.used, formats) if formats else Frame(X)
             return self.encode_named(frame, frame.names)
         if self.dates or self.categories:
             raise RidgekitError("this model reads text or date columns by name; pass a data frame")

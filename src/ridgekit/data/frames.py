@@ -1,7 +1,7 @@
 """The columns of a pandas, polars or Arrow table as NumPy arrays."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ridgekit.data.indexes import index_columns
 from ridgekit.errors import RidgekitError, listed, unknown
 from ridgekit.linalg.backend import Array, Floats, Indices, double
 
@@ -22,7 +23,7 @@ TRUTH = {"true": 1.0, "false": 0.0, "": np.nan}
 
 
 def is_frame(table: object) -> bool:
-    return type(table) is not np.ndarray and hasattr(table, "columns")
+    return type(table) is not np.ndarray and (hasattr(table, "columns") or isinstance(table, Frame))
 
 
 def plain_numbers(table: Any, names: tuple[str, ...]) -> Array | None:
@@ -59,6 +60,18 @@ class Labels:
     def lookup(self, per_value: Sequence[Any], missing: Any) -> Array:
         return np.array([*per_value, missing])[self.codes]
 
+    def renamed(self, values: Sequence[Any]) -> "Labels":
+        """With other values in place of these. Equal ones merge, and None is missing."""
+        places = {
+            value: place for place, value in enumerate(v for v in dict.fromkeys(values) if v is not None)
+        }
+        return Labels(self.lookup([places.get(value, -1) for value in values], -1), list(places))
+
+    def take(self, rows: Indices) -> "Labels":
+        codes = self.codes[rows]
+        occurs = np.bincount(codes + 1, minlength=len(self.values) + 1)[1:]
+        return Labels(codes, self.values).renamed([v if n else None for v, n in zip(self.values, occurs)])
+
     def parsed(self, parse: Callable[[Any], float], what: str, expected: str) -> Floats:
         parsed = []
         for value in self.values:
@@ -68,6 +81,23 @@ class Labels:
                 raise RidgekitError(f"{what} holds {value!r} where {expected} is needed") from None
         values: Floats = self.lookup(parsed, np.nan)
         return values
+
+
+@dataclass(frozen=True)
+class Values:
+    """A column of text, read as numbers or as the seconds of dates."""
+
+    kind: Kind
+    values: Floats
+
+    def take(self, rows: Indices) -> "Values":
+        return Values(self.kind, self.values[rows])
+
+
+def loose_text(text: str) -> str:
+    """What a level is matched by where its own spelling is unknown. True equals 1."""
+    text = text.strip().casefold()
+    return {"true": "1", "false": "0"}.get(text, text)
 
 
 def label_text(value: object) -> str:
@@ -81,6 +111,10 @@ class Frame:
     def __init__(self, table: Any) -> None:
         import narwhals as nw
 
+        self._typed: dict[str, Labels | Values] = {}
+        if isinstance(table, Frame):
+            vars(self).update(vars(table))
+            return
         try:
             self._table = nw.from_native(table, eager_only=True)
         except nw.exceptions.DuplicateError:
@@ -88,19 +122,32 @@ class Frame:
             repeated = sorted({str(name) for name in names if names.count(name) > 1})
             raise RidgekitError(f"more than one column is named {listed(repeated)}; rename them") from None
         self._keys = {str(key): key for key in self._table.columns}
+        if len(self._keys) < len(self._table.columns):
+            self._keys = _told_apart(self._table.columns)
         self._labels: dict[str, Labels] = {}
         self._pandas = self._table.implementation.is_pandas_like()
         self._native = self._table.to_native()
         # NumPy's own types need no column-by-column look, which would dominate on wide pandas tables.
         types = self._native.dtypes if self._pandas else self._table.schema.values()
         self._plain = {name for name, dtype in zip(self._keys, types) if self._is_plain(dtype)}
+        metadata = self._native.schema.metadata if self._table.implementation.is_pyarrow() else None
+        self._index = index_columns(self._keys, (metadata or {}).get(b"pandas", b""))
 
     def __len__(self) -> int:
         return len(self._table)
 
     @property
     def names(self) -> list[str]:
-        return list(self._keys)
+        """The columns, less a stored index, which can still be asked for."""
+        return [name for name in self._keys if name not in self._index]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self._keys)
+
+    @property
+    def has_floats(self) -> bool:
+        return any(self._column(name).dtype.is_float() for name in self._keys)
 
     @property
     def has_text_names(self) -> bool:
@@ -115,11 +162,31 @@ class Frame:
             raise RidgekitError(f"the table lacks the columns {listed(absent)}")
 
     def take(self, rows: Indices) -> "Frame":
-        return Frame(self._table[rows].to_native())
+        typed = {name: column.take(rows) for name, column in self._typed.items()}
+        return Frame(self._table[rows].to_native()).with_typed(typed)
+
+    def with_typed(self, columns: Mapping[str, Labels | Values]) -> "Frame":
+        """The table with these in place of its text columns."""
+        frame = Frame(self)
+        frame._typed = {**self._typed, **columns}
+        return frame
+
+    def holds_text(self, name: str, or_categories: bool = False) -> bool:
+        """Whether there is such a column, with text in it that has not been typed."""
+        import narwhals as nw
+
+        if name in self._plain or name in self._typed or name not in self._keys:
+            return False
+        dtype = (column := self._column(name)).dtype
+        if dtype == nw.Object:
+            return any(isinstance(value, str) for value in column.to_list())
+        return dtype == nw.String or (or_categories and dtype in (nw.Categorical, nw.Enum))
 
     def kind(self, name: str) -> Kind:
         import narwhals as nw
 
+        if (typed := self._typed.get(name)) is not None:
+            return typed.kind if isinstance(typed, Values) else "category"
         if name in self._plain:
             return "number"
         dtype = self._column(name).dtype
@@ -150,6 +217,8 @@ class Frame:
         """Dates as seconds since 1970, in UTC where they have a zone. Clock times count from midnight."""
         import narwhals as nw
 
+        if isinstance(typed := self._typed.get(name), Values) and typed.kind == "date":
+            return typed.values
         column = self._column(name)
         if column.dtype in (nw.Datetime, nw.Date):
             stamps = (column.cast(nw.Datetime) if column.dtype == nw.Date else column).dt.timestamp("us")
@@ -161,6 +230,8 @@ class Frame:
         return self.seconds(name) if self.kind(name) == "date" else self.numbers([name])[:, 0]
 
     def labels(self, name: str) -> Labels:
+        if isinstance(typed := self._typed.get(name), Labels):
+            return typed
         if name not in self._labels:
             self._labels[name] = self._factorised(name)
         return self._labels[name]
@@ -171,14 +242,19 @@ class Frame:
         return type(dtype).__name__ in PLAIN_TYPES
 
     def _column(self, name: str) -> Any:
-        return self._table.get_column(self._keys[name])
+        import narwhals as nw
+
+        column = self._table.get_column(self._keys[name])
+        if self._pandas and column.to_native().dtype.name.startswith("period"):
+            return nw.from_native(column.to_native().dt.to_timestamp(), series_only=True)
+        return column
 
     def _factorised(self, name: str) -> Labels:
         import narwhals as nw
 
         column = self._column(name)
         if self._pandas:
-            codes, values = column.to_native().factorize()
+            codes, values = self._table.get_column(self._keys[name]).to_native().factorize()
             return Labels(codes, values.tolist())
         if column.dtype in (nw.Categorical, nw.Enum):
             column = column.cast(nw.String)
@@ -187,12 +263,17 @@ class Frame:
         present = column.drop_nulls().unique(maintain_order=True)
         if not len(present):
             return Labels(np.full(len(column), -1), [])
-        codes = column.replace_strict(present.to_list(), range(len(present)), return_dtype=nw.Int64)
+        # Python's own dates and durations have no nanoseconds.
+        exact = nw.Int64 if column.dtype in (nw.Datetime, nw.Duration) else None
+        keys, old = (column.cast(exact), present.cast(exact)) if exact else (column, present)
+        codes = keys.replace_strict(old.to_list(), range(len(present)), return_dtype=nw.Int64)
         return Labels(codes.fill_null(-1).to_numpy(), present.to_list())
 
     def _number(self, name: str) -> Floats:
         import narwhals as nw
 
+        if isinstance(typed := self._typed.get(name), Values) and typed.kind == "number":
+            return typed.values
         column = self._column(name)
         if column.dtype == nw.Duration:
             return np.asarray(column.to_numpy() / np.timedelta64(1, "s"))
@@ -202,6 +283,15 @@ class Frame:
 
     def _parsed(self, name: str, parse: Any, expected: str) -> Floats:
         return self.labels(name).parsed(parse, f"column {name!r}", expected)
+
+
+def _told_apart(keys: Sequence[Any]) -> dict[str, Any]:
+    """pandas lets the columns 1 and "1" stand side by side."""
+    texts = {key for key in keys if isinstance(key, str)}
+    return {
+        f"{key} ({type(key).__name__})" if key not in texts and str(key) in texts else str(key): key
+        for key in keys
+    }
 
 
 def time_of(value: Any) -> float:

@@ -1,20 +1,21 @@
 """Picking the features, targets, weights and groups out of what the user passed."""
 
-import zlib
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ridgekit.data.arrays import as_matrix, as_weights
+from ridgekit.data.arrays import as_array, as_matrix, as_weights, seconds_of
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Frame, Labels, is_frame, time_of
 from ridgekit.data.source import Block
 from ridgekit.data.survey import Layout, Survey
 from ridgekit.data.targets import Answers, Target, Task, given_answers, labels_of, named_answers
+from ridgekit.data.text import typed_frame
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, is_sparse, like, to_device, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, is_sparse, like, to_device
 
 
 @dataclass(frozen=True)
@@ -135,8 +136,10 @@ class Rows:
             return None
         if isinstance(groups, str) and self.frame is not None:
             labels = self.frame.labels(groups)
+        elif (column := _as_frame(groups)) is not None:
+            labels = column.labels(column.names[0])
         else:
-            values = np.asarray(to_numpy(groups))
+            values = as_array(groups)
             if values.ndim != 1:
                 raise RidgekitError(f"groups must give one label a row, but its shape is {values.shape}")
             labels = labels_of(values)
@@ -219,18 +222,21 @@ def class_weight_factors(setting: Any, target: Target, totals: Mapping[Any, floa
     return factors
 
 
+def _as_frame(series: Any) -> Frame | None:
+    is_series = hasattr(series, "to_frame") and not is_frame(series) and getattr(series, "nlevels", 1) == 1
+    return Frame(series.to_frame()) if is_series else None
+
+
 def _given_times(time: Any) -> Floats:
-    if hasattr(time, "to_frame") and not is_frame(time):
-        frame = Frame(time.to_frame())
-        return frame.times(frame.names[0])
-    values = np.asarray(to_numpy(time))
+    if (frame := _as_frame(time)) is not None:
+        return typed_frame(frame, frame.names, {}).times(frame.names[0])
+    values = as_array(time)
     if values.ndim != 1:
         raise RidgekitError(f"time must give one number or date a row, but its shape is {values.shape}")
     if values.dtype.kind in "Mm":
-        seconds: Floats = values.astype(f"{values.dtype.kind}8[us]").view("m8[us]") / np.timedelta64(1, "s")
-        return seconds
+        return seconds_of(values)
     if values.dtype.kind in "fiu":
-        return values.astype(np.float64)
+        return np.asarray(values, dtype=np.float64)
     return labels_of(values).parsed(time_of, "time", "a number or a date such as 2024-01-31")
 
 
@@ -238,5 +244,9 @@ def _group_numbers(groups: Labels, streamed: bool) -> Indices:
     """Parts of a stream never meet, so there the numbers come from the labels themselves."""
     if not streamed:
         return groups.codes
-    numbers: Indices = groups.lookup([zlib.crc32(text.encode()) for text in groups.texts], -1)
+    # With 32 bits, two of 100,000 groups would probably share a number.
+    digests = (
+        hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in groups.texts
+    )
+    numbers: Indices = groups.lookup([int.from_bytes(digest) >> 1 for digest in digests], -1)
     return numbers

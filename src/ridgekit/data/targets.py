@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ridgekit.data.arrays import as_numbers, is_finite
-from ridgekit.data.frames import Frame, Labels, is_frame, label_text
+from ridgekit.data.arrays import as_array, as_numbers, is_finite, is_missing
+from ridgekit.data.frames import Frame, Labels, is_frame, label_text, loose_text
+from ridgekit.data.text import typed_frame
 from ridgekit.errors import RidgekitError, TooLargeError, listed
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, is_sparse, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, namespace, to_numpy
 
 Task = Literal["regression", "classification"]
 
@@ -52,7 +53,9 @@ class Target:
         """Each row's place in `classes`, or −1."""
         assert self.classes is not None
         places = {label_text(value): place for place, value in enumerate(self.classes.tolist())}
-        numbers: Indices = labels.lookup([places.get(text, -1) for text in labels.texts], -1)
+        loose = {loose_text(text): place for text, place in places.items()}
+        found = [places.get(text, loose.get(loose_text(text), -1)) for text in labels.texts]
+        numbers: Indices = labels.lookup(found, -1)
         return numbers
 
     def codes(self, class_numbers: Indices) -> Floats:
@@ -138,23 +141,26 @@ def given_answers(y: Any, task: Task) -> Answers:
     if y is None:
         raise RidgekitError("ridgekit requires y to be passed, but the target y is None")
     if hasattr(y, "to_frame") and not is_frame(y):
-        frame = Frame(y.to_frame())
-        answers = named_answers(frame, frame.names, True, task)
+        answers = _frame_answers(Frame(y.to_frame()), True, task)
         return answers if y.name else Answers(answers.values, dtype=answers.dtype)
     if is_frame(y):
-        frame = Frame(y)
-        return named_answers(frame, frame.names, False, task)
+        return _frame_answers(Frame(y), False, task)
     if task == "regression":
         values = as_numbers(y, "y")
         if values.ndim not in (1, 2) or values.shape[1:] == (0,):
             raise RidgekitError(f"y must be a vector or a matrix, but its shape is {tuple(values.shape)}")
         return Answers(values[:, None] if values.ndim == 1 else values, values.ndim == 1)
-    values = np.asarray(to_numpy(y.toarray() if is_sparse(y) else y))
+    values = as_array(y)
     if values.shape[1:] == (1,):
         values = values[:, 0]
     if values.ndim != 1:
         raise RidgekitError(f"a classifier takes one label a row: y should be a 1d array, not {values.shape}")
     return Answers(_checked(labels_of(values)), dtype=values.dtype)
+
+
+def _frame_answers(frame: Frame, flat: bool, task: Task) -> Answers:
+    typed = typed_frame(frame, frame.names, {}) if task == "regression" else frame
+    return named_answers(typed, frame.names, flat, task)
 
 
 def labels_of(values: Array) -> Labels:
@@ -163,14 +169,9 @@ def labels_of(values: Array) -> Labels:
         present = distinct == distinct
         return Labels(np.where(present[codes], codes, -1), list(distinct[present].tolist()))
     items = values.tolist()
-    found = [value for value in dict.fromkeys(items) if not _is_missing(value)]
+    found = [value for value in dict.fromkeys(items) if not is_missing(value)]
     places = {value: place for place, value in enumerate(found)}
     return Labels(np.array([places.get(item, -1) for item in items], dtype=np.intp), found)
-
-
-def _is_missing(value: Any) -> bool:
-    """None, or what does not equal itself: NaN, and pandas' NA, whose comparisons are not booleans."""
-    return value is None or not (isinstance(same := value == value, bool | np.bool_) and same)
 
 
 def _checked(labels: Labels) -> Labels:

@@ -33,9 +33,15 @@ class Format:
     missing: set[str] = field(default_factory=set)
     decimal: str | None = None  # None where a cast is enough
     percent: bool = False
+    has_unit: bool = False
     date_order: str = "dmy"
     respellings: dict[str, str] = field(default_factory=dict)
     sentinels: list[float] = field(default_factory=list)  # numbers that stand for missing
+
+    def level(self, cell: str) -> str | None:
+        """One cell of a category."""
+        cell = cell.strip()
+        return None if cell in self.missing else self.respellings.get(cell, cell)
 
 
 def sentinels(na: tuple[str, ...]) -> list[float]:
@@ -55,7 +61,7 @@ def convert(block: pl.DataFrame, formats: Mapping[str, Format]) -> pl.DataFrame:
             changes.append(pl.lit(_moments(block.select(_text(pl.col(key), form)).to_series(), form)))
         elif dtype == pl.String:
             changes.append(_parsed(_text(pl.col(key), form), form).alias(key))
-        elif dtype != DTYPES[form.type]:
+        elif dtype != DTYPES[form.type] and not (form.type == "number" and _is_long_whole(dtype)):
             changes.append(_cast(pl.col(key), dtype, form))
     block = block.with_columns(changes) if changes else block
     # A sum finds the few columns that hold a NaN in less time than it takes to copy them all.
@@ -76,9 +82,16 @@ def as_text(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return values.cast(pl.String)
 
 
+def _is_long_whole(dtype: pl.DataType) -> bool:
+    """As floats, such identifiers would run together."""
+    return dtype in (pl.UInt64, pl.Int128) or (isinstance(dtype, pl.Decimal) and not dtype.scale)
+
+
 def _cast(values: pl.Expr, dtype: pl.DataType, form: Format) -> pl.Expr:
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        values = values.to_physical().cast(pl.Datetime(dtype.time_unit))
+    if dtype == pl.Time:
+        values = values.to_physical() / 1e9
     if isinstance(dtype, pl.Duration):
         values = values.dt.total_microseconds() / 1e6
     return values.cast(DTYPES[form.type])
@@ -94,6 +107,8 @@ def _parsed(text: pl.Expr, form: Format) -> pl.Expr:
         return text.replace(form.respellings) if form.respellings else text
     if form.type == "boolean":
         return text.str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Boolean)
+    if form.has_unit:
+        text = text.str.replace(spelt.QUANTITY, "$1")
     text = spelt.bare_number(text, form.decimal) if form.decimal else text
     if form.percent:
         # Moving the point in the text gives exactly the float of 0.123, which 12.3 / 100 does not.

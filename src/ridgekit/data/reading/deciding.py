@@ -13,14 +13,15 @@ from ridgekit.data.reading.converting import FAMILY, NUMERIC, TRUTHS, Format, se
 from ridgekit.data.reading.options import ReadOptions
 from ridgekit.data.reading.spellings import MISSING
 from ridgekit.data.reading.survey import DATES, FRACTIONS, MARKS, NUMBERS, Look, Tally
-from ridgekit.errors import RidgekitError
+from ridgekit.data.reading.units import SAME_CURRENCY, units_of, without_units
+from ridgekit.errors import RidgekitError, listed
 
-MAX_STORED_LEVELS = 2_000
 FEW_STRAYS_SHARE = 0.2
 FEW_STRAY_SPELLINGS = 3
+MANY_AMOUNTS = 10
 LOOKS = {"number": NUMBERS, "date": DATES, "time": {Look.TIME}}
 ORDERS = {"dmy": Look.DAY_FIRST, "mdy": Look.MONTH_FIRST}
-SHORT_DATE = "([0-9]{1,2})[-/. ]([0-9]{1,2}|[a-zA-Z]{3,9})[-/. ]([0-9]{2})(?![0-9])"
+SHORT_DATE = "([0-9]{1,2})[-/. ]([0-9]{1,2}|[a-zA-Z]{3,9})[-/. ]([0-9]{1,2})(?![0-9])"
 
 
 @dataclass
@@ -30,8 +31,19 @@ class Setting:
     options: ReadOptions
     separator: str | None
     stored: Mapping[str, Any]
-    all_tallies: Callable[[], Iterable[Tally]]  # may cost a pass, so it is called only in doubt
+    all_tallies: Callable[[], Mapping[str, Tally]]  # may cost a pass, so it is called only in doubt
     notices: list[str]
+    has_floats: bool = False  # some column is stored as fractional numbers
+
+    def formats(self, records: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        """What is needed to read another table alike, in plain JSON types and without any cell's value."""
+        marks = {record["decimal"] for record in records.values() if "decimal" in record}
+        return {
+            "columns": {name: dict(record) for name, record in records.items()},
+            "na": list(self.options.na),
+            "separator": self.separator,
+            "decimal": self.options.decimal or (marks.pop() if len(marks) == 1 else None),
+        }
 
 
 @dataclass
@@ -42,19 +54,22 @@ class Column:
     tally: Tally
     stored: Mapping[str, Any]
     record: dict[str, Any]
+    remedy: str | None = None  # for every refusal, where the command line's options do not apply
 
     @property
     def as_category(self) -> str:
         return "" if self.stored else f", or --category {shlex.quote(self.name)} to read it as text"
 
-    def refusal(self, cause: str) -> RidgekitError:
-        return RidgekitError(f"column {self.name!r} {cause}")
+    def refusal(self, cause: str, remedy: str) -> RidgekitError:
+        return RidgekitError(f"column {self.name!r} {cause}; {self.remedy or remedy}")
 
 
 def decide(column: Column, setting: Setting) -> Format:
     kind = column.stored.get("type")
     if column.name in setting.options.text:
         kind, column.record["verbatim"] = "category", True
+    if kind in (None, *NUMERIC) and _take_off_unit(column, setting):
+        kind = kind or "integer"
     kind = kind or _evident_type(column, setting)
     family = FAMILY.get(kind, kind)
     if family in LOOKS:
@@ -69,6 +84,32 @@ def decide(column: Column, setting: Setting) -> Format:
     return Format(kind, column.tally.missing, date_order=order)
 
 
+def _take_off_unit(column: Column, setting: Setting) -> bool:
+    """Whether the cells are numbers in one unit, which for a fitted model must be the one that it knows."""
+    tally, units = column.tally, units_of(column.tally)
+    if not units or tally.filled > tally.count({*NUMBERS, Look.WORD}):
+        return False
+    if setting.stored:
+        known = column.stored.get("unit")
+        if known and units != [known]:
+            raise column.refusal(f"was in {known!r} when fitted but has {listed(units)}", "convert the cells")
+        if not known:
+            return False
+    elif len(units) > 1:
+        if len(units) <= FEW_STRAY_SPELLINGS and len(tally.levels) > MANY_AMOUNTS:
+            setting.notices.append(
+                f"column {column.name!r} mixes units and is read as a category; "
+                "in one unit it would be read as numbers"
+            )
+        return False
+    elif tally.units:
+        return False
+    else:
+        setting.notices.append(f"column {column.name!r} is read as numbers in {units[0]!r}")
+    column.tally, column.record["unit"] = without_units(tally), units[0]
+    return True
+
+
 def _evident_type(column: Column, setting: Setting) -> str:
     tally = column.tally
     if not tally.filled:
@@ -77,8 +118,7 @@ def _evident_type(column: Column, setting: Setting) -> str:
         return "boolean"
     if tally.counts[Look.CODE] and not tally.count(FRACTIONS):
         setting.notices.append(
-            f"column {column.name!r} is read as a category, to keep the digits of "
-            f"{_shown(tally.examples[Look.CODE])}"
+            f"column {column.name!r} is read as a category, to keep leading zeros or very long numbers whole"
         )
         return "category"
     family = max(LOOKS, key=lambda family: tally.count(LOOKS[family]))
@@ -89,10 +129,7 @@ def _evident_type(column: Column, setting: Setting) -> str:
             return "integer"
         return "datetime" if family == "date" and tally.has_clock else family
     if share >= FEW_STRAYS_SHARE:
-        setting.notices.append(
-            f"column {column.name!r} mixes {family}s with text such as "
-            f"{_shown(tally.example(set(Look) - LOOKS[family] - {Look.MISSING}))} and is read as a category"
-        )
+        setting.notices.append(f"column {column.name!r} mixes {family}s with text and is read as a category")
     return "category"
 
 
@@ -102,8 +139,8 @@ def _refuse_strays(column: Column, noun: str, expected: set[Look]) -> None:
         example = column.tally.example(strays)
         raise column.refusal(
             f"should hold {noun}s but has {count:,} other {'cell' if count == 1 else 'cells'}, such as "
-            f"{_shown(example)}; correct the file, or pass --na {_shown(example)} if that means missing"
-            f"{column.as_category}"
+            f"{_shown(example)}",
+            f"correct the file, or pass --na {_shown(example)} if that means missing{column.as_category}",
         )
 
 
@@ -112,7 +149,7 @@ def _refuse_untruths(column: Column) -> None:
     words = tally.levels.keys() - tally.missing
     if strays := sorted(cell for cell in words | tally.numbers if cell.lower() not in TRUTHS):
         raise column.refusal(
-            f"should hold true or false but has {_shown(strays[0])}; correct the file, or pass it to --na"
+            f"should hold true or false but has {_shown(strays[0])}", "correct the file, or pass it to --na"
         )
 
 
@@ -121,7 +158,11 @@ def _number_format(column: Column, kind: str, setting: Setting) -> Format:
     percent = "%" in tally.units
     if len(tally.units if percent else tally.units - {""}) > 1:
         units = " and ".join(repr(unit) if unit else "bare numbers" for unit in sorted(tally.units))
-        raise column.refusal(f"mixes {units}; write it in one unit{column.as_category}")
+        raise column.refusal(f"mixes {units}", f"write it in one unit{column.as_category}")
+    for symbol in tally.units - {"", "%"}:
+        currency = column.record["currency"] = SAME_CURRENCY.get(symbol, symbol)
+        if (known := column.stored.get("currency", currency)) != currency:
+            raise column.refusal(f"was in {known!r} when fitted but has {symbol!r}", "convert the cells")
     decimal = _decimal_mark(column, setting)
     if percent:
         column.record["percent"] = True
@@ -146,6 +187,7 @@ def _number_format(column: Column, kind: str, setting: Setting) -> Format:
         tally.missing,
         decimal=(decimal or ".") if tally.decorated or decimal == "," else None,
         percent=percent,
+        has_unit="unit" in column.record,
         sentinels=sentinels(setting.options.na),
     )
 
@@ -156,65 +198,75 @@ def _decimal_mark(column: Column, setting: Setting) -> str | None:
     if len(shown) > 1:
         raise column.refusal(
             f"mixes decimal points and commas ({_shown(tally.examples[Look.POINT])}, "
-            f"{_shown(tally.examples[Look.COMMA])}); write it in one style{column.as_category}"
+            f"{_shown(tally.examples[Look.COMMA])})",
+            f"write it in one style{column.as_category}",
         )
     doubtful = tally.example({Look.POINT_OR_GROUP, Look.COMMA_OR_GROUP})
     if shown and doubtful and given and given not in shown:
         raise column.refusal(
-            f"has {_shown(tally.examples[MARKS[shown[0]]])}, which contradicts --decimal {given!r}; "
-            "correct the file or the option"
+            f"has {_shown(tally.examples[MARKS[shown[0]]])}, which contradicts --decimal {given!r}",
+            "correct the file or the option",
         )
     if shown or not doubtful:
         return shown[0] if shown else None
     if given:
         return given
-    shown = _shown_by(setting.all_tallies(), MARKS)
-    if len(shown) == 1:
-        return shown[0]
     mark = "." if "." in doubtful else ","
     stored: str | None = column.stored.get("decimal") or setting.stored.get("decimal")
-    if stored and setting.stored.get("separator") == setting.separator:
+    is_as_fitted = setting.stored.get("separator") == setting.separator or (
+        column.stored.get("grouped") and stored != mark
+    )
+    shown = _shown_by(setting.all_tallies().values(), MARKS)
+    if stored and is_as_fitted and not (len(shown) == 1 and _is_restyled(setting, "decimal", MARKS)):
         return stored
+    if len(shown) == 1:
+        return shown[0]
     # A program that separates with commas writes decimal points, and so do those who put $ or £ in front.
-    if not shown and ((mark == "." and setting.separator == ",") or doubtful.lstrip("-(")[0] in "$£"):
+    writes_points = setting.separator == "," and (
+        mark == "." or setting.has_floats or "unit" in column.record
+    )
+    if not shown and (writes_points or doubtful.lstrip("-(")[0] in "$£"):
+        if mark == "," and "unit" in column.record:
+            setting.notices.append(f"column {column.name!r}: commas are taken to mark thousands")
         return "."
     if stored and (stored == mark or column.stored.get("grouped")):
         return stored
     raise column.refusal(
-        f"has numbers such as {_shown(doubtful)}, where {mark!r} may mark decimals or thousands; "
-        "give the decimal mark with --decimal . or --decimal ,"
+        f"has numbers such as {_shown(doubtful)}, where {mark!r} may mark decimals or thousands",
+        "give the decimal mark with --decimal . or --decimal ,",
     )
 
 
-def _year_comes_first(column: Column, given: str | None) -> bool:
+def _year_comes_first(column: Column, given: str | None, is_fitted: bool) -> bool:
     tally, order = column.tally, given or column.stored.get("date_order")
     short = [found for cell in tally.levels if (found := re.match(SHORT_DATE, cell))]
     # A few dates that are possible only with the year first may be slips, such as 31/04/23.
     if order == "ymd" or (not order and 2 * tally.counts[Look.YEAR_FIRST] > tally.filled):
         if short and tally.has_year_last:
             raise column.refusal(
-                "should have the year first, but some of its dates cannot; "
-                f"correct them, or pass --date-order dmy or mdy{column.as_category}"
+                "should have the year first, but some of its dates cannot",
+                f"correct them, or pass --date-order dmy or mdy{column.as_category}",
             )
         return bool(short)
     if tally.counts[Look.YEAR_FIRST]:
         raise column.refusal(
-            f"has {_shown(tally.examples[Look.YEAR_FIRST])}, which is a date only if the year comes first; "
-            f"correct it, or pass --date-order ymd{column.as_category}"
+            f"has {_shown(tally.examples[Look.YEAR_FIRST])}, which is a date only if the year comes first",
+            f"correct it, or pass --date-order ymd{column.as_category}",
         )
-    if not order and not tally.has_year_last and _ends_in_days([found.groups() for found in short]):
+    if order or tally.has_year_last or not short:
+        return False
+    dates = [found.groups() for found in short]
+    starts, ends = {first for first, _, _ in dates}, {last for _, _, last in dates}
+    if starts <= {"01"} or _are_month_ends(dates):
+        return False
+    # A table has more days of the month than years. A model with no order of its own saw the year first.
+    is_like_fitted = is_fitted and any(month.isdigit() for _, month, _ in dates)
+    if len(ends) > max(len(starts), 2) or (is_like_fitted and len(starts) <= max(len(ends), 2)):
         raise column.refusal(
-            f"has dates such as {_shown(short[0].string)}, where the year may come first or last; "
-            f"pass --date-order ymd, dmy or mdy{column.as_category}"
+            f"has dates such as {_shown(short[0].string)}, where the year may come first or last",
+            f"pass --date-order ymd, dmy or mdy{column.as_category}",
         )
     return False
-
-
-def _ends_in_days(dates: list[tuple[str, ...]]) -> bool:
-    """A table has more days of the month than years, unless it keeps to the first or last day of a period."""
-    starts, ends = {first for first, _, _ in dates}, {last for _, _, last in dates}
-    periodic = starts <= {"01"} or _are_month_ends(dates)
-    return len(ends) > max(len(starts), 2) and not periodic
 
 
 def _are_month_ends(dates: list[tuple[str, ...]]) -> bool:
@@ -223,7 +275,7 @@ def _are_month_ends(dates: list[tuple[str, ...]]) -> bool:
 
 def _date_order(column: Column, setting: Setting) -> str:
     tally, given = column.tally, setting.options.date_order
-    if _year_comes_first(column, given):
+    if _year_comes_first(column, given, bool(setting.stored)):
         column.record["date_order"] = "ymd"
         return "ymd"
     given = given if given in ORDERS else None
@@ -231,29 +283,43 @@ def _date_order(column: Column, setting: Setting) -> str:
     if len(shown) > 1:
         raise column.refusal(
             f"has dates with the day first ({_shown(tally.examples[Look.DAY_FIRST])}) and with the month "
-            f"first ({_shown(tally.examples[Look.MONTH_FIRST])}); write them in one order{column.as_category}"
+            f"first ({_shown(tally.examples[Look.MONTH_FIRST])})",
+            f"write them in one order{column.as_category}",
         )
     if shown and given and given not in shown:
         raise column.refusal(
             f"has the date {_shown(tally.examples[ORDERS[shown[0]]])}, which contradicts "
-            f"--date-order {given}; correct the file or the option"
+            f"--date-order {given}",
+            "correct the file or the option",
         )
     order = shown[0] if shown else given
     doubtful = tally.example({Look.EITHER_FIRST})
     if doubtful and not order:
-        shown = _shown_by(setting.all_tallies(), ORDERS)
+        shown = _shown_by(setting.all_tallies().values(), ORDERS)
+        order = shown[0] if len(shown) == 1 else None
         stored = column.stored.get("date_order")
-        order = shown[0] if len(shown) == 1 else stored if stored in ORDERS else None
+        if stored in ORDERS and not (order and _is_restyled(setting, "date_order", ORDERS)):
+            order = stored
         # Nobody who writes dates with dots puts the month first.
         order = order or ("dmy" if "." in doubtful[:3] else None)
         if not order:
             raise column.refusal(
-                f"has dates such as {_shown(doubtful)}, where the day or the month may come first; "
-                f"pass --date-order dmy or --date-order mdy{column.as_category}"
+                f"has dates such as {_shown(doubtful)}, where the day or the month may come first",
+                f"pass --date-order dmy or --date-order mdy{column.as_category}",
             )
     if order:
         column.record["date_order"] = order
     return order or "dmy"
+
+
+def _is_restyled(setting: Setting, key: str, styles: Mapping[str, Look]) -> bool:
+    """Whether one of a model's columns is plainly written in another style than when it was fitted."""
+    records = setting.stored.get("columns", {})
+    return any(
+        records.get(name, {}).get(key, style) != style
+        for name, tally in setting.all_tallies().items()
+        for style in _shown_by([tally], styles)
+    )
 
 
 def _shown_by(tallies: Iterable[Tally], styles: Mapping[str, Look]) -> list[str]:
@@ -268,7 +334,7 @@ def _category_format(column: Column, setting: Setting) -> Format:
     if column.stored.get("na_is_code") if column.stored else categories.na_is_a_code(tally.levels):
         missing.discard("NA")
         column.record["na_is_code"] = True
-    missing |= tally.missing & set(setting.options.na)
+    missing = missing.difference(known or ()) | tally.missing & set(setting.options.na)
     if "NA" in tally.missing - missing and not column.stored:
         setting.notices.append(
             f"column {column.name!r} holds two-letter codes, so 'NA' is read as one; --na NA makes it missing"
@@ -278,13 +344,9 @@ def _category_format(column: Column, setting: Setting) -> Format:
     levels = Counter({level: count for level, count in tally.levels.items() if level not in missing})
     respellings = categories.respellings(levels, known)
     if respellings:
-        variant, usual = next(iter(respellings.items()))
         setting.notices.append(
-            f"column {column.name!r}: spellings that differ only in case or spaces are one category "
-            f"({_shown(variant)} is read as {_shown(usual)})"
+            f"column {column.name!r}: spellings that differ only in case or spaces are one category"
         )
-    usual_levels = [level for level, _ in levels.most_common() if level not in respellings]
-    column.record["levels"] = usual_levels[:MAX_STORED_LEVELS]
     return Format("category", missing, respellings=respellings)
 
 

@@ -122,7 +122,7 @@ class TextPart:
         # An open quote shows that the lines are parts of a cell.
         if not footer or any(line.count('"') % 2 for line in footer):
             return text
-        notify(self.notices, footer_notice(self.label, footer[0]))
+        notify(self.notices, footer_notice(self.label, len(footer)))
         return text[: -sum(len(line) + 1 for line in footer)]
 
     def _without_headers(self, text: str, earlier: str) -> str:

@@ -31,8 +31,9 @@ def footer_start(rows: Sequence[Sequence[str | None]], width: int, padded: bool)
     return len(rows)  # no row stands out from the rest
 
 
-def footer_notice(label: str, footer: str) -> str:
-    return f"{label}: the rows from {footer.splitlines()[0][:40]!r} on are taken for notes and left out"
+def footer_notice(label: str, rows: int) -> str:
+    last = "row is" if rows == 1 else f"{rows} rows are"
+    return f"{label}: the last {last} taken for notes and left out"
 
 
 def is_total(cells: Sequence[object]) -> bool:
@@ -47,7 +48,7 @@ def without_total(cells: pl.DataFrame, label: str, notices: list[str]) -> pl.Dat
     place, first = next((place, cell) for place, cell in enumerate(cells.row(-1)) if cell)
     if (cells.to_series(place) == first).sum() > 1:
         return cells
-    notify(notices, f"{label}: the last row, {first.strip()!r}, is taken for totals and left out")
+    notify(notices, f"{label}: the last row is taken for totals and left out")
     return cells.head(-1)
 
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from ridgekit.data.reading.options import MAX_LINE_CHARACTERS
 from ridgekit.data.reading.spellings import folded, is_number
 
 ALIGNED = " "
@@ -21,6 +22,7 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iter
     else:
         spaces_after_quote = re.compile(f'" +(?=[{separator}\n])')
         lines = (spaces_after_quote.sub('"', line) for line in lines)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     for record in reader:
         yield reader.line_num, record

@@ -50,12 +50,21 @@ def _number(decimal: str, thousands: str) -> str:
 # By decimal mark. A cell such as 1.200 matches both.
 NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
 
+_LETTERS = "[a-zA-Zµμ°Ω/][a-zA-Zµμ°Ω/.²³]*"
+# A number and the word or two after it. Exports also write "null kg" for a gap.
+QUANTITY = (
+    f"^([^a-zA-Z]*[0-9]|(?i:null|nan|none|n/a) )([{_SPACES}]?(?:{_LETTERS}(?: {_LETTERS})?|[kcm]?m[23]))$"
+)
+# What is a unit even with no space before it. Other letters there make a code, as in 3A or 4WD.
+UNIT_SYMBOL = "(?!(?:st|nd|rd|th)$)[a-zµμ°/].+|[ghklms°]|[KMGT](?:B|Hz|Wh?)|K[gGmM]|CC|HP|Hz|Nm|Wh"
+
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}[.]?"
 _DAY, _YEAR = "[0-9]{1,2}(?:st|nd|rd|th)?", "(?:[0-9]{4}|[0-9]{2})"
 _DATE = "|".join(
     (
         "[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}",
         f"[0-9]{{1,2}}[-/][0-9]{{1,2}}[-/]{_YEAR}",
+        "[0-9]{2}[-/][0-9]{1,2}[-/][0-9]",
         "[0-9]{1,2}[.] ?[0-9]{1,2}[.] ?[0-9]{4}|[0-9]{2}[.][0-9]{2}[.][0-9]{2}",
         f"{_DAY}[.]?[-/ ]?{_MONTH}[-/, ]*{_YEAR}",
         f"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}",

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from itertools import islice
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from ridgekit.data.reading import spellings as spelt
 from ridgekit.data.reading.dates import parse_moments
 
 MAX_LEVELS = 20_000
+MAX_SUFFIXES = 20
 _GROUPED_INTEGER = "^[^.,]*(?:(?:,[0-9]{2,3}){2,}|(?:[.][0-9]{3}){2,})[^.,0-9]*$"
 
 
@@ -53,6 +55,25 @@ class Tally:
     has_fraction: bool = False  # beyond doubt, which 1.200 is not
     has_clock: bool = False
     has_year_last: bool = False  # some date cannot start with its year
+    suffixes: set[str] = field(default_factory=set)  # of words such as "5 kg": a few of the endings,
+    amounts: "Tally | None" = None  # and what comes before the endings
+
+    def merge(self, other: "Tally") -> "Tally":
+        ours, theirs = self.amounts, other.amounts
+        return Tally(
+            self.counts + other.counts,
+            other.examples | self.examples,
+            self.levels + other.levels if len(self.levels) < MAX_LEVELS else self.levels,
+            self.numbers | other.numbers,
+            self.missing | other.missing,
+            self.units | other.units,
+            self.decorated or other.decorated,
+            self.has_fraction or other.has_fraction,
+            self.has_clock or other.has_clock,
+            self.has_year_last or other.has_year_last,
+            self.suffixes | other.suffixes,
+            ours.merge(theirs) if ours and theirs else ours or theirs,
+        )
 
     def count(self, looks: Iterable[Look]) -> int:
         return sum(self.counts[look] for look in looks)
@@ -86,7 +107,34 @@ def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], 
     # One long frame of distinct cells keeps the number of polars calls the same for any number of columns.
     cells = pl.DataFrame(texts).unpivot(variable_name="column", value_name="cell").drop_nulls()
     cells = cells.group_by("column", spelt.trimmed(pl.col("cell")), maintain_order=True).len()
+    survey_distinct(cells, tallies, na)
+
+
+def survey_distinct(cells: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str]) -> None:
+    """Add rows of a `column`, a trimmed `cell`, and the `len` that says how often it occurs."""
     cells = _with_dates(_with_looks(cells, na))
+    _count(cells, tallies)
+    quantities = cells.filter(pl.col("look") == Look.WORD.value, pl.col("cell").str.contains(spelt.QUANTITY))
+    if len(quantities):
+        parts = quantities["cell"].str.extract_groups(spelt.QUANTITY).struct.unnest()
+        quantities = quantities.with_columns(cell=parts["1"].str.strip_chars(), suffix=parts["2"])
+        amounts = {}
+        suffixes = pl.col("suffix").unique(maintain_order=True).head(MAX_SUFFIXES)
+        for key, found in quantities.group_by("column").agg(suffixes).iter_rows():
+            tallies[key].suffixes.update(found)
+            amounts[key] = tallies[key].amounts = tallies[key].amounts or Tally()
+        _count(_with_looks(quantities, na), amounts)
+
+
+def tally_of_words(cells: Counter[str], na: Collection[str]) -> Tally:
+    """Of trimmed cells that are known to make a category."""
+    missing = {cell for cell in cells if cell.lower() in spelt.MISSING_AMONG_VALUES or cell in na}
+    gaps = sum(cells[cell] for cell in missing)
+    counts = Counter({Look.MISSING: gaps, Look.WORD: cells.total() - gaps})
+    return Tally(counts, levels=Counter(dict(islice(cells.items(), MAX_LEVELS))), missing=missing)
+
+
+def _count(cells: pl.DataFrame, tallies: dict[str, Tally]) -> None:
     cell = pl.col("cell")
     # A bare zero goes with any unit.
     unit = pl.when(cell != "0").then(cell.str.extract(f"({spelt.UNIT})").fill_null(""))
@@ -126,7 +174,7 @@ def _with_looks(cells: pl.DataFrame, na: Collection[str]) -> pl.DataFrame:
         Look.COMMA: comma & ~point,
         Look.POINT_OR_GROUP: point & cell.str.contains(".", literal=True),
         Look.COMMA_OR_GROUP: point & cell.str.contains(",", literal=True),
-        Look.FLOAT: (point & lower.str.contains("[0-9]e[^u]|[0-9]{19}.|.[0-9]{19}"))
+        Look.FLOAT: (point & lower.str.contains("[0-9]e[^u]|[0-9]{19}.|[^-][0-9]{19}"))
         | cell.str.contains(spelt.whole(spelt.INFINITY)),
         Look.INTEGER: point,
         Look.BOOLEAN: lower.is_in(["true", "false"]),
@@ -161,7 +209,7 @@ def _with_dates(cells: pl.DataFrame) -> pl.DataFrame:
     }
     dates = dates.with_columns(
         look=_first_that_holds(tests),
-        has_clock=(time.cast(pl.Int64) > 0).fill_null(False),
+        has_clock=((time.cast(pl.Int64) > 0) | (pl.col("offset").cast(pl.Int64) != 0)).fill_null(False),
         has_year_last=pl.col("ymd").is_null(),
     )
     return pl.concat([cells.filter(~shaped), dates.select(cells.columns)])

@@ -66,7 +66,10 @@ class Table:
             self.notices.append("the unnamed column of row names is left out")
         na = tuple(dict.fromkeys(text.strip() for text in (*stored.get("na", ()), *options.na)))
         self._options = replace(options, na=na, text=tuple(map(self.find, options.text)))
-        self._setting = Setting(self._options, parts[0].separator, stored, self._all_tallies, self.notices)
+        has_floats = any(dtype.is_float() for dtype in dtypes)
+        self._setting = Setting(
+            self._options, parts[0].separator, stored, self._all_tallies, self.notices, has_floats
+        )
         self._tallies: dict[str, Tally] = {}
         self._formats: dict[str, Format] = {}
         self._records: dict[str, dict[str, Any]] = {}
@@ -85,13 +88,7 @@ class Table:
     @property
     def formats(self) -> dict[str, Any]:
         """What `open_table` needs to read another file alike, in plain JSON types."""
-        marks = {record["decimal"] for record in self._records.values() if "decimal" in record}
-        return {
-            "columns": {name: dict(record) for name, record in self._records.items()},
-            "na": list(self._options.na),
-            "separator": self._setting.separator,
-            "decimal": self._options.decimal or (marks.pop() if len(marks) == 1 else None),
-        }
+        return self._setting.formats(self._records)
 
     def find(self, name: str) -> str:
         """The column that a user means."""
@@ -111,7 +108,9 @@ class Table:
         self._type(names, blocks)
         if self._parsed_too_soon(names, blocks):
             blocks = list(self._blocks(names, self._verbatim(names), None))
-        return _named(pl.concat([convert(block, self._formats) for block in blocks]), names)
+        return _named(
+            pl.concat([convert(block, self._formats) for block in blocks], how="vertical_relaxed"), names
+        )
 
     def batches(self, columns: Sequence[str] | None = None, rows: int = BATCH_ROWS) -> Iterator[pl.DataFrame]:
         """The result of `read`, at most `rows` at a time."""
@@ -162,7 +161,14 @@ class Table:
             name
             for name in names
             if (self._records.get(name, {}).get("type") or self._asked_type(name)) not in (None, *NUMERIC)
+            or self._had_other_mark(name)
         }
+
+    def _had_other_mark(self, name: str) -> bool:
+        """Whether the model's file had another decimal mark than the one that this file's top suggests."""
+        mark = self._stored_columns.get(name, {}).get("decimal") or self._setting.stored.get("decimal")
+        is_open = self._dtypes[name] == pl.String and not self._options.decimal
+        return is_open and mark not in (None, self._parts[0].decimal)
 
     def _parsed_too_soon(self, names: Sequence[str], blocks: Sequence[pl.DataFrame]) -> bool:
         """Whether some block holds numbers for a column that has turned out to be a category."""
@@ -209,9 +215,9 @@ class Table:
             survey(block, tallies, self._options.na, self._parts[0].decimal)
         self._tallies |= {name: tallies[key] for name, key in zip(names, keys)}
 
-    def _all_tallies(self) -> Iterable[Tally]:
+    def _all_tallies(self) -> Mapping[str, Tally]:
         self._survey([name for name, dtype in self._dtypes.items() if dtype == pl.String])
-        return self._tallies.values()
+        return self._tallies
 
     def _type(self, names: Sequence[str], blocks: Iterable[pl.DataFrame] | None = None) -> None:
         """Give each column a format, from `blocks` if they are at hand and else in one pass."""

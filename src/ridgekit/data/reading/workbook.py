@@ -44,7 +44,7 @@ def sheet_part(path: Path, label: str, sheet: str | None, known: Collection[str]
     last = cells.tail(FOOTER_ROWS).rows()
     if footer := last[footer_start(last, len(layout.names), padded=not known) :]:
         cells = cells.head(-len(footer))
-        layout.notices.append(footer_notice(label, footer[0][0].strip()))
+        layout.notices.append(footer_notice(label, len(footer)))
     if not known:
         cells = without_total(cells, label, layout.notices)
     columns = []

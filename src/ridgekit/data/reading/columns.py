@@ -1,0 +1,105 @@
+"""The text columns of a data frame, typed by the rules for files. Each distinct cell is looked at once.
+
+Columns of plain words do not go through polars, which is slow to start and does not survive a fork.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ridgekit.data.frames import Frame, Labels, Values
+from ridgekit.data.reading import spellings as spelt
+from ridgekit.data.reading.converting import FAMILY, Format, convert
+from ridgekit.data.reading.deciding import FEW_STRAYS_SHARE, Column, Setting, decide
+from ridgekit.data.reading.options import ReadOptions
+from ridgekit.data.reading.survey import Tally, survey_distinct, tally_of_words
+
+DISTINCT = {"column": pl.String, "cell": pl.String, "len": pl.Int64}
+VALUE = "|".join([*spelt.NUMBER.values(), spelt.INFINITY, spelt.MOMENT, spelt.QUANTITY, "(?i:true|false)"])
+REMEDY = "correct the cells, or convert the column to numbers or dates"
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """What has been seen of a frame's text, or of several partitions'."""
+
+    columns: dict[str, Tally]
+    has_floats: bool
+
+    @classmethod
+    def of(cls, frame: Frame, names: list[str], stored: Mapping[str, Any]) -> "Tallies":
+        tallies = defaultdict(Tally, {name: Tally() for name in names})
+        na, known, doubtful = stored.get("na", ()), stored.get("columns", {}), []
+        for name in names:
+            cells = _distinct(frame.labels(name))
+            if known.get(name, {}).get("type") == "category" or (not stored and _are_words(cells)):
+                tallies[name] = tally_of_words(cells, na)
+            else:
+                doubtful += [(name, cell, count) for cell, count in cells.items()]
+        if doubtful:
+            survey_distinct(pl.DataFrame(doubtful, DISTINCT, orient="row"), tallies, na)
+        return cls(dict(tallies), frame.has_floats)
+
+    def merge(self, other: "Tallies") -> "Tallies":
+        shared = self.columns.keys() & other.columns.keys()
+        merged = {name: self.columns[name].merge(other.columns[name]) for name in shared}
+        return Tallies(self.columns | other.columns | merged, self.has_floats or other.has_floats)
+
+    def decided(self, stored: Mapping[str, Any]) -> "Reading":
+        options = ReadOptions(na=tuple(stored.get("na", ())))
+        setting = Setting(options, ",", stored, lambda: self.columns, [], self.has_floats)
+        known, remedy = stored.get("columns", {}), REMEDY if stored else f"{REMEDY} or to a categorical type"
+        forms, records = {}, {}
+        for name, tally in self.columns.items():
+            column = Column(name, tally, known.get(name, {}), {}, remedy)
+            forms[name] = decide(column, setting)
+            records[name] = {"type": forms[name].type, **column.record}
+            if forms[name].type == "integer" and not (column.record or tally.decorated):
+                setting.notices.append(
+                    f"column {name!r} holds digits as text and is read as numbers; "
+                    "if they are codes, give it a categorical type"
+                )
+        levels = {name: set(known.get(name, {}).get("levels", ())) for name in forms}
+        return Reading(forms, levels, setting.formats(records), setting.notices)
+
+
+@dataclass(frozen=True)
+class Reading:
+    forms: dict[str, Format]
+    levels: dict[str, set[str]]  # of a fitted model, which stay as they are written
+    formats: dict[str, Any]
+    notices: list[str]
+
+    def typed(self, frame: Frame) -> Frame:
+        return frame.with_typed({name: self._column(name, frame.labels(name)) for name in self.forms})
+
+    def _column(self, name: str, labels: Labels) -> Labels | Values:
+        form, texts = self.forms[name], labels.texts
+        if form.type == "category":
+            known = self.levels[name]
+            return labels.renamed([text if text in known else form.level(text) for text in texts])
+        cells = convert(pl.DataFrame({"0": texts}, {"0": pl.String}), {"0": form}).to_series()
+        is_moment = FAMILY.get(form.type, form.type) in ("date", "time")
+        if is_moment:
+            cells = (cells.to_physical() / 1e9) if form.type == "time" else (cells.dt.epoch("us") / 1e6)
+        values = np.append(cells.cast(pl.Float64).to_numpy(), np.nan)[labels.codes]
+        return Values("date" if is_moment else "number", values)
+
+
+def _distinct(labels: Labels) -> Counter[str]:
+    cells: Counter[str] = Counter()
+    for text, count in zip(labels.texts, np.bincount(labels.codes + 1)[1:].tolist()):
+        cells[text.strip()] += count
+    return cells
+
+
+def _are_words(cells: Counter[str]) -> bool:
+    """Whether too few cells could be numbers, dates or truths for the column to be anything but a category."""
+    is_value = re.compile(VALUE).fullmatch
+    filled = sum(count for cell, count in cells.items() if cell.lower() not in spelt.MISSING_AMONG_VALUES)
+    return sum(count for cell, count in cells.items() if is_value(cell)) < FEW_STRAYS_SHARE * filled

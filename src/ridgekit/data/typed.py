@@ -1,0 +1,90 @@
+"""The inputs of a fit or a score with their text columns typed, in memory or a part at a time."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ridgekit.data.dataset import Dataset
+from ridgekit.data.frames import Frame, is_frame
+from ridgekit.data.parts import Part, Parts, Result
+from ridgekit.data.rows import Inputs
+from ridgekit.data.targets import Task
+from ridgekit.data.text import reading_of, text_columns
+
+if TYPE_CHECKING:
+    from ridgekit.data.reading import Table
+    from ridgekit.data.reading.columns import Reading, Tallies
+
+
+def typed_inputs(
+    inputs: Inputs, task: Task | None, stored: Mapping[str, Any] | None = None
+) -> "tuple[Inputs, Reading | None]":
+    """With a model's `stored` formats, text is read as it was in training."""
+    if not is_frame(inputs.X):
+        return inputs, None
+    frame = Frame(inputs.X)
+    reading = reading_of(frame, _wanted(frame, inputs, task), stored or {})
+    return replace(inputs, X=frame if reading is None else reading.typed(frame)), reading
+
+
+def typed_parts(parts: Parts, task: Task | None) -> "tuple[Parts, Reading | None]":
+    """Text costs one more pass, so that its types come from every part."""
+    first = parts.first()
+    if not is_frame(first.X) or not text_columns(frame := Frame(first.X), _wanted(frame, first, task), {}):
+        return parts, None
+    from ridgekit.data.reading.columns import Tallies
+
+    reading = parts.fold(partial(_tallies, task), Tallies.merge).decided({})
+    return _TypedParts(parts, reading), reading
+
+
+def with_reading(dataset: Dataset, reading: "Reading | Table | None") -> Dataset:
+    """The dataset with the formats that it was read by, and the reader's notices."""
+    if reading is None:
+        return dataset
+    notices = [f"{notice[0].upper()}{notice[1:]}." for notice in reading.notices]
+    return replace(dataset, notices=(*notices, *dataset.notices), formats=reading.formats)
+
+
+def _wanted(frame: Frame, inputs: Inputs, task: Task | None) -> Iterable[str]:
+    """Classes and groups stay as they were given."""
+    frame.require(inputs.named)
+    labels = [*(inputs.target_names or ())] if task == "classification" else []
+    labels += [inputs.groups] if isinstance(inputs.groups, str) else []
+    return [
+        name
+        for name in dict.fromkeys([*(inputs.features or frame.names), *inputs.named])
+        if name not in labels
+    ]
+
+
+def _tallies(task: Task | None, part: Part) -> "Tallies":
+    from ridgekit.data.reading.columns import Tallies
+
+    frame = Frame(part.inputs.X)
+    return Tallies.of(frame, text_columns(frame, _wanted(frame, part.inputs, task), {}), {})
+
+
+@dataclass(frozen=True)
+class _TypedParts:
+    parts: Parts
+    reading: "Reading"
+
+    @property
+    def count(self) -> int | None:
+        return self.parts.count
+
+    def first(self) -> Inputs:
+        return _typed(self.reading, self.parts.first())
+
+    def fold(self, function: Callable[[Part], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return self.parts.fold(partial(_of_typed, self.reading, function), merge)
+
+
+def _typed(reading: "Reading", inputs: Inputs) -> Inputs:
+    return replace(inputs, X=reading.typed(Frame(inputs.X)))
+
+
+def _of_typed(reading: "Reading", function: Callable[[Part], Result], part: Part) -> Result:
+    return function(replace(part, inputs=_typed(reading, part.inputs)))
