@@ -99,7 +99,7 @@ def _distinct(labels: Labels) -> Counter[str]:
 
 
 def _are_words(cells: Counter[str]) -> bool:
-    """Whether too few cells could be numbers, dates or truths for the column to be anything but a category."""
+    """Whether too few cells could be numbers, dates or truths for anything but a category."""
     is_value = re.compile(VALUE).fullmatch
     filled = sum(count for cell, count in cells.items() if cell.lower() not in spelt.MISSING_AMONG_VALUES)
     return sum(count for cell, count in cells.items() if is_value(cell)) < FEW_STRAYS_SHARE * filled
