@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import TimeSeriesSplit
 
 import ridgekit as rk
+from ridgekit.linalg import backend
 from ridgekit.tuning import kernel_routes
 
 # Two test processes, each with a pool of spinning threads, would crowd each other out.
@@ -101,3 +102,26 @@ def test_classes_on_tensors(device, loss):
 def test_an_unknown_device_is_refused():
     with pytest.raises(rk.RidgekitError, match="no device 'gpu'"):
         rk.RidgeRegressor(device="gpu").fit(*slow.table(20, 2))
+
+
+@pytest.mark.parametrize("device", ["mps", "mps:0", torch.device("mps")])
+def test_a_device_without_float64_is_refused(device):
+    with pytest.raises(rk.RidgekitError, match="no float64"):
+        rk.RidgeRegressor(device=device).fit(*slow.table(20, 2))
+
+
+def test_autocast_does_not_reach_a_fit():
+    X, y = (torch.tensor(part, dtype=torch.float32) for part in slow.table(60, 2))
+    expected = rk.RidgeRegressor("kernel").fit(X, y).cv_error_
+    with torch.autocast("cpu"):
+        assert rk.RidgeRegressor("kernel").fit(X, y).cv_error_ == expected
+        assert torch.is_autocast_enabled("cpu")
+
+
+@pytest.mark.parametrize("convert", [np.array, torch.tensor])
+def test_orders_beyond_syevd_take_another_routine(monkeypatch, convert):
+    monkeypatch.setattr(backend, "SYEVD_OVERFLOW_ORDER", 10)
+    X = slow.table(30, 12)[0]
+    values, vectors = backend.eigh(matrix := convert(X.T @ X))
+    assert type(vectors) is type(matrix)
+    assert_allclose((backend.to_numpy(vectors) * values) @ backend.to_numpy(vectors).T, X.T @ X, atol=1e-10)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
+from ridgekit.linalg.threads import require_live_polars
 
 if TYPE_CHECKING:
     from ridgekit.data.reading import ReadOptions, Table
@@ -52,6 +53,7 @@ def opened(X: Any, formats: Mapping[str, Any] | None = None, options: "ReadOptio
     from ridgekit.data.reading import ReadOptions, Table, open_table
     from ridgekit.data.reading.parts import FramePart
 
+    require_live_polars()
     if isinstance(X, str | os.PathLike):
         return open_table(X, options or ReadOptions(), formats)
     return X if isinstance(X, Table) else Table([FramePart(X, "the LazyFrame")], formats=formats)

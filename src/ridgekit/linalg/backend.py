@@ -6,7 +6,8 @@ model predicts without the others.
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
@@ -26,6 +27,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 EPSILON = float(np.finfo(np.float64).eps)
 # Above this order SciPy's in-place routines save more memory than its second BLAS costs time.
 IN_PLACE_ORDER = 1024
+# From this order on, the work space of `syevd` has more entries than a 32-bit LAPACK can count.
+SYEVD_OVERFLOW_ORDER = 32_767
 SMALLEST_HALVED, SMALLEST_HALVED_TENSOR = 64, 2048
 
 
@@ -54,7 +57,39 @@ def namespace(array: Array) -> Any:
 
 
 def to_numpy(array: Array) -> Any:
-    return array if type(array) is np.ndarray or not is_tensor(array) else array.detach().cpu().numpy()
+    if type(array) is np.ndarray or not is_tensor(array):
+        return array
+    array = array.detach().cpu().to_dense()
+    return (array.float() if array.dtype == sys.modules["torch"].bfloat16 else array).numpy()
+
+
+def from_tensor(tensor: Array) -> Array:
+    """A user's tensor as a float32 or float64 one, or as a CSR matrix if it is a sparse matrix."""
+    if tensor.device.type not in ("cpu", "cuda"):
+        raise RidgekitError(
+            f"the tensor is on {tensor.device.type!r}, but the sums need float64 on a CPU or a CUDA card; "
+            "pass tensor.cpu()"
+        )
+    if tensor.is_complex():
+        raise RidgekitError("Complex data not supported: the tensor must hold real numbers")
+    tensor = tensor.detach()
+    if not tensor.is_floating_point() or tensor.element_size() < 4:
+        tensor = tensor.double()
+    if tensor.layout == sys.modules["torch"].strided or tensor.ndim != 2 or tensor.dense_dim():
+        return tensor.to_dense()
+    cells = tensor.cpu().to_sparse_coo().coalesce()
+    values, places = cells.values().numpy(), tuple(cells.indices().numpy())
+    return scipy_module("sparse").csr_array((values, places), tuple(cells.shape))
+
+
+@contextmanager
+def without_autocast() -> Iterator[None]:
+    """Within a caller's `torch.autocast`, products of float32 tensors would keep three digits."""
+    if (torch := sys.modules.get("torch")) is None:
+        yield
+        return
+    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        yield
 
 
 def like(values: Array, reference: Array, dtype: Any = None) -> Array:
@@ -70,11 +105,13 @@ def to_device(array: Array, device: Any) -> Array:
         import torch
     except ImportError:
         raise RidgekitError("a device needs torch; install ridgekit with its `torch` extra") from None
-    if isinstance(device, str):
-        if device.partition(":")[0] not in ("cpu", "cuda"):
-            raise RidgekitError(f"there is no device {device!r}; use 'cuda' or 'cpu'")
-        if device != "cpu" and not torch.cuda.is_available():
-            raise RidgekitError(f"torch finds no CUDA card for device {device!r}; leave the device unset")
+    kind = str(device).partition(":")[0]
+    if kind == "mps":
+        raise RidgekitError("the device 'mps' has no float64, which the sums need; leave the device unset")
+    if kind not in ("cpu", "cuda"):
+        raise RidgekitError(f"there is no device {device!r}; use 'cuda' or 'cpu'")
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise RidgekitError(f"torch finds no CUDA card for device {device!r}; leave the device unset")
     if not is_tensor(array):
         array = np.asarray(array)
         # torch shares memory only with writable arrays that run forwards.
@@ -154,14 +191,18 @@ def product(left: Array, right: Array) -> Array:
 
 def eigh(matrix: Array) -> tuple[Floats, Array]:
     """Ascending eigenvalues, on the host, and eigenvectors. May overwrite `matrix`."""
-    in_place = not is_tensor(matrix) and len(matrix) > IN_PLACE_ORDER
+    overflows = len(matrix) >= SYEVD_OVERFLOW_ORDER and not on_gpu(matrix)
+    in_place = overflows or (not is_tensor(matrix) and len(matrix) > IN_PLACE_ORDER)
     linalg = scipy_module("linalg") if in_place else namespace(matrix).linalg
     with large_call(4 * len(matrix) ** 3):
         if in_place:
-            values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+            driver = "evr" if overflows else "evd"
+            values, vectors = linalg.eigh(
+                to_numpy(matrix).T, overwrite_a=True, check_finite=False, driver=driver
+            )
         else:
             values, vectors = linalg.eigh(matrix)
-    return to_numpy(values), vectors
+    return to_numpy(values), like(vectors, matrix)
 
 
 def cholesky(matrix: Array) -> Array:

@@ -1,6 +1,7 @@
 """The memory budget, and the block sizes that follow from it and from the cache."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,10 +19,9 @@ CACHED_NUMBERS = 100_000
 GPU_NUMBERS = 50_000_000
 UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-CONTAINER_FILES = [
-    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
-    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "total_rss"),
-]
+OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By controller, which version 2 leaves unnamed: the file with the limit, and the key of what cannot be freed.
+CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,19 @@ def slices(count: int, step: int) -> list[slice]:
 def _free_bytes() -> int:
     import psutil
 
-    free = int(psutil.virtual_memory().available)
-    for limit_file, usage_file, used_key in CONTAINER_FILES:
-        # Outside a container the files are absent or say "max".
-        with suppress(OSError, ValueError, KeyError):
-            usage = dict(line.split() for line in Path(usage_file).read_text().splitlines())
-            free = min(free, int(Path(limit_file).read_text()) - int(usage[used_key]))
-    return max(free, TRIVIAL_BYTES)
+    return max(min([int(psutil.virtual_memory().available), *_cgroup_room()]), TRIVIAL_BYTES)
+
+
+def _cgroup_room() -> Iterator[int]:
+    """What is left under the limit of the process's own cgroup, and of each one above it."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controller, own = line.split(":", 2)
+        if controller not in CGROUP_FILES:
+            continue
+        (limit_file, used_key), group = CGROUP_FILES[controller], Path(own.lstrip("/"))
+        for folder in (CGROUP_ROOT / controller / name for name in (group, *group.parents)):
+            # Without a limit the file is absent or says "max".
+            with suppress(OSError, ValueError, KeyError):
+                limit = int((folder / limit_file).read_text())
+                usage = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
+                yield limit - int(usage[used_key])

@@ -9,7 +9,7 @@ from ridgekit.data.rows import Inputs
 from ridgekit.data.stream import SurpriseError
 from ridgekit.data.targets import Task
 from ridgekit.data.validation import LeaveOut
-from ridgekit.linalg.backend import free_device_bytes, is_tensor, on_gpu
+from ridgekit.linalg.backend import free_device_bytes, is_tensor, on_gpu, without_autocast
 from ridgekit.linalg.memory import SHARE_OF_FREE, Budget
 from ridgekit.linalg.threads import using_threads
 from ridgekit.model.model import Model
@@ -24,7 +24,7 @@ from ridgekit.tuning.spec import Spec
 def fit(spec: Spec, inputs: Inputs, task: Task | None) -> Model:
     """With no task given, the target decides."""
     loading = Loading(task, Budget.parse(spec.memory), spec.class_weight, spec.device, spec.seed())
-    with using_threads(spec.threads()):
+    with using_threads(spec.threads()), without_autocast():
         try:
             return _fitted(spec, load_dataset(inputs, loading), loading.seed)
         except SurpriseError:

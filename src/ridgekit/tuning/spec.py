@@ -1,6 +1,5 @@
 """The settings of a fit, checked."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -12,6 +11,7 @@ from ridgekit.bases.bands import Banded
 from ridgekit.bases.specs import Named, as_basis, choices
 from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Array, Floats
+from ridgekit.linalg.threads import usable_cores
 from ridgekit.solvers.descent import GradientDescent
 
 CRITERIA = ("gcv", "evidence")
@@ -84,7 +84,7 @@ class Spec:
     def threads(self) -> int | None:
         if self.n_jobs is None or self.n_jobs > 0:
             return self.n_jobs
-        return max((os.cpu_count() or 1) + 1 + self.n_jobs, 1)
+        return max(usable_cores() + 1 + self.n_jobs, 1)
 
     def seed(self) -> int:
         if isinstance(self.random_state, Integral) and int(self.random_state) >= 0:
