@@ -152,6 +152,8 @@ class Spectrum:
             return _with_exact_nulls(replace(window, vectors=lift(window.vectors)))
 
         if graded:
+            # Where the large rows are dependent, their rounding can exceed a small anchor.
+            backend.add_to_diagonal(gram, NULL_TOLERANCE / 2 * abs(gram.diagonal()))
             ones, ratios = np.ones(len(gram)), np.array([size / len(gram), float(gram.diagonal().max())])
             return cls(lambda anchor: lifted(_whitened(gram, right, ones, anchor)), _anchors(ratios))
         window = _plain(gram, right)
@@ -159,12 +161,12 @@ class Spectrum:
         return cls(lambda _: window, np.array([size or 1.0]))
 
     @classmethod
-    def of_factor(cls, root: Array, projected: Array, penalty_root: Floats, live: Mask) -> "Spectrum":
+    def of_factor(cls, root: Floats, projected: Array, penalty_root: Floats, live: Mask) -> "Spectrum":
         """For G = RᵀR, b = Rᵀ·`projected` and P = SᵀS, without forming any of them."""
-        data, targets, penalty_root = to_numpy(root)[:, live], to_numpy(projected), penalty_root[:, live]
+        data, targets, penalty_root = root[:, live], to_numpy(projected), penalty_root[:, live]
 
         def decompose(anchor: float) -> Window:
-            return _primal(_stacked(data, targets, penalty_root, anchor, root), live)
+            return _primal(_stacked(data, targets, penalty_root, anchor, projected), live)
 
         return cls(decompose, _anchors(_ratios(row_squares(data.T), row_squares(penalty_root.T))))
 

@@ -30,12 +30,16 @@ class PrimalFit:
         self.squares = to_numpy(self.summary.x_squares)
         sizes = self.variance if intercept else self.squares
         self.live = sizes > (NEGLIGIBLE * sizes.max() if penalty.alike else 0) if live is None else live
+        if penalty.root is not None:
+            # Such a penalty ties the coefficients together, so it gives one to a constant feature too.
+            self.live = np.ones(len(sizes), dtype=bool)
         self.diagonal = (
             penalty.diagonal(self.variance) if penalty.root is None else row_squares(penalty.root.T)
         )
         if isinstance(self.summary, Factor):
             root = np.diag(np.sqrt(self.diagonal)) if penalty.root is None else penalty.root
-            self.spectrum = Spectrum.of_factor(self.summary.root, self.summary.projected, root, self.live)
+            data = to_numpy(self.summary.root) * (sizes > 0)
+            self.spectrum = Spectrum.of_factor(data, self.summary.projected, root, self.live)
         else:
             assert isinstance(self.summary, Moments)
             self.spectrum = Spectrum.of_gram(

@@ -30,6 +30,8 @@ from ridgekit.solvers.solver import Problem
 
 # Where 1 − leverage is smaller than this times the condition number, too few of its digits are left.
 LONELY, SLACK_ALWAYS_FINE = 1e-9, 1e-6
+# A leverage so far above 1 shows that rounding rules the fit at that α, which is then ruled out.
+IMPOSSIBLE_SLACK = -0.5
 SOLUTIONS_AT_ONCE = 64
 
 
@@ -126,7 +128,7 @@ class PrimalRows:
     def held_out(self, alphas: Floats, likeliest: Indices) -> Floats:
         squares, predictions = self._pass(self._problem.source, alphas, False, likeliest)
         self._kept.append((alphas[likeliest], predictions))
-        return squares / self._fit.summary.weight
+        return np.where(np.isnan(squares), np.inf, squares / self._fit.summary.weight)
 
     def predictions(self, alpha: Floats) -> Floats:
         for alphas, predictions in self._kept if len(alpha) == 1 else ():
@@ -181,10 +183,12 @@ def _tally(residuals: Residuals, keeping: Keeping | None, patterns: Patterns | N
     # A small slack would magnify the patterns' rounding.
     if patterns is not None and least > 0.02:
         return patterns.left_out_squares(rotated, targets, slack), []
+    if least < IMPOSSIBLE_SLACK:
+        slack[(slack < IMPOSSIBLE_SLACK).any(1)] = xp.nan
     if least < SLACK_ALWAYS_FINE and least < residuals.lonely:
         rows = np.flatnonzero(to_numpy((slack < residuals.lonely).any(0)))
         slack[:, like(rows, slack)] = xp.inf
-        lonely.append(block[rows])
+        lonely += [block[rows]] if len(rows) else []
     squares = []
     for part, left_out in residuals.in_parts(rotated, targets):
         left_out /= slack if residuals.per_target else slack[part, None]

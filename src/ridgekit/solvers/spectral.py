@@ -20,7 +20,10 @@ COARSE_GUESSES = 10 ** np.array([-1, -1 / 8, 0, 1 / 8])
 FINE_GUESSES = 10 ** np.r_[-1, np.arange(-10, 11) / 50]
 # A relative gain in error that is not worth another pass.
 PASS_TOLERANCE = 1e-6
-LITTLE_FREEDOM, INCREDIBLE_NATS = 0.25, 2.0
+# A fit may owe its error to luck if it leaves over under a quarter of the rows' degrees of freedom, or under
+# half where that is fewer than 30.
+LITTLE_FREEDOM, FEW_DEGREES = (0.25, 0.5), 30
+INCREDIBLE_NATS = 2.0
 # A covariance with more numbers than this is not kept with the model.
 LARGEST_COVARIANCE = 4_200_000
 
@@ -44,9 +47,11 @@ def spectral_range(
     # Each round of leave-one-out is a pass over the rows, so start around the minimum of GCV, which is free.
     alphas = 10 ** np.arange(math.log10(lowest), math.log10(last) + 1, 1 / GUESSES_PER_DECADE)
     fits = path(alphas)
-    if validation.cautious and fits.freedom[0] < LITTLE_FREEDOM:
-        found = replace(found, lowest=_lowest_credible(fits, lowest))
-    scores = fits.gcv().sum(axis=1)
+    little = min(max(FEW_DEGREES / fits.rows, LITTLE_FREEDOM[0]), LITTLE_FREEDOM[1])
+    if validation.cautious and fits.freedom[0] < little:
+        found = replace(found, lowest=_lowest_credible(fits, little, lowest))
+    # Each target counts relative to its error under the strongest penalty, so that its units do not.
+    scores = (fits.gcv() / np.where(fits.train_error[-1] > 0, fits.train_error[-1], 1.0)).sum(axis=1)
     best = len(scores) - 1 - int(scores[::-1].argmin())
     if not 0 < best < len(scores) - 1 or scores[best - 1] == np.inf:
         return replace(found, tolerance=PASS_TOLERANCE)
@@ -58,13 +63,13 @@ def spectral_range(
     return replace(found, guesses=guess * factors, tolerance=PASS_TOLERANCE)
 
 
-def _lowest_credible(fits: Path, lowest: float) -> float:
+def _lowest_credible(fits: Path, little: float, lowest: float) -> float:
     """A fit that all but interpolates a few rows can have a low leave-one-out error by luck.
 
     So there the marginal likelihood, which is steadier, must not speak against it.
     """
     nats = fits.rows / 2 * np.log(fits.evidence_loss().clip(1e-300))
-    doubted = (fits.freedom < LITTLE_FREEDOM) & ((nats - nats.min(axis=0)).min(axis=1) > INCREDIBLE_NATS)
+    doubted = (fits.freedom < little) & ((nats - nats.min(axis=0)).min(axis=1) > INCREDIBLE_NATS)
     doubted &= np.arange(len(doubted)) < nats.argmin(axis=0).min()
     return float(fits.alphas[doubted].max(initial=lowest))
 

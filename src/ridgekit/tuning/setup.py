@@ -87,7 +87,10 @@ class Setup:
     @cached_property
     def standardizer(self) -> Affine:
         """The inputs of a basis, as the settings ask for them."""
-        scaled = self.measured & self.spec.standardize
+        return self.scaling(self.measured & self.spec.standardize)
+
+    def scaling(self, scaled: Mask) -> Affine:
+        """Standardises the `scaled` columns."""
         shift = self.scales.mean * (scaled & self.spec.fit_intercept)
         return Affine(shift, np.where(scaled, 1 / self.scales.deviation, 1.0))
 

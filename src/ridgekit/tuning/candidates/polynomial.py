@@ -31,12 +31,8 @@ def polynomial_entries(contest: Contest, basis: Polynomial) -> list[Entry]:
         return []
     owners = setup.dataset.encoding.owners[: setup.columns]
     converted = _needs_conversion(setup, max(sizes.values()))
-    inputs = Affine(
-        setup.scales.mean * setup.measured, 1 / np.where(setup.measured, setup.scales.deviation, 1)
-    )
-    everything = PolynomialMap.of(
-        inputs if converted else setup.standardizer, setup.measured, owners, max(sizes)
-    )
+    inputs = setup.scaling(setup.measured) if converted else setup.standardizer
+    everything = PolynomialMap.of(_with_exact_zeros(setup, inputs), setup.measured, owners, max(sizes))
     factors = penalty_factors(setup, everything.size, by_column=False)
     # The penalty stays on the raw monomials' coefficients, though the fit is made in well-behaved ones.
     root = (
@@ -53,6 +49,14 @@ def polynomial_entries(contest: Contest, basis: Polynomial) -> list[Entry]:
         if searching and misses >= (1 if setup.spec.automatic else PATIENCE):
             break
     return best.entries
+
+
+def _with_exact_zeros(setup: Setup, inputs: Affine) -> Affine:
+    """A value at its column's mean, as a filled gap is, becomes 0, so that no product is mere rounding."""
+    nearest = setup.sample[np.abs(setup.sample - inputs.shift).argmin(axis=0), np.arange(inputs.size)]
+    rounding = 1e-10 * setup.scales.deviation + 1e-14 * np.abs(inputs.shift)
+    at_mean = (np.abs(nearest - inputs.shift) < rounding) & (inputs.shift != 0)
+    return Affine(np.where(at_mean, nearest, inputs.shift), inputs.factor)
 
 
 def _counts(setup: Setup, degree: int) -> dict[int, int]:
