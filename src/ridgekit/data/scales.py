@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ridgekit.data.source import Block, Source
-from ridgekit.linalg.backend import Array, Floats, double, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Mask, double, to_numpy
 from ridgekit.linalg.memory import block_rows
-from ridgekit.linalg.moments import Moments, variance
+from ridgekit.linalg.moments import Moments
+from ridgekit.linalg.rounding import rounded_to_single, variance
 
 
 @dataclass(frozen=True)
@@ -19,16 +20,17 @@ class Scales:
 
     @classmethod
     def of(cls, source: Source, columns: Callable[[Block], Array], width: int) -> "Scales":
-        def summarise(block: Block) -> Moments:
+        def summarise(block: Block) -> tuple[Moments, Mask]:
             # Moments keep only the diagonal for targets, so the columns go in as targets of no features.
-            return Moments.of(double(block.y[:, :0]), columns(block), block.weight)
+            found = Moments.of(double(block.y[:, :0]), values := columns(block), block.weight)
+            return found, rounded_to_single(values, found.yy, found.weight, found.y_mean)
 
         rows = block_rows(width, least=32)
         # A few blocks are over before a thread pool has started.
         rows = source.count if source.count <= 4 * rows else rows
-        moments = source.reduce(summarise, Moments.merge, rows)
+        moments, single = source.reduce(summarise, lambda a, b: (a[0].merge(b[0]), a[1] & b[1]), rows)
         mean = to_numpy(moments.y_mean)
-        return cls(moments.weight, mean, variance(to_numpy(moments.yy), moments.weight, mean))
+        return cls(moments.weight, mean, variance(to_numpy(moments.yy), moments.weight, mean, single))
 
     @property
     def deviation(self) -> Floats:

@@ -14,6 +14,7 @@ from ridgekit.linalg.backend import (
     EPSILON,
     Array,
     Floats,
+    Mask,
     dense,
     double,
     is_sparse,
@@ -24,6 +25,7 @@ from ridgekit.linalg.backend import (
     row_squares,
     to_numpy,
 )
+from ridgekit.linalg.rounding import rounded_to_single, variance
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Summary:
     weight: float
     x_mean: Array
     y_mean: Array
+    x_single: Mask  # the features that float32's rounding may be all there is to
 
     @classmethod
     def of(cls, X: Array, y: Array, weight: Array | None) -> Self:
@@ -49,6 +52,9 @@ class Summary:
 
     def leading(self, columns: int) -> Self:
         """The summary of the first features alone."""
+        return replace(self, x_mean=self.x_mean[:columns], x_single=self.x_single[:columns])
+
+    def of_targets(self, targets: Array) -> Self:
         raise NotImplementedError
 
     def repeated(self, times: float) -> Self:
@@ -78,6 +84,7 @@ class Summary:
             weight=float(weights.sum()),
             x_mean=self.x_mean + x_move,
             y_mean=self.y_mean + y_move,
+            x_single=np.logical_and.reduce([part.x_single for part in parts]),
         )
 
     def about_origin(self) -> Self:
@@ -92,7 +99,7 @@ class Summary:
         return self._spread_error(coef) + self.weight * bias**2
 
     def x_variance(self) -> Floats:
-        return variance(to_numpy(self.x_squares), self.weight, to_numpy(self.x_mean))
+        return variance(to_numpy(self.x_squares), self.weight, to_numpy(self.x_mean), self.x_single)
 
 
 @dataclass(frozen=True)
@@ -116,7 +123,9 @@ class Moments(Summary):
         xx -= x_sum[:, None] * x_move
         xy -= x_sum[:, None] * y_move
         yy = row_squares(y_rows.T) - y_sum * y_move
-        return cls(y.shape[0], total, x_shift + x_move, y_shift + y_move, xx, xy, yy)
+        x_mean = x_shift + x_move
+        single = rounded_to_single(X, xx.diagonal(), total, x_mean)
+        return cls(y.shape[0], total, x_mean, y_shift + y_move, single, xx, xy, yy)
 
     @property
     def x_squares(self) -> Array:
@@ -127,9 +136,10 @@ class Moments(Summary):
         return self.yy
 
     def leading(self, columns: int) -> Self:
-        return replace(
-            self, x_mean=self.x_mean[:columns], xx=self.xx[:columns, :columns], xy=self.xy[:columns]
-        )
+        return replace(super().leading(columns), xx=self.xx[:columns, :columns], xy=self.xy[:columns])
+
+    def of_targets(self, targets: Array) -> Self:
+        return replace(self, y_mean=self.y_mean[targets], xy=self.xy[:, targets], yy=self.yy[targets])
 
     def transformed(self, matrix: Array) -> Self:
         """The moments of X·`matrix`."""
@@ -171,7 +181,9 @@ class Factor(Summary):
         roots, total = _root_weights(y_shift, y.shape[0], weight)
         x_move, y_move = roots**2 @ x_rows / total, roots**2 @ y_rows / total
         spread = _triangulate(scale_rows(x_rows - x_move, roots), scale_rows(y_rows - y_move, roots))
-        return cls(y.shape[0], total, x_shift + x_move, y_shift + y_move, *spread)
+        x_mean = x_shift + x_move
+        single = rounded_to_single(X, row_squares(spread[0].T), total, x_mean)
+        return cls(y.shape[0], total, x_mean, y_shift + y_move, single, *spread)
 
     @classmethod
     def of_summary(cls, summary: Summary) -> "Factor":
@@ -197,7 +209,12 @@ class Factor(Summary):
         return self.rest + row_squares(self.projected.T)
 
     def leading(self, columns: int) -> Self:
-        return replace(self, x_mean=self.x_mean[:columns], root=self.root[:, :columns])
+        return replace(super().leading(columns), root=self.root[:, :columns])
+
+    def of_targets(self, targets: Array) -> Self:
+        return replace(
+            self, y_mean=self.y_mean[targets], projected=self.projected[:, targets], rest=self.rest[targets]
+        )
 
     def repeated(self, times: float) -> Self:
         root, projected = times**0.5 * self.root, times**0.5 * self.projected
@@ -215,12 +232,6 @@ class Factor(Summary):
 
     def _spread_error(self, coef: Array) -> Array:
         return self.rest + ((self.projected - self.root @ coef) ** 2).sum(-2)
-
-
-def variance(squares: Floats, weight: float, mean: Floats) -> Floats:
-    """The variance, or exactly 0 where values differ by no more than their rounding."""
-    spread = squares / weight
-    return np.where(spread > (2 * EPSILON * mean) ** 2, spread, 0.0)
 
 
 def shifted(X: Array, weight: Array | None = None) -> tuple[Array, Array]:

@@ -152,10 +152,8 @@ class Spectrum:
             return _with_exact_nulls(replace(window, vectors=lift(window.vectors)))
 
         if graded:
-            # Where the large rows are dependent, their rounding can exceed a small anchor.
-            backend.add_to_diagonal(gram, NULL_TOLERANCE / 2 * abs(gram.diagonal()))
-            ones, ratios = np.ones(len(gram)), np.array([size / len(gram), float(gram.diagonal().max())])
-            return cls(lambda anchor: lifted(_whitened(gram, right, ones, anchor)), _anchors(ratios))
+            ratios = np.array([size / len(gram), float(gram.diagonal().max())])
+            return cls(lambda anchor: lifted(_whitened_kernel(gram, right, anchor)), _anchors(ratios))
         window = _plain(gram, right)
         window = lifted(replace(window, rounding=np.maximum(window.rounding, size)))
         return cls(lambda _: window, np.array([size or 1.0]))
@@ -163,6 +161,10 @@ class Spectrum:
     @classmethod
     def of_factor(cls, root: Floats, projected: Array, penalty_root: Floats, live: Mask) -> "Spectrum":
         """For G = RᵀR, b = Rᵀ·`projected` and P = SᵀS, without forming any of them."""
+        if not live.any():
+            nothing = like(np.zeros((0, 0)), projected)
+            window = _primal(_plain(nothing, projected[:0]), live)
+            return cls(lambda _: window, np.ones(1))
         data, targets, penalty_root = root[:, live], to_numpy(projected), penalty_root[:, live]
 
         def decompose(anchor: float) -> Window:
@@ -245,6 +247,16 @@ def _whitened(gram: Array, right: Array, penalty: Floats, anchor: float) -> Wind
     vectors, shares = backend.product(whitener, rotation), shares.clip(0, 1)
     rounding = 1 + to_numpy(gram.diagonal() @ vectors**2)
     return Window(vectors, backend.product(vectors.T, right), 1 - shares, shares / anchor, rounding, log_det)
+
+
+def _whitened_kernel(gram: Array, right: Array, anchor: float) -> Window:
+    """Where the large rows depend on each other, the anchor has to rise above their rounding."""
+    try:
+        return _whitened(gram, right, np.ones(len(gram)), anchor)
+    except backend.NotPositiveDefiniteError:
+        if not anchor < float(gram.diagonal().max()):
+            raise
+        return _whitened_kernel(gram, right, 100 * max(anchor, 1e-300))
 
 
 def _stacked(data: Floats, targets: Floats, penalty_root: Floats, anchor: float, reference: Array) -> Window:

@@ -87,12 +87,13 @@ class Setup:
     @cached_property
     def standardizer(self) -> Affine:
         """The inputs of a basis, as the settings ask for them."""
-        return self.scaling(self.measured & self.spec.standardize)
-
-    def scaling(self, scaled: Mask) -> Affine:
-        """Standardises the `scaled` columns."""
-        shift = self.scales.mean * (scaled & self.spec.fit_intercept)
-        return Affine(shift, np.where(scaled, 1 / self.scales.deviation, 1.0))
+        scaled = self.measured & self.spec.standardize
+        centred = scaled & self.spec.fit_intercept
+        factor = np.where(scaled, 1 / self.scales.deviation, 1.0)
+        # All that centring leaves of a constant column is its rounding.
+        return Affine(
+            self.scales.mean * centred, np.where(centred & (self.scales.variance == 0), 0.0, factor)
+        )
 
     @property
     def centring(self) -> Affine:
@@ -105,7 +106,7 @@ class Setup:
         rows = self.dataset.source.resident.sample(
             int(np.clip(SAMPLE_NUMBERS // self.columns, 2000, 20_000)), self.seed
         )
-        return self.columns_of(rows.X)
+        return np.where(self.scales.variance > 0, self.columns_of(rows.X), self.scales.mean)
 
     @cached_property
     def some_rows(self) -> Indices | None:

@@ -31,7 +31,10 @@ def polynomial_entries(contest: Contest, basis: Polynomial) -> list[Entry]:
         return []
     owners = setup.dataset.encoding.owners[: setup.columns]
     converted = _needs_conversion(setup, max(sizes.values()))
-    inputs = setup.scaling(setup.measured) if converted else setup.standardizer
+    centred = Affine(
+        setup.scales.mean * setup.measured, 1 / np.where(setup.measured, setup.scales.deviation, 1)
+    )
+    inputs = centred if converted else setup.standardizer
     everything = PolynomialMap.of(_with_exact_zeros(setup, inputs), setup.measured, owners, max(sizes))
     factors = penalty_factors(setup, everything.size, by_column=False)
     # The penalty stays on the raw monomials' coefficients, though the fit is made in well-behaved ones.

@@ -92,4 +92,4 @@ def _clustered(setup: Setup, embedding: Affine, count: int) -> Floats:
     some = setup.dataset.source.resident.sample(max(ROWS_PER_CENTRE * count, 3000), setup.seed)
     points = np.round(to_numpy(embedding(some.X)), 9)
     centres, _ = k_means(points, count, setup.seed, to_numpy(some.weights))
-    return centres / embedding.factor + embedding.shift
+    return centres / np.where(embedding.factor > 0, embedding.factor, 1.0) + embedding.shift
