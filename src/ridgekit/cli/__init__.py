@@ -1,5 +1,6 @@
 """The command line. Only click is imported up front, so that `--help` is instant."""
 
+import io
 import os
 import signal
 import sys
@@ -23,6 +24,10 @@ def main() -> None:
         sys.unraisablehook = lambda _: None
         raise KeyboardInterrupt
 
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows gives redirected output a code page, which lacks α and most of the world's names.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, stop)

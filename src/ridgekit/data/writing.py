@@ -6,10 +6,9 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -21,25 +20,28 @@ from ridgekit.errors import RidgekitError, TooLargeError
 
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 SHEET_DIGITS = 15
+# A terminal obeys these, so it gets them spelt out.
+CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
 
 Batches = Iterable[pl.DataFrame]
 
 
-def write_table(batches: Batches, path: str | os.PathLike[str] | None, numbers: Collection[int] = ()) -> None:
+def write_table(batches: Batches, path: str | os.PathLike[str] | None, source: Any = None) -> None:
     """Write in the format of the path's extension, or as CSV to standard output if there is no path.
 
-    `numbers` are the places of text columns that are known to hold no formula.
+    `source` is the table whose cells fill the first columns. It knows which of its text is numbers.
     """
+    source = source if isinstance(source, Table) else None
     if path is None:
         sys.stdout.flush()
-        _write_text(batches, sys.stdout.buffer, numbers)
+        _write_text(batches, sys.stdout.buffer, source, to_terminal=sys.stdout.isatty())
         sys.stdout.buffer.flush()
         return
     name = os.fspath(path)
     for extension, write in _WRITERS.items():
         if name.lower().endswith(extension):
             with replacing(path) as stream:
-                write(batches, stream, numbers)
+                write(batches, stream, source)
             return
     raise RidgekitError(
         f"cannot tell a format from the name {name!r}; end it in one of {', '.join(_WRITERS)}"
@@ -84,28 +86,34 @@ def _flat(batch: pl.DataFrame) -> pl.DataFrame:
 
 
 def _write_text(
-    batches: Batches, stream: BinaryIO | gzip.GzipFile, numbers: Collection[int], separator: str = ","
+    batches: Batches,
+    stream: BinaryIO | gzip.GzipFile,
+    source: Table | None,
+    separator: str = ",",
+    to_terminal: bool = False,
 ) -> None:
     def write(frame: pl.DataFrame) -> None:
         # Written by Python, a closed pipe or a full disk raises the usual OSError.
         buffer = io.BytesIO()
         frame.write_csv(buffer, include_header=False, separator=separator)
-        stream.write(buffer.getbuffer())
+        stream.write(
+            buffer.getvalue().decode().translate(CONTROLS).encode() if to_terminal else buffer.getbuffer()
+        )
 
     for number, batch in enumerate(batches):
         if number == 0:
             names = pl.DataFrame({"name": [name or None for name in batch.columns]}, {"name": pl.String})
             write(names.select(_defused(pl.col("name"))).transpose())
-        frame = _flat(batch)
+        frame, numbers = _flat(batch), source.number_places() if source else ()
         write(frame.with_columns(_defused(pl.col(_not_all_numbers(frame, numbers))).name.keep()))
 
 
-def _write_gzip(batches: Batches, stream: BinaryIO, numbers: Collection[int]) -> None:
+def _write_gzip(batches: Batches, stream: BinaryIO, source: Table | None) -> None:
     with gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0) as packed:
-        _write_text(batches, packed, numbers)
+        _write_text(batches, packed, source)
 
 
-def _write_parquet(batches: Batches, stream: BinaryIO, _numbers: Collection[int]) -> None:
+def _write_parquet(batches: Batches, stream: BinaryIO, _source: Table | None) -> None:
     # polars streams to Parquet only from a query, so the batches wait on disk.
     with tempfile.TemporaryDirectory(prefix="ridgekit-") as folder:
         scans = []
@@ -119,27 +127,36 @@ def _write_parquet(batches: Batches, stream: BinaryIO, _numbers: Collection[int]
             raise OSError(str(error).splitlines()[0]) from error
 
 
-def _write_workbook(batches: Batches, stream: BinaryIO, _numbers: Collection[int]) -> None:
+def _write_workbook(batches: Batches, stream: BinaryIO, source: Table | None) -> None:
     import xlsxwriter
 
     names, frame = _gather_sheet(batches)
-    frame = _with_numbers(frame)
-    forms = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
     buffer = io.BytesIO()
-    options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
-    with xlsxwriter.Workbook(buffer, options) as book:
-        sheet = book.add_worksheet()
-        # Left alone, `write` would turn some text into formulas and links.
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        sheet.freeze_panes(1, 0)
-        for place, (name, dtype) in enumerate(zip(names, frame.dtypes)):
-            form = next((form for base, form in forms.items() if dtype == base), "")
-            width = min(max(len(name), len(form), 10) + 2, 40)
-            sheet.set_column(place, place, width, book.add_format({"num_format": form}) if form else None)
-        sheet.write_row(0, 0, names, book.add_format({"bold": True}))
-        for number, row in enumerate(frame.iter_rows(), start=1):
-            sheet.write_row(number, 0, row)
+    # After a failure, xlsxwriter would leave its own temporary files behind.
+    with tempfile.TemporaryDirectory(prefix="ridgekit-", ignore_cleanup_errors=True) as folder:
+        options = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
+        book = xlsxwriter.Workbook(buffer, options | {"tmpdir": folder})
+        _fill_sheet(book, names, _with_numbers(frame, source))
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
     stream.write(buffer.getbuffer())
+
+
+def _fill_sheet(book: Any, names: list[str], frame: pl.DataFrame) -> None:
+    forms = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+    sheet = book.add_worksheet()
+    # Left alone, `write` would turn some text into formulas and links.
+    sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+    sheet.freeze_panes(1, 0)
+    for place, (name, dtype) in enumerate(zip(names, frame.dtypes)):
+        form = next((form for base, form in forms.items() if dtype == base), "")
+        width = min(max(len(name), len(form), 10) + 2, 40)
+        sheet.set_column(place, place, width, book.add_format({"num_format": form}) if form else None)
+    sheet.write_row(0, 0, names, book.add_format({"bold": True}))
+    for number, row in enumerate(frame.iter_rows(), start=1):
+        sheet.write_row(number, 0, row)
 
 
 def _gather_sheet(batches: Batches) -> tuple[list[str], pl.DataFrame]:
@@ -158,24 +175,29 @@ def _gather_sheet(batches: Batches) -> tuple[list[str], pl.DataFrame]:
     return names, pl.concat(frames or [pl.DataFrame()], how="vertical_relaxed")
 
 
-def _with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
-    """Text columns that the reader takes for numbers become numbers, if a sheet can keep their digits."""
-    table = Table([FramePart(frame.lazy(), "the output", separator=None)])
-    with suppress(RidgekitError):
-        table.read()  # looks at every column in one go, which makes the reads below cheap
-    for column in frame.get_columns():
-        typed = column
-        if column.dtype == pl.String:
-            with suppress(RidgekitError):
-                typed = table.read([column.name]).to_series()
-        if typed.dtype.is_integer() and (typed.cast(pl.Float64).abs() >= 10**SHEET_DIGITS).any():
+def _with_numbers(frame: pl.DataFrame, source: Table | None) -> pl.DataFrame:
+    """Text that the source's reader takes for numbers becomes numbers, if a sheet then loses nothing."""
+    source = source or Table([FramePart(frame.lazy(), "the output", separator=None)])
+    numbers = source.as_numbers(frame)
+    for place, column in enumerate(frame.get_columns()):
+        typed = numbers.get(place, column)
+        is_whole = typed.dtype.is_integer() or typed.dtype.is_decimal()
+        if is_whole and (typed.cast(pl.Float64).abs() >= 10**SHEET_DIGITS).any():
             frame = frame.with_columns(column.cast(pl.String))
-        elif typed.dtype.is_numeric():
+        elif place in numbers and not _may_be_codes(column, typed):
             frame = frame.with_columns(typed)
     return frame
 
 
-_WRITERS: dict[str, Callable[[Batches, BinaryIO, Collection[int]], None]] = {
+def _may_be_codes(text: pl.Series, numbers: pl.Series) -> bool:
+    """Such as 2E4, or versions 1.1 and 1.10."""
+    cells = text.filter(numbers.is_not_null()).str.strip_chars()
+    return (
+        cells.str.contains("^[0-9]+[eE][0-9]+$").any() or cells.n_unique() > numbers.drop_nulls().n_unique()
+    )
+
+
+_WRITERS: dict[str, Callable[[Batches, BinaryIO, Table | None], None]] = {
     ".csv": _write_text,
     ".tsv": partial(_write_text, separator="\t"),
     ".csv.gz": _write_gzip,

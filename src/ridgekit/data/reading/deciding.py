@@ -55,6 +55,7 @@ class Column:
     stored: Mapping[str, Any]
     record: dict[str, Any]
     remedy: str | None = None  # for every refusal, where the command line's options do not apply
+    is_typed_by_hand: bool = True  # so that a few words among numbers are taken for slips
 
     @property
     def as_category(self) -> str:
@@ -96,6 +97,8 @@ def _take_off_unit(column: Column, setting: Setting) -> bool:
         if not known:
             return False
     elif len(units) > 1:
+        if len({unit.casefold() for unit in units}) < len(units):
+            column.record["verbatim"] = True
         if len(units) <= FEW_STRAY_SPELLINGS and len(tally.levels) > MANY_AMOUNTS:
             setting.notices.append(
                 f"column {column.name!r} mixes units and is read as a category; "
@@ -124,7 +127,8 @@ def _evident_type(column: Column, setting: Setting) -> str:
     family = max(LOOKS, key=lambda family: tally.count(LOOKS[family]))
     share = tally.count(LOOKS[family]) / tally.filled
     few_spellings = len(tally.levels.keys() - tally.missing) <= FEW_STRAY_SPELLINGS
-    if share >= 1 - FEW_STRAYS_SHARE or (share >= 0.5 and few_spellings):
+    has_slips = share >= 1 - FEW_STRAYS_SHARE or (share >= 0.5 and few_spellings)
+    if share == 1 or (has_slips and column.is_typed_by_hand):
         if family == "number":
             return "integer"
         return "datetime" if family == "date" and tally.has_clock else family

@@ -56,6 +56,8 @@ class TextPart:
         layout = find_layout(rows, label, known)
         self.separator: str | None = self._separator
         self.notices = layout.notices
+        self.index: set[str] = set()
+        self.folder_keys: set[str] = set()
         self._lines_above = records[layout.start - 1][0]
         self._places = {name: place for place, name in enumerate(layout.names) if name is not None}
         self._width, self._shortest = len(layout.names), max(self._places.values(), default=0) + 1

@@ -12,7 +12,8 @@ from typing import BinaryIO
 
 from ridgekit.data.reading.delimited import TextPart
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.parts import Part, arrow_part, naming_damage, parquet_part
+from ridgekit.data.reading.parts import Part, naming_damage
+from ridgekit.data.reading.stored import arrow_part, parquet_part
 from ridgekit.data.reading.workbook import sheet_part
 from ridgekit.errors import RidgekitError
 
@@ -27,7 +28,8 @@ def open_parts(given: str, options: ReadOptions, known: Collection[str]) -> tupl
             with path.open("rb") as pipe:
                 return [_spooled_part(pipe, repr(given), options, known)], [path]
         paths = _expand(path)
-    return [_part(file, repr(str(file)), options, known, in_folder=path.is_dir()) for file in paths], paths
+    folders = [file.parent.relative_to(path).parts if path.is_dir() else () for file in paths]
+    return [_part(file, repr(str(file)), options, known, own) for file, own in zip(paths, folders)], paths
 
 
 def _expand(path: Path) -> list[Path]:
@@ -64,7 +66,7 @@ def _spooled_part(stream: BinaryIO, label: str, options: ReadOptions, known: Col
     try:
         with path.open("wb") as copy:
             shutil.copyfileobj(stream, copy)
-        part = _part(path, label, options, known, in_folder=False)
+        part = _part(path, label, options, known)
     except BaseException:
         folder.cleanup()
         raise
@@ -72,7 +74,9 @@ def _spooled_part(stream: BinaryIO, label: str, options: ReadOptions, known: Col
     return part
 
 
-def _part(path: Path, label: str, options: ReadOptions, known: Collection[str], *, in_folder: bool) -> Part:
+def _part(
+    path: Path, label: str, options: ReadOptions, known: Collection[str], folders: tuple[str, ...] = ()
+) -> Part:
     with naming_damage(label), path.open("rb") as stream:
         start = stream.read(8)
     suffix = path.suffix.lower()
@@ -81,9 +85,9 @@ def _part(path: Path, label: str, options: ReadOptions, known: Collection[str], 
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         if suffix == ".zip":
             raise RidgekitError(f"{label} is a zip archive; unpack it first")
-        return sheet_part(path, label, options.sheet, known)
+        return sheet_part(path, label, options, known)
     if suffix == ".parquet" or re.match(b"PAR1[\0-\x08\x0e-\x1f]", start):
-        return parquet_part(path, label, partitioned=in_folder)
+        return parquet_part(path, label, folders)
     is_stream = start.startswith(b"\xff\xff\xff\xff")
     if is_stream or start.startswith(b"ARROW1\0") or suffix in (".arrow", ".feather"):
         return arrow_part(path, label, stream=is_stream)

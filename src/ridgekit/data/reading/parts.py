@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Protocol
 
 import polars as pl
 
+from ridgekit.data.indexes import UNNAMED, index_columns
 from ridgekit.data.reading.layout import ROW_NAMES
 from ridgekit.errors import RidgekitError
 
@@ -21,6 +21,8 @@ class Part(Protocol):
     separator: str | None
     decimal: str  # the mark that was in the text of any column that arrives as floats
     notices: list[str]
+    index: set[str]  # the columns that store a data frame's index
+    folder_keys: set[str]  # the columns that come from the names of folders
 
     @property
     def size(self) -> int: ...
@@ -57,16 +59,22 @@ def naming_damage(label: str, *errors: type[BaseException]) -> Iterator[None]:
 class FramePart:
     """A file that polars scans, or a frame in memory."""
 
-    def __init__(self, frame: pl.LazyFrame, label: str, separator: str | None = ",") -> None:
+    def __init__(
+        self, frame: pl.LazyFrame, label: str, separator: str | None = ",", metadata: bytes = b""
+    ) -> None:
         self.label, self.separator, self.decimal = label, separator, "."
         self.notices: list[str] = []
         self._frame = frame
         with naming_damage(label):
             schema = frame.collect_schema()
-        names = [ROW_NAMES if name == "__index_level_0__" else name for name in schema]
+        names = list(schema)
+        if unnamed := next(filter(UNNAMED.fullmatch, names), None):
+            names[names.index(unnamed)] = ROW_NAMES if ROW_NAMES not in names else unnamed
         if len({name.strip() for name in names}) == len(names):
             names = [name.strip() for name in names]
         self.schema = dict(zip(names, schema.dtypes()))
+        self.index = index_columns(names, metadata)
+        self.folder_keys: set[str] = set()
         self._places = {name: place for place, name in enumerate(names)}
 
     @cached_property
@@ -90,13 +98,3 @@ class FramePart:
             for block in lazy_batches(query, rows) if rows else [query.collect()]:
                 block.columns = list(keys.values())
                 yield block
-
-
-def parquet_part(path: Path, label: str, *, partitioned: bool) -> Part:
-    with naming_damage(label):
-        return FramePart(pl.scan_parquet(path, glob=False, hive_partitioning=partitioned), label)
-
-
-def arrow_part(path: Path, label: str, *, stream: bool) -> Part:
-    with naming_damage(label):
-        return FramePart(pl.read_ipc_stream(path).lazy() if stream else pl.scan_ipc(path, glob=False), label)

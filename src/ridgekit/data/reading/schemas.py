@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from ridgekit.data.reading.converting import FAMILY
+from ridgekit.data.reading.converting import FAMILY, NUMERIC
 from ridgekit.data.reading.parts import Part
 from ridgekit.data.reading.spellings import folded
 from ridgekit.errors import RidgekitError, listed
@@ -57,8 +57,8 @@ def kept_type(name: str, dtype: pl.DataType, asked: str | None) -> str | None:
     natural = _natural_type(dtype)
     if asked is None or natural is None:
         return natural
-    if (natural, asked) == ("time", "number"):
-        return asked  # a sheet's durations pass for times of day while they are all short
+    if natural == "time" and asked in NUMERIC:
+        return "number"  # a sheet's durations pass for times of day while they are all short
     if FAMILY.get(asked, asked) != FAMILY.get(natural, natural):
         return None
     return "number" if natural == "number" else asked

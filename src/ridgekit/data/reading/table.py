@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +20,7 @@ from ridgekit.data.reading.parts import FramePart, Part
 from ridgekit.data.reading.schemas import kept_type, matched_names, shared_schema
 from ridgekit.data.reading.spellings import MISSING, folded
 from ridgekit.data.reading.survey import Tally, survey
-from ridgekit.errors import RidgekitError, unknown
+from ridgekit.errors import RidgekitError, listed, unknown
 
 BATCH_ROWS = 65_536
 KEPT_BYTES = 250_000_000
@@ -61,7 +62,10 @@ class Table:
         self._keys = {name: str(place) for place, name in enumerate(names)}
         self._spellings, dtypes = shared_schema(parts)
         self._dtypes = dict(zip(names, dtypes))
-        self.names = [name for name in names if name != ROW_NAMES]
+        index = [name for name, heading in zip(names, self._headings) if heading in parts[0].index]
+        self.names = [name for name in names if name != ROW_NAMES and name not in index]
+        if index and not stored:
+            self.notices.append(f"the stored index {listed(index)} is left out, as a data frame's index is")
         if ROW_NAMES in names:
             self.notices.append("the unnamed column of row names is left out")
         na = tuple(dict.fromkeys(text.strip() for text in (*stored.get("na", ()), *options.na)))
@@ -146,6 +150,23 @@ class Table:
             if form.type in NUMERIC and not form.decimal and form.missing <= MISSING
         }
 
+    def as_numbers(self, cells: pl.DataFrame) -> dict[int, pl.Series]:
+        """Of this table's `cells` as they were written, the text columns that hold numbers without a unit.
+
+        They are read as the model reads them, or else as any table would be.
+        """
+        notices, found = len(self.notices), {}
+        self._all_tallies()
+        for name, key in self._keys.items():
+            with suppress(RidgekitError):
+                if self._dtypes[name] == pl.String:
+                    self._type([name])
+                    if (form := self._formats[key]).type in NUMERIC and not form.has_unit:
+                        text = cells.to_series(int(key)).to_frame(key)
+                        found[int(key)] = convert(text, self._formats).to_series()
+        del self.notices[notices:]
+        return found
+
     def _chosen(self, columns: Sequence[str] | None) -> list[str]:
         return self.names if columns is None else list(dict.fromkeys(map(self.find, columns)))
 
@@ -228,10 +249,9 @@ class Table:
             if kind:
                 form = Format(kind, sentinels=sentinels(self._options.na) if kind in NUMERIC else [])
             else:
-                form = decide(
-                    Column(name, self._tallies[name], self._stored_columns.get(name, {}), record),
-                    self._setting,
-                )
+                column = Column(name, self._tallies[name], self._stored_columns.get(name, {}), record)
+                column.is_typed_by_hand = name not in self._parts[0].folder_keys
+                form = decide(column, self._setting)
             self._formats[self._keys[name]] = form
             self._records[name] = {"type": form.type, **record}
 

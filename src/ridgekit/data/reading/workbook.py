@@ -1,27 +1,32 @@
-"""One sheet of a workbook, as text cells."""
+"""One sheet of a workbook, as a table."""
 
 import re
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
 from ridgekit.data.reading.endings import FOOTER_ROWS, footer_notice, footer_start, without_total
 from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
-from ridgekit.data.reading.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
+from ridgekit.data.reading.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions
 from ridgekit.data.reading.parts import FramePart, Part, naming_damage
+from ridgekit.data.reading.sheet_cells import sheet_cells, typed_cells
 from ridgekit.data.reading.spellings import folded, trimmed
 from ridgekit.errors import RidgekitError, TooLargeError, listed, unknown
 
+XML_CHUNK, LONGEST_TAG = 4_000_000, 200
 
-def sheet_part(path: Path, label: str, sheet: str | None, known: Collection[str]) -> Part:
+
+def sheet_part(path: Path, label: str, options: ReadOptions, known: Collection[str]) -> Part:
     import fastexcel
 
+    sheet = options.sheet
     damage = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
     with naming_damage(label, *damage):
-        _refuse_oversized(path, label)
+        _check_archive(path, label)
         book = fastexcel.read_excel(path.read_bytes())
         loaded = None
         for name in book.sheet_names if sheet is None else [_sheet_name(sheet, book.sheet_names)]:
@@ -37,10 +42,12 @@ def sheet_part(path: Path, label: str, sheet: str | None, known: Collection[str]
                 f"{label} is empty" if sheet is None else f"sheet {sheet!r} of {label} is empty"
             )
         name = loaded.name
-        cells = _exact(loaded.to_polars(), book.load_sheet(name, header_row=None, dtypes="float").to_polars())
+        whole = sheet_cells(book, name)
+    cells = pl.DataFrame({column.name: column.struct.field("text") for column in whole})
     blank = trimmed(pl.all()).fill_null("")
     layout = find_layout(cells.head(HEAD_ROWS).select(blank).rows(), f"sheet {name!r} of {label}", known)
-    cells = cells.slice(layout.start).filter(pl.any_horizontal(blank != ""))
+    is_filled = cells.slice(layout.start).select(pl.any_horizontal(blank != "")).to_series()
+    cells, whole = (frame.slice(layout.start).filter(is_filled) for frame in (cells, whole))
     last = cells.tail(FOOTER_ROWS).rows()
     if footer := last[footer_start(last, len(layout.names), padded=not known) :]:
         cells = cells.head(-len(footer))
@@ -50,7 +57,8 @@ def sheet_part(path: Path, label: str, sheet: str | None, known: Collection[str]
     columns = []
     for place, (column, heading) in enumerate(zip(cells.iter_columns(), layout.names)):
         if heading is not None or column.str.strip_chars().str.len_bytes().sum():
-            columns.append(column.alias(f"column_{place + 1}" if heading is None else heading))
+            typed = typed_cells(whole.to_series(place).head(len(cells)), options.decimal)
+            columns.append(typed.alias(f"column_{place + 1}" if heading is None else heading))
     part = FramePart(pl.DataFrame({column.name: column for column in columns}).lazy(), label)
     part.notices = layout.notices
     if sheet is None and len(book.sheet_names) > 1:
@@ -67,32 +75,44 @@ def _sheet_name(sheet: str, names: list[str]) -> str:
     raise unknown("sheet", sheet, names)
 
 
-def _exact(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
-    """fastexcel rounds a number to nine decimals in its text, and dates a bare time in 1899."""
-    cells = []
-    for name in texts.columns:
-        text, number = pl.col(name), pl.lit(numbers[name])
-        is_rounded = text.cast(pl.Float64, strict=False) != number
-        text = text.str.strip_prefix("1899-12-31 ").str.strip_suffix(" 00:00:00")
-        cells.append(pl.when(is_rounded).then(number.cast(pl.String)).otherwise(text).alias(name))
-    return texts.select(cells)
-
-
-def _refuse_oversized(path: Path, label: str) -> None:
-    """A sheet is unpacked whole, as the full rectangle around its cells."""
-    if not zipfile.is_zipfile(path):
-        return
+def _check_archive(path: Path, label: str) -> None:
+    """fastexcel unpacks a sheet whole, as the full rectangle around its cells, and checks no checksum."""
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            return
     with zipfile.ZipFile(path) as archive:
-        cells = 0
-        for member in archive.namelist():
-            if member.startswith("xl/worksheets/"):
-                with archive.open(member) as xml:
-                    corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})([0-9]+)"', xml.read(4096))
-                if corner:
-                    width = sum(26**power * (letter - 64) for power, letter in enumerate(corner[1][::-1]))
-                    cells = max(cells, width * int(corner[2]))
-        if cells > MAX_SHEET_CELLS or sum(info.file_size for info in archive.infolist()) > MAX_WORKBOOK_BYTES:
+        sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        if sum(info.file_size for info in archive.infolist()) > MAX_WORKBOOK_BYTES or any(
+            _is_oversized(archive, name) for name in sheets
+        ):
             raise TooLargeError(
                 f"{label} is past the limit for workbooks ({MAX_SHEET_CELLS:,} cells in a sheet, "
                 f"{MAX_WORKBOOK_BYTES / 1e9:g} GB unpacked); save the table as CSV or Parquet"
             )
+        if archive.testzip() is not None:
+            raise zipfile.BadZipFile("a checksum is wrong")
+
+
+def _is_oversized(archive: zipfile.ZipFile, sheet: str) -> bool:
+    with archive.open(sheet) as xml:
+        stated = re.findall(rb'<dimension ref="\w+:([A-Z]{1,3})([0-9]+)"', xml.read(4096))
+        if _area(stated) <= MAX_SHEET_CELLS:
+            return False
+        # The stated size counts cells that have a format and no value, and those take no room.
+        xml.seek(0)
+        return _area(_filled_cells(xml)) > MAX_SHEET_CELLS
+
+
+def _filled_cells(xml: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    text = b""
+    while chunk := xml.read(XML_CHUNK):
+        text = text[-LONGEST_TAG:] + chunk
+        yield from re.findall(rb'<c [^>]*?\br="([A-Z]{1,3})([0-9]+)"[^>/]*><[^/]', text)
+
+
+def _area(cells: Iterable[tuple[bytes, bytes]]) -> int:
+    """Of the rectangle from A1 that holds these columns and rows."""
+    last, height = b"", 0
+    for column, row in cells:
+        last, height = max(last, column.rjust(3, b"@")), max(height, int(row))
+    return height * int(sum(26**power * (letter - ord("@")) for power, letter in enumerate(last[::-1])))
