@@ -7,16 +7,23 @@ from typing import Any
 import numpy as np
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, dense, double, is_sparse, is_tensor, namespace, to_numpy
+from ridgekit.linalg.backend import (
+    Array,
+    Floats,
+    dense,
+    double,
+    from_tensor,
+    is_sparse,
+    is_tensor,
+    namespace,
+    to_numpy,
+)
 
 
 def as_matrix(X: Any) -> Array:
     """X as a two-dimensional float32 or float64 array, tensor or CSR matrix."""
-    if is_tensor(X) and _is_sparse_tensor(X) and X.ndim == 2:
-        from scipy.sparse import coo_array
-
-        cells = X.detach().to_sparse_coo().coalesce()
-        X = coo_array((to_numpy(double(cells.values())), tuple(to_numpy(cells.indices()))), tuple(X.shape))
+    if type(X) is not np.ndarray and is_tensor(X):
+        X = from_tensor(X)
     if is_sparse(X):
         from scipy.sparse import csr_array
 
@@ -38,8 +45,7 @@ def as_numbers(values: Any, what: str) -> Array:
     if is_sparse(values):
         raise RidgekitError(f"{what} cannot be sparse; pass a dense array")
     if is_tensor(values):
-        values = values.detach().to_dense()
-        return values if values.is_floating_point() and values.element_size() >= 4 else double(values)
+        return dense(from_tensor(values))
     if isinstance(values, np.ma.MaskedArray):
         numbers = np.full(values.shape, np.nan)
         numbers[~np.ma.getmaskarray(values)] = _as_floats(values.compressed(), what)
@@ -49,11 +55,9 @@ def as_numbers(values: Any, what: str) -> Array:
 
 def as_array(values: Any) -> Array:
     """Labels or times as a NumPy array, with None where they are masked."""
-    if is_tensor(values):
-        return to_numpy(as_numbers(values, "") if values.is_floating_point() else values.to_dense())
     if np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), values.data.astype(object))
-    array = _rectangular(dense(values))
+    array = _rectangular(dense(to_numpy(values)))
     if isinstance(values, list | tuple) and array.dtype.kind == "U":
         # NumPy would spell a NaN among words as "nan".
         objects = np.array(values, dtype=object)
@@ -112,10 +116,6 @@ def refuse_infinite(X: Array, names: Sequence[str] | None) -> None:
         raise RidgekitError(
             f"column {names[column] if names else column!r}, row {row} (counting from 0), holds {cause}"
         )
-
-
-def _is_sparse_tensor(tensor: Any) -> bool:
-    return "sparse" in str(tensor.layout)
 
 
 def _rectangular(values: Any) -> Array:

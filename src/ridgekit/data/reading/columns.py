@@ -18,6 +18,7 @@ from ridgekit.data.reading.converting import FAMILY, Format, convert
 from ridgekit.data.reading.deciding import FEW_STRAYS_SHARE, Column, Setting, decide
 from ridgekit.data.reading.options import ReadOptions
 from ridgekit.data.reading.survey import Tally, survey_distinct, tally_of_words
+from ridgekit.linalg.threads import require_live_polars
 
 DISTINCT = {"column": pl.String, "cell": pl.String, "len": pl.Int64}
 VALUE = "|".join([*spelt.NUMBER.values(), spelt.INFINITY, spelt.MOMENT, spelt.QUANTITY, "(?i:true|false)"])
@@ -42,6 +43,7 @@ class Tallies:
             else:
                 doubtful += [(name, cell, count) for cell, count in cells.items()]
         if doubtful:
+            require_live_polars()
             survey_distinct(pl.DataFrame(doubtful, DISTINCT, orient="row"), tallies, na)
         return cls(dict(tallies), frame.has_floats)
 
