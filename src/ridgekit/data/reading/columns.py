@@ -58,7 +58,8 @@ class Tallies:
         known, remedy = stored.get("columns", {}), REMEDY if stored else f"{REMEDY} or to a categorical type"
         forms, records = {}, {}
         for name, tally in self.columns.items():
-            column = Column(name, tally, known.get(name, {}), {}, remedy)
+            # Ages such as 21, 26 and 50plus are common in frames, and there is no --category to settle them.
+            column = Column(name, tally, known.get(name, {}), {}, remedy, refuses_strays=False)
             forms[name] = decide(column, setting)
             records[name] = {"type": forms[name].type, **column.record}
             if forms[name].type == "integer" and not (column.record or tally.decorated):

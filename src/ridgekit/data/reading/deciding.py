@@ -55,7 +55,7 @@ class Column:
     stored: Mapping[str, Any]
     record: dict[str, Any]
     remedy: str | None = None  # for every refusal, where the command line's options do not apply
-    is_typed_by_hand: bool = True  # so that a few words among numbers are taken for slips
+    refuses_strays: bool = True  # if not, a few words among numbers or dates make a category
 
     @property
     def as_category(self) -> str:
@@ -128,7 +128,7 @@ def _evident_type(column: Column, setting: Setting) -> str:
     share = tally.count(LOOKS[family]) / tally.filled
     few_spellings = len(tally.levels.keys() - tally.missing) <= FEW_STRAY_SPELLINGS
     has_slips = share >= 1 - FEW_STRAYS_SHARE or (share >= 0.5 and few_spellings)
-    if share == 1 or (has_slips and column.is_typed_by_hand):
+    if share == 1 or (has_slips and column.refuses_strays):
         if family == "number":
             return "integer"
         return "datetime" if family == "date" and tally.has_clock else family

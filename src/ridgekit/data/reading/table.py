@@ -250,7 +250,7 @@ class Table:
                 form = Format(kind, sentinels=sentinels(self._options.na) if kind in NUMERIC else [])
             else:
                 column = Column(name, self._tallies[name], self._stored_columns.get(name, {}), record)
-                column.is_typed_by_hand = name not in self._parts[0].folder_keys
+                column.refuses_strays = name not in self._parts[0].folder_keys
                 form = decide(column, self._setting)
             self._formats[self._keys[name]] = form
             self._records[name] = {"type": form.type, **record}
