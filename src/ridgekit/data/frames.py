@@ -197,7 +197,7 @@ class Frame:
         if dtype in (nw.Categorical, nw.Enum):
             return "category"
         if dtype.is_nested():
-            raise RidgekitError(f"column {name!r} holds lists or records; unpack it or leave it out")
+            raise _nested(name)
         values = self.labels(name).values
         if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
             return "number"
@@ -254,7 +254,10 @@ class Frame:
 
         column = self._column(name)
         if self._pandas:
-            codes, values = self._table.get_column(self._keys[name]).to_native().factorize()
+            try:
+                codes, values = self._table.get_column(self._keys[name]).to_native().factorize()
+            except TypeError:
+                raise _nested(name) from None
             return Labels(codes, values.tolist())
         if column.dtype in (nw.Categorical, nw.Enum):
             column = column.cast(nw.String)
@@ -292,6 +295,10 @@ def _told_apart(keys: Sequence[Any]) -> dict[str, Any]:
         f"{key} ({type(key).__name__})" if key not in texts and str(key) in texts else str(key): key
         for key in keys
     }
+
+
+def _nested(name: str) -> RidgekitError:
+    return RidgekitError(f"column {name!r} holds lists or records; unpack it or leave it out")
 
 
 def time_of(value: Any) -> float:

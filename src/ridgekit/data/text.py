@@ -1,16 +1,17 @@
 """Typing a data frame's text as a file's is. The reader, and polars with it, is imported only for text."""
 
 from collections.abc import Iterable, Mapping
+from math import inf
 from typing import TYPE_CHECKING, Any
 
-from ridgekit.data.frames import Frame
+from ridgekit.data.frames import ISO_DATE, Frame
 
 if TYPE_CHECKING:
     from ridgekit.data.reading.columns import Reading
 
 
 def text_columns(frame: Frame, names: Iterable[str], stored: Mapping[str, Any]) -> list[str]:
-    """Those of `names` that need typing. With a model's `stored` formats, its own levels need none."""
+    """Those of `names` that need typing. `stored` are a fitted model's formats, if there is one."""
     if not stored:
         return [name for name in names if frame.holds_text(name)]
     known = stored["columns"]
@@ -19,8 +20,16 @@ def text_columns(frame: Frame, names: Iterable[str], stored: Mapping[str, Any]) 
         for name in names
         if name in known
         and frame.holds_text(name, or_categories=True)
-        and not set(known[name].get("levels", ())).issuperset(frame.labels(name).texts)
+        and not _is_as_expected(frame.labels(name).texts, known[name])
     ]
+
+
+def _is_as_expected(texts: list[str], record: Mapping[str, Any]) -> bool:
+    """A frame reads a model's own levels and ISO dates by itself, ten times as fast for a few rows."""
+    if "levels" in record:
+        return set(record["levels"]).issuperset(texts)
+    longest = {"date": len("2024-01-31"), "datetime": inf}.get(record.get("type", "datetime"), 0)
+    return all(len(text) <= longest and ISO_DATE.fullmatch(text) for text in texts)
 
 
 def reading_of(frame: Frame, names: Iterable[str], stored: Mapping[str, Any]) -> "Reading | None":
