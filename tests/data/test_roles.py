@@ -130,3 +130,8 @@ def test_sparse_and_short_tensors(form):
     model = rk.RidgeRegressor("linear", alpha=1e-6).fit(tensor, *short[:2], groups=short[2])
     np.testing.assert_allclose(model.predict(tensor), y, atol=1e-3)
     assert classes(short[0] // 8, tensor) == [0, 1]
+
+
+def test_several_targets_of_a_dask_frame_by_name():
+    frame = pytest.importorskip("dask.dataframe").from_pandas(pd.DataFrame({"x": Y, "a": Y, "b": Y}), 2)
+    assert Inputs(frame, ["a", "b"]).target_names == ["a", "b"]

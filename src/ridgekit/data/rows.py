@@ -35,9 +35,10 @@ class Inputs:
             return [self.y]
         # A list of texts as long as the table is a list of labels.
         named = isinstance(self.y, list | tuple) and self.y and all(isinstance(name, str) for name in self.y)
-        if not named or (
-            len(self.y) == getattr(self.X, "shape", [None])[0] and not self._has_columns(self.y)
-        ):
+        if not named:
+            return None
+        rows = getattr(self.X, "shape", [None])[0]  # which Dask has yet to compute
+        if isinstance(rows, int) and rows == len(self.y) and not self._has_columns(self.y):
             return None
         return None if isinstance(self.X, list | tuple) else list(self.y)
 
