@@ -1,100 +1,148 @@
-"""Finding rows that were copied. A copy left in training gives away the row that is held out."""
+"""Finding rows that were copied, exactly or nearly. A copy left in training gives away the held-out row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from ridgekit.data.hashing import Hashes, absorb
-from ridgekit.data.source import Block
-from ridgekit.linalg.backend import Array, Indices, Mask, is_sparse, like, to_numpy
+from ridgekit.data.encoding import Encoding
+from ridgekit.data.hashing import projected, repeats, row_hashes
+from ridgekit.data.source import Block, sample_rows
+from ridgekit.data.targets import class_numbers
+from ridgekit.data.twins import FEW_KINDS, FEWEST_FOUND, GAP, MOST_TWINS, Points, is_beyond_chance, twin_links
+from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, row_squares, to_numpy
 
-FEW_TARGET_VALUES = 30
-# Columns beyond these tell rows apart, but add nothing to the test for chance.
-SHUFFLED_COLUMNS = 256
+# So many columns are enough to tell rows apart.
+MOST_COLUMNS, SPARSE_COLUMNS = 128, 16
+# With more rows than this to each coefficient, a model cannot learn single rows by heart.
+ROWS_PER_COEFFICIENT = 16
+MOST_PAIRS = 2000
 
 
-def copied_units(block: Block, seed: int) -> Indices | None:
-    """Numbers that are equal for equal rows, or None if no row repeats or chance explains the repeats."""
-    rows, hashes = _repeating(block)
-    if not len(rows) or _by_chance(block, rows, hashes, seed):
+def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int, seed: int) -> Indices | None:
+    """Numbers that are equal for copies of one row, or None if the table has no copies.
+
+    `capacity` is about the most coefficients that a model will get.
+    """
+    thorough = len(block) < ROWS_PER_COEFFICIENT * capacity
+    y = class_numbers(block.y) * 2.0 if classes else to_numpy(block.y[:, 0])
+    if not thorough and not _is_much_repeated(block.X, y):
         return None
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    leaders = np.arange(len(block))
-    leaders[rows] = rows[first][inverse]
-    units: Indices = (np.cumsum(leaders == np.arange(len(block))) - 1)[leaders]
-    return units if units.max() > 1 else None
+    points = _points(block.X, encoding, y if classes else _scaled(y.astype(np.float64)))
+    views = _views(block.X, encoding, points) if thorough else [points]
+    tests = [twin_links] if classes else [twin_links, _target_links]
+    found = [links for view in views for test in tests if (links := test(view, seed)) is not None]
+    if not found:
+        return None
+    rows, leaders = np.arange(len(block)), _leaders(np.hstack(found), len(block))
+    if classes:
+        # Rows that make up their whole class are alike for that reason, and nothing else could predict them.
+        labels = class_numbers(block.y)
+        leaders = np.where(np.bincount(leaders)[leaders] < np.bincount(labels)[labels], leaders, rows)
+    units: Indices = (np.cumsum(leaders == rows) - 1)[leaders]
+    return units if FEWEST_FOUND <= units.max() < len(block) - 1 else None
 
 
 def has_more_distinct_rows(X: Array, count: int) -> bool:
-    rows = _fingerprint(X[: 16 * (count + 1)])
-    if len(np.unique(to_numpy(rows[:, 0]))) > count or X.shape[0] > len(rows):
+    rows = X[: 16 * (count + 1)]
+    if X.shape[0] > rows.shape[0] or len(np.unique(row_hashes(rows[:, :1]))) > count:
         return True
-    return len(np.unique(_hashed(rows))) > count
+    return len(np.unique(row_hashes(rows))) > count
 
 
-def _repeating(block: Block) -> tuple[Indices, Hashes]:
-    """The rows that have an equal, with their hashes. Most tables run out of suspects in a column or two."""
-    if not _repeats(to_numpy(block.y[:, 0])):
-        return np.arange(0), np.zeros(0, dtype=np.uint64)
-    X, rows, hashes, start = _fingerprint(block.X), np.arange(len(block)), _hashed(block.y[:, :1]), 0
-    while start < X.shape[1] and len(rows):
-        hashes = _hashed(X[:, start : 4 * start + 1][like(rows, X)], hashes)
-        suspects = _has_equal(hashes)
-        rows, hashes, start = rows[suspects], hashes[suspects], 4 * start + 1
-    hashes = _hashed(block.y[like(rows, X)][:, 1:], hashes) if len(rows) else hashes
-    suspects = _has_equal(hashes)
-    return rows[suspects], hashes[suspects]
-
-
-def _by_chance(block: Block, rows: Indices, hashes: Hashes, seed: int) -> bool:
-    random, count = np.random.default_rng(seed), len(block)
-    X, y = block.X, to_numpy(block.y)
-    targets = _hashed(y)
-    # Would independent columns, with the same values, repeat about as often?
-    if is_sparse(X):
-        entries = X.tocsc().tocoo()
-        terms = entries.data * _probe(X)[entries.col]
-        shuffled = absorb(targets, np.bincount(random.integers(count, size=len(terms)), terms, count))
-    else:
-        order, shuffled = random.permutation(count), targets
-        for column in to_numpy(X[:, :SHUFFLED_COLUMNS]).T:
-            shuffled = absorb(shuffled, np.roll(column[order], random.integers(count)))
-    if 2 * _repeats(shuffled) >= _repeats(hashes):
-        return True
-    if count - _repeats(targets) > FEW_TARGET_VALUES:
+def _is_much_repeated(X: Array, y: Floats) -> bool:
+    """Whether a tenth of the rows repeat exactly. Most tables show that they do not in a column or two."""
+    if 10 * repeats(y) < len(y):
         return False
-    # Copies agree on the target. Replicates of one setting often do not.
-    settings = np.unique(_hashed(_fingerprint(X)), return_inverse=True)[1]
-    example = np.empty(count, dtype=np.uint64)
-    example[settings] = targets
-    disputed = np.bincount(settings, targets != example[settings]) > 0
-    return bool(disputed[settings[rows]].mean() > 0.25)
+    hashes, start, step = row_hashes(y[:, None]), 0, X.shape[1] if is_sparse(X) else 1
+    while start < X.shape[1]:
+        hashes = row_hashes(X[:, start : start + step], hashes)
+        if 10 * repeats(hashes) < len(y):
+            return False
+        start, step = start + step, 4 * step
+    return True
 
 
-def _fingerprint(X: Array) -> Array:
-    """Dense columns that are equal where the rows of X are."""
-    return (X @ _probe(X))[:, None] if is_sparse(X) else X
+def _dense_columns(X: Array, encoding: Encoding) -> slice:
+    """Evenly spread, if there are many. A sparse matrix has none."""
+    count = 0 if encoding.inputs is None and is_sparse(X) else encoding.dense_size
+    return slice(0, count, count // MOST_COLUMNS + 1)
 
 
-def _probe(X: Array) -> Array:
-    return np.random.default_rng(0).standard_normal(X.shape[1])
+def _points(X: Array, encoding: Encoding, y: Floats) -> Points:
+    some = _dense_columns(X, encoding)
+    columns, owners = np.array(to_numpy(dense(X[:, some])), dtype=np.float64), encoding.owners[some]
+    columns = np.where(encoding.measured[some], _scaled(columns), columns)
+    if some.stop == X.shape[1]:
+        return Points(columns, owners, y)
+    rest = projected(X[:, some.stop :], SPARSE_COLUMNS)
+    return Points(np.hstack([columns, _scaled(rest) / 2]), np.r_[owners, -1 - np.arange(SPARSE_COLUMNS)], y)
 
 
-def _hashed(matrix: Array, hashes: Hashes | None = None) -> Hashes:
-    hashes = np.zeros(len(matrix), dtype=np.uint64) if hashes is None else hashes
-    for column in to_numpy(matrix).T:
-        hashes = absorb(hashes, column)
-    return hashes
+def _scaled(values: Floats) -> Floats:
+    centred = values - values.mean(axis=0)
+    deviation = np.abs(centred).mean(axis=0)
+    return np.asarray(centred / np.where(deviation > 0, deviation, 1))
 
 
-def _has_equal(hashes: Hashes) -> Mask:
-    found = np.zeros(len(hashes), dtype=bool)
-    if _repeats(hashes):
-        order = np.argsort(hashes)
-        pairs = np.flatnonzero(np.diff(hashes[order]) == 0)
-        found[order[pairs]] = found[order[pairs + 1]] = True
-    return found
+def _views(X: Array, encoding: Encoding, points: Points) -> Iterator[Points]:
+    """All the columns; then without those that may stamp each copy, as a row number or a time does."""
+    yield points
+    some = _dense_columns(X, encoding)
+    values, owners = to_numpy(dense(X[:, some])), encoding.owners[some]
+    if not len(owners):
+        return
+    ties = (np.diff(np.sort(values, axis=0), axis=0) == 0).sum(axis=0)
+    steps, distinct = np.diff(values, axis=0), encoding.measured[some] & (2 * ties < len(values))
+    serial = (values == np.round(values)).all(axis=0) | (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    dates = (owners >= len(encoding.fill)) & encoding.measured[some]
+    stamps, left = dates | (distinct & serial), len(points.owners)
+    for dropped in (stamps, stamps | (distinct & (2 * ties < np.median(ties)))):
+        kept = ~np.isin(points.owners, owners[dropped])
+        if 0 < kept.sum() < left:
+            left = kept.sum()
+            yield replace(points, X=points.X[:, kept], owners=points.owners[kept])
 
 
-def _repeats(values: Array) -> int:
-    """How many equal an earlier one. Sorting is many times faster than `np.unique`, which hashes."""
-    ordered = np.sort(values)
-    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+def _target_links(points: Points, seed: int) -> Indices | None:
+    """Pairs that share a rare target, if such pairs are alike and those with the next target up are not.
+
+    This finds the copies that lie no nearer than other rows do, as in one column or on a grid.
+    """
+    if repeats(points.y) < FEWEST_FOUND:
+        return None
+    shuffled = np.random.default_rng(seed).permutation(len(points.y))
+    order = shuffled[np.argsort(points.y[shuffled], kind="stable")]
+    pairs, tied = np.stack([order[:-1], order[1:]]), np.diff(points.y[order]) == 0
+    values = np.r_[0, np.cumsum(~tied)]
+    sizes = np.bincount(values)
+    rare = sizes <= max(MOST_TWINS, 2 * np.median(sizes) * (len(sizes) > FEW_KINDS))
+    links = pairs[:, tied & rare[values[1:]]]
+    if links.shape[1] < FEWEST_FOUND or len(sizes) <= 2 * FEWEST_FOUND or _is_lookup(points):
+        return None
+
+    def distances(rows: Indices) -> Floats:
+        first, second = rows[:, sample_rows(rows.shape[1], MOST_PAIRS, seed)]
+        return np.asarray(np.sqrt(row_squares(points.X[first] - points.X[second])))
+
+    ours, others = distances(links), distances(pairs[:, ~tied])
+    radius = GAP**2 * np.median(others)
+    alike = ours < radius
+    return links if alike.mean() > 2 / 3 and is_beyond_chance(alike, (others < radius).mean()) else None
+
+
+def _is_lookup(points: Points) -> bool:
+    """Whether equal features fix the target, and repeat as unevenly as rows that are drawn at random do."""
+    counts = np.unique(points.hashes, return_counts=True)[1]
+    return np.ptp(counts) > 1 and repeats(row_hashes(points.y[:, None], points.hashes)) == (counts - 1).sum()
+
+
+def _leaders(links: Indices, count: int) -> Indices:
+    """For each row, the first of those that the links connect it with."""
+    leaders = np.arange(count)
+    while (leaders[links[0]] != leaders[links[1]]).any():
+        ends = leaders[links]
+        np.minimum.at(leaders, ends.max(axis=0), ends.min(axis=0))
+        while (leaders != leaders[leaders]).any():
+            leaders = leaders[leaders]
+    return leaders

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ridgekit.linalg.backend import Array, Floats, is_sparse, to_numpy
+
 Hashes = NDArray[np.uint64]
 
 
@@ -18,3 +20,22 @@ def scramble(values: NDArray[np.integer], seed: int = 0) -> Hashes:
 def absorb(hashes: Hashes, column: NDArray[np.number]) -> Hashes:
     """Row hashes that also cover one more column. Adding zero makes −0.0 equal to 0.0."""
     return scramble(hashes ^ (column.astype(np.float64) + 0.0).view(np.uint64))
+
+
+def row_hashes(matrix: Array, hashes: Hashes | None = None) -> Hashes:
+    """Equal for equal rows. `hashes` are those of earlier columns."""
+    hashes = np.zeros(matrix.shape[0], dtype=np.uint64) if hashes is None else hashes
+    for column in to_numpy(projected(matrix, 1) if is_sparse(matrix) else matrix).T:
+        hashes = absorb(hashes, column)
+    return hashes
+
+
+def projected(matrix: Array, size: int) -> Floats:
+    """A few dense columns in which rows lie about as far apart as in all of them."""
+    return np.asarray(matrix @ np.random.default_rng(0).standard_normal((matrix.shape[1], size))) / size**0.5
+
+
+def repeats(values: Array) -> int:
+    """How many equal an earlier one. Sorting is many times faster than `np.unique`, which hashes."""
+    ordered = np.sort(values)
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))

@@ -14,7 +14,7 @@ from ridgekit.tuning.candidates.rbf import rbf_entries
 from ridgekit.tuning.choice import Choice, chosen
 from ridgekit.tuning.holdout import Ability, choose_validation
 from ridgekit.tuning.iterative import has_cheap_leave_one_out
-from ridgekit.tuning.kernel_routes import CENTRES_FOR_OTHER_LOSSES, needs_sample
+from ridgekit.tuning.kernel_routes import CENTRES_FOR_OTHER_LOSSES, EXACT_ROWS, needs_sample
 from ridgekit.tuning.routes import needs_krylov
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import CRITERIA, is_word
@@ -40,8 +40,9 @@ class Comparison:
 
 def compared(setup: Setup) -> Comparison:
     spec, bases = setup.spec, _bases(setup)
+    ability, capacity = _ability(setup, bases), _capacity(setup, bases)
     setup = replace(
-        setup, validation=choose_validation(spec.cv, setup.dataset, _ability(setup, bases), setup.seed)
+        setup, validation=choose_validation(spec.cv, setup.dataset, ability, capacity, setup.seed)
     )
     contest, entries, notices = Contest(setup), list[Entry](), []
     for number, basis in enumerate(bases):
@@ -99,3 +100,8 @@ def _ability(setup: Setup, bases: list[Named]) -> Ability:
     size = len(setup.dataset.encoding.owners) if bases == [Linear()] else CENTRES_FOR_OTHER_LOSSES
     wanted = has_cheap_leave_one_out(setup, size) or is_word(spec.cv, "loo")
     return Ability.ROWS if wanted and is_word(spec.solver, "auto") else Ability.FOLDS
+
+
+def _capacity(setup: Setup, bases: list[Named]) -> int:
+    """About the most coefficients that a basis may get."""
+    return max(setup.block.X.shape[1], 0 if bases == [Linear()] else EXACT_ROWS)

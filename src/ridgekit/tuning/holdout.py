@@ -43,9 +43,10 @@ class Ability(Enum):
     SAMPLE = auto()
 
 
-def choose_validation(cv: Any, dataset: Dataset, ability: Ability, seed: int) -> Validation:
+def choose_validation(cv: Any, dataset: Dataset, ability: Ability, capacity: int, seed: int) -> Validation:
+    """`capacity` is about the most coefficients that a model will get."""
     if is_word(cv, "auto"):
-        return _automatic(dataset, ability, seed)
+        return _automatic(dataset, ability, capacity, seed)
     if isinstance(cv, Integral) and not isinstance(cv, bool):
         if int(cv) < 2:
             raise RidgekitError(f"cv must be at least 2 folds, not {cv}")
@@ -81,12 +82,13 @@ def _splits(splitter: Any, X: Array, y: Array, groups: Array | None) -> Iterator
         raise RidgekitError(f"{type(splitter).__name__} cannot split these rows: {error}") from error
 
 
-def _automatic(dataset: Dataset, ability: Ability, seed: int) -> Validation:
+def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> Validation:
     if dataset.times is not None:
         return forward_folds(dataset.times, DEFAULT_FOLDS)
     count, units, kind = dataset.source.count, _group_units(dataset), "groups"
     if dataset.in_memory and not dataset.grouped:
-        units, kind = copied_units(dataset.source.resident.block, seed), "copied rows"
+        block, classes = dataset.source.resident.block, dataset.target.classes is not None
+        units, kind = copied_units(block, dataset.encoding, classes, capacity, seed), "copied rows"
     if dataset.in_memory and (ability is Ability.GROUPS or (ability is Ability.ROWS and units is None)):
         if units is None:
             return LeaveOut(cautious=True)

@@ -1,0 +1,178 @@
+"""Copies of a row are held out together. Rows that are equal or near by chance are not."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import ridgekit as rk
+from ridgekit.data.copies import copied_units
+from ridgekit.data.dataset import in_memory
+from ridgekit.data.rows import Inputs
+
+TARGETS = {
+    "number": lambda y: y,
+    "rounded": np.round,
+    "mostly zero": lambda y: np.maximum(y - 1, 0),
+    "two classes": lambda y: y > 0,
+    "classes": lambda y: np.array(list("abc"))[np.digitize(y, [-0.7, 0.7])],
+}
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def units_of(X, y, capacity=12_000):
+    classes = np.asarray(y).dtype.kind in "bU"
+    dataset = in_memory(Inputs(X, y), "classification" if classes else "regression")
+    return copied_units(dataset.source.resident.block, dataset.encoding, classes, capacity, 0)
+
+
+def assert_together(units, origins):
+    assert units is not None
+    rows = pd.DataFrame({"unit": units, "origin": origins})
+    copied = rows[rows.duplicated("origin", keep=False)]
+    assert (copied.groupby("origin").unit.nunique() == 1).mean() > 0.85
+    assert units.max() > 0.7 * rows.origin.nunique()
+
+
+def table(random, rows=200, columns=5):
+    X = random.normal(size=(rows, columns))
+    return X, X[:, :3] @ [1, -0.8, 0.6][:columns] + 0.5 * random.normal(size=rows)
+
+
+def stamped(X, stamps):
+    return pd.DataFrame(X).add_prefix("x").assign(stamp=stamps)
+
+
+CHANGES = {
+    "none": lambda X, random: X,
+    "rounding error": lambda X, random: X + 1e-12 * random.normal(size=X.shape),
+    "jitter": lambda X, random: X + 0.02 * random.normal(size=X.shape),
+    "rounding": lambda X, random: np.where(random.random((len(X), 1)) < 0.5, X.round(1), X),
+    "row number": lambda X, random: np.c_[X, random.permutation(len(X))],
+    "row number and jitter": lambda X, random: np.c_[random.normal(X, 0.01), np.arange(len(X))],
+    "seconds": lambda X, random: np.c_[X, 1.7e9 + random.uniform(0, 1e6, len(X))],
+    "date": lambda X, random: stamped(X, pd.to_datetime(random.integers(800, size=len(X)), unit="D")),
+    "category": lambda X, random: stamped(random.normal(X, 0.01), np.where(X[:, 4] > 0, "a", "b")),
+    "many levels": lambda X, random: stamped(random.normal(X, 0.01), (99 * X[:, 4]).astype(int).astype(str)),
+    "sparse": lambda X, random: sparse.csr_array(random.normal(X, 0.01) * (np.abs(X) > 0.3)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("copies", ["two", "five", "some", "resampled"])
+def test_copies_are_found(random, change, target, copies):
+    X, y = table(random)
+    origins = {
+        "two": np.arange(400) % 200,
+        "five": np.arange(1000) // 5,
+        "some": np.arange(250) % 200,
+        "resampled": random.integers(200, size=300),
+    }[copies]
+    assert_together(units_of(CHANGES[change](X[origins], random), TARGETS[target](y)[origins]), origins)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "jitter", "target_jitter"),
+    [
+        (20, 3, 0, 0),
+        (150, 1, 1e-2, 0),
+        (150, 1, 1e-6, 1e-3),
+        (150, 2, 1e-2, 1e-2),
+        (150, 5, 0, 0.05),
+        (150, 5, 0.1, 0),
+        (150, 5, 0.1, 0.05),
+        (50, 400, 0.3, 0.05),
+        (10_000, 6, 1e-2, 1e-2),
+    ],
+)
+def test_jitter_in_tables_of_any_shape(random, rows, columns, jitter, target_jitter):
+    (X, y), origins = table(random, rows, columns), np.arange(2 * rows) % rows
+    units = units_of(random.normal(X[origins], jitter), random.normal(y[origins], target_jitter))
+    assert_together(units, origins)
+
+
+def grid(levels, columns):
+    return np.array(list(product(np.linspace(-1, 1, levels), repeat=columns)))
+
+
+def test_a_copied_grid(random):
+    X, origins = grid(5, 3), np.arange(250) % 125
+    assert_together(units_of(X[origins], random.normal(X.sum(axis=1))[origins]), origins)
+
+
+@pytest.mark.parametrize("noise", [0.01, 1])
+def test_the_replicates_of_a_design_are_not_copies(random, noise):
+    X = np.repeat(grid(3, 3), 3, axis=0)
+    assert units_of(X, random.normal(X @ [1, 0.3, 0.1], noise)) is None
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_rows_that_are_repeated_in_place_of_weights(random, target):
+    (X, y), origins = table(random, 60), np.repeat(np.arange(60), random.integers(1, 40, 60))
+    assert_together(units_of(X[origins], TARGETS[target](y)[origins], capacity=5), origins)
+
+
+def test_a_tall_table_with_a_class_that_was_oversampled(random):
+    X, y = table(random, 1000)
+    rare = y > 2.5
+    origins = np.r_[:1000, random.choice(np.flatnonzero(rare), 900)]
+    assert_together(units_of(X[origins], rare[origins], capacity=5), origins)
+
+
+def dependent_factors(random, rows, columns, levels):
+    shares = 0.5 ** np.arange(levels)
+    X = random.choice(levels, (rows, columns), p=shares / shares.sum())
+    return np.c_[X, X[:, 0] + X[:, 1], X[:, 0] // 2]
+
+
+FEATURES = {
+    "line": lambda random: random.uniform(-2, 2, (300, 1)),
+    "plane": lambda random: random.normal(size=(300, 2)),
+    "curve": lambda random: np.cos(random.uniform(0, 3, (300, 1)) * np.arange(1, 6)),
+    "heavy tails": lambda random: random.standard_cauchy((500, 3)),
+    "grid": lambda random: grid(7, 3),
+    "uneven grid": lambda random: np.array(list(product([0, 0.01, 1, 3], np.arange(9) / 4, [0, 1, 2]))),
+    "number and flags": lambda random: np.c_[random.normal(size=300), random.integers(2, size=(300, 6))],
+    "numbers and flags": lambda random: np.c_[
+        random.normal(size=(300, 2)), random.integers(2, size=(300, 6))
+    ],
+    "few factors": lambda random: dependent_factors(random, 2000, 3, 5),
+    "more factors": lambda random: dependent_factors(random, 1000, 6, 4),
+    "categories": lambda random: pd.DataFrame(dependent_factors(random, 600, 6, 3)).astype(str),
+    "blobs": lambda random: random.normal(random.normal(size=(12, 4))[np.arange(300) % 12], 0.02),
+}
+
+
+@pytest.mark.parametrize("features", FEATURES)
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("noise", [0, 0.1, 1])
+def test_independent_rows_are_left_alone(random, features, target, noise):
+    X = FEATURES[features](random)
+    values = np.asarray(X, dtype=float)
+    signal = np.arcsinh(values) @ random.normal(size=values.shape[1]) + np.sin(values[:, 0])
+    y = random.normal(1.5 * (signal - signal.mean()) / signal.std(), noise)
+    assert units_of(X, TARGETS[target](y)) is None
+
+
+def test_a_few_close_examples_of_each_class_are_not_copies(random):
+    y = np.arange(160) % 40
+    assert units_of(random.normal(random.normal(size=(40, 20))[y], 0.1), y.astype(str)) is None
+
+
+@pytest.mark.parametrize("basis", ["auto", "kernel"])
+def test_near_copies_do_not_flatter_the_error(random, basis):
+    X, y = table(random, 1100)
+    origins = np.arange(300) % 100
+    weight = random.uniform(0.5, 2, 300)
+    model = rk.RidgeRegressor(basis).fit(
+        random.normal(X[origins], 0.01), random.normal(y[origins], 0.01), weight
+    )
+    assert np.mean((model.predict(X[100:]) - y[100:]) ** 2) < 0.4
+    assert model.cv_error_ > 0.15
