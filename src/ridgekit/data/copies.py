@@ -25,7 +25,7 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
     `capacity` is about the most coefficients that a model will get.
     """
     thorough = len(block) < ROWS_PER_COEFFICIENT * capacity
-    y = class_numbers(block.y) * 2.0 if classes else to_numpy(block.y[:, 0])
+    y: Array = class_numbers(block.y) * 2.0 if classes else to_numpy(block.y[:, 0])
     if not thorough and not _is_much_repeated(block.X, y):
         return None
     points = _points(block.X, encoding, y if classes else _scaled(y.astype(np.float64)))
@@ -134,7 +134,8 @@ def _target_links(points: Points, seed: int) -> Indices | None:
 def _is_lookup(points: Points) -> bool:
     """Whether equal features fix the target, and repeat as unevenly as rows that are drawn at random do."""
     counts = np.unique(points.hashes, return_counts=True)[1]
-    return np.ptp(counts) > 1 and repeats(row_hashes(points.y[:, None], points.hashes)) == (counts - 1).sum()
+    fixed = repeats(row_hashes(points.y[:, None], points.hashes)) == (counts - 1).sum()
+    return bool(fixed and np.ptp(counts) > 1)
 
 
 def _leaders(links: Indices, count: int) -> Indices:

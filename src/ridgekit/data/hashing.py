@@ -32,7 +32,7 @@ def row_hashes(matrix: Array, hashes: Hashes | None = None) -> Hashes:
 
 def projected(matrix: Array, size: int) -> Floats:
     """A few dense columns in which rows lie about as far apart as in all of them."""
-    return np.asarray(matrix @ np.random.default_rng(0).standard_normal((matrix.shape[1], size))) / size**0.5
+    return np.asarray(matrix @ np.random.default_rng(0).normal(0, size**-0.5, (matrix.shape[1], size)))
 
 
 def repeats(values: Array) -> int:

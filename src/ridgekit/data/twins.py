@@ -18,8 +18,9 @@ MOST_PROBES, FEWEST_PROBES, MOST_DISTANCES, NEIGHBOURS = 256, 32, 20_000_000, 24
 MOST_TWINS, FEW_KINDS = 10, 30
 # A row's twins are at most this share as far from it as the next row is.
 GAP = 0.5
-# Chances of so wide a gap. The second finds a few very near copies, which the first would drown.
-LEVELS = (0.03, 0.001)
+# Many real tables have some loose families of rows, to which new rows belong too. So near twins count where
+# a large share of the rows has them, or a smaller share has very near ones: (gap, its chance, share).
+EVIDENCE = ((GAP, 0.03, 0.3), (0.04, 0.01, 0.1))
 TIMES_CHANCE, FEWEST_FOUND = 3, 4
 # Copies differ in their targets by at most this share of what neighbours do.
 DISAGREEMENT = 0.25
@@ -72,7 +73,7 @@ def twin_links(points: Points, seed: int) -> Indices | None:
     repeated &= repeated.sum() >= TIMES_CHANCE * _equal_by_chance(differing, unlike)
     # Two close levels of a factor are no jitter, so only columns with many values count.
     jittered = differing[:, 0, unlike > MANY_VALUES].sum(axis=1)
-    size *= _unlikely_gaps(ratio, np.minimum(jittered, _dimension(distances)))
+    size *= _unlikely_gaps(ratio, np.minimum(jittered, _dimension(distances)), repeated)
     found = np.flatnonzero(repeated | (size > 0))
     if len(found) < FEWEST_FOUND:
         return None
@@ -117,7 +118,7 @@ def _nearest(X: Floats, probes: Indices, rows: Indices, own: Indices) -> tuple[I
 
 
 def _widest_gaps(distances: Floats) -> tuple[Indices, Floats]:
-    """For each probe, how many neighbours come before the widest gap, and the ratio of the distances at it."""
+    """How many neighbours come before each row's widest gap, and the ratio of the distances across it."""
     most = min(MOST_TWINS - 1, distances.shape[1] // 2)
     ratios = distances[:, :most] / distances[:, 1 : most + 1]
     return ratios.argmin(axis=1) + 1, ratios.min(axis=1)
@@ -129,12 +130,12 @@ def _dimension(distances: Floats) -> float:
     return float(1 / np.clip(doubling, 0.01, 1))
 
 
-def _unlikely_gaps(ratio: Floats, dimension: Floats) -> Mask:
+def _unlikely_gaps(ratio: Floats, dimension: Floats, repeated: Mask) -> Mask:
     """Among independent rows in d dimensions, a ratio r or less at the gap has a chance of about r^d."""
-    for level in LEVELS:
-        found = (ratio < GAP) & (ratio**dimension < level)
-        if is_beyond_chance(found, level):
-            return np.asarray(found)
+    for gap, chance, share in EVIDENCE:
+        found = (ratio < gap) & (ratio**dimension < chance)
+        if (found | repeated).mean() >= share and is_beyond_chance(found, chance):
+            return np.asarray((ratio < GAP) & (ratio**dimension < chance))
     return np.zeros(len(ratio), dtype=bool)
 
 
@@ -149,7 +150,7 @@ def _equal_by_chance(differing: Mask, unlike: Floats) -> float:
 
 
 def _within(X: Floats, radius: float, gap: float) -> Indices:
-    """Pairs of each row with the neighbours before its widest gap, if that is so wide and they are so near."""
+    """Each row paired with the neighbours within the radius that come before a gap so wide."""
     if X.shape[1] > TREE_COLUMNS:
         X, radius = projected(X, TREE_COLUMNS), 1.3 * radius
     tree = scipy_module("spatial").KDTree(X)

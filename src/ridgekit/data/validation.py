@@ -18,6 +18,7 @@ from ridgekit.linalg.backend import Floats, Indices, Mask, double, to_numpy
 
 # Past this many folds, correcting the residuals of one fit is cheaper than a decomposition per fold.
 MOST_FOLDS = 100
+UNIT_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -146,8 +147,11 @@ def grouped_folds(units: Indices, folds: int, seed: int) -> Indices:
     return labels[units]
 
 
-def forward_folds(times: Floats, folds: int) -> Folds:
-    """Each stretch of time is predicted from all that came before it. Equal times stay together."""
+def forward_folds(times: Floats, folds: int, units: Indices | None = None, seed: int = 0) -> Folds:
+    """Each stretch of time is predicted from all that came before it. Equal times stay together.
+
+    With `units`, no row is predicted from its own unit's past.
+    """
     edges = np.unique(np.quantile(times, np.arange(1, folds + 1) / (folds + 1), method="higher"))
     edges = edges[edges > times.min()]
     if not len(edges):
@@ -155,8 +159,19 @@ def forward_folds(times: Floats, folds: int) -> Folds:
     if not len(edges):
         raise RidgekitError("every row has the same time, so none can be predicted from earlier ones")
     labels, splits = np.searchsorted(edges, times, side="right"), len(edges)
-    partition = Partition(Listed(labels), np.tri(splits, splits + 1), np.arange(splits + 1) - 1)
-    return Folds((partition,), f"{splits} folds forward in time")
+    name = f"{splits} folds forward in time"
+    if units is None or len(np.unique(units * (splits + 1) + labels)) == units.max() + 1:
+        partition = Partition(Listed(labels), np.tri(splits, splits + 1), np.arange(splits + 1) - 1)
+        return Folds((partition,), name)
+    # A cell is a stretch of one fold of units. It is predicted from the earlier stretches of the other folds.
+    cells, labels = np.unique(
+        labels * UNIT_FOLDS + grouped_folds(units, UNIT_FOLDS, seed), return_inverse=True
+    )
+    stretch, fold = np.divmod(cells, UNIT_FOLDS)
+    train = (stretch < stretch[:, None]) & (fold != fold[:, None])
+    tested = train.any(axis=1)
+    partition = Partition(Listed(labels), train[tested] * 1.0, np.where(tested, np.cumsum(tested) - 1, -1))
+    return Folds((partition,), f"{name}, groups together")
 
 
 def held_out_means(validation: Validation, block: Block) -> Floats:

@@ -51,7 +51,7 @@ def choose_validation(cv: Any, dataset: Dataset, ability: Ability, capacity: int
         if int(cv) < 2:
             raise RidgekitError(f"cv must be at least 2 folds, not {cv}")
         if dataset.times is not None:
-            return forward_folds(dataset.times, int(cv))
+            return forward_folds(dataset.times, int(cv), _group_units(dataset), seed)
         return _folds(dataset, _group_units(dataset), "groups", int(cv), ability, seed)
     if is_word(cv, "loo", *CRITERIA):
         return _leaving_out(cv, dataset, ability)
@@ -84,7 +84,7 @@ def _splits(splitter: Any, X: Array, y: Array, groups: Array | None) -> Iterator
 
 def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> Validation:
     if dataset.times is not None:
-        return forward_folds(dataset.times, DEFAULT_FOLDS)
+        return forward_folds(dataset.times, DEFAULT_FOLDS, _group_units(dataset), seed)
     count, units, kind = dataset.source.count, _group_units(dataset), "groups"
     if dataset.in_memory and not dataset.grouped:
         block, classes = dataset.source.resident.block, dataset.target.classes is not None
