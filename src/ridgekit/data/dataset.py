@@ -5,7 +5,7 @@ from typing import Any
 
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Frame, Labels, is_frame
-from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
+from ridgekit.data.rows import Inputs
 from ridgekit.data.source import MemorySource, Source
 from ridgekit.data.targets import Answers, Target, Task, suggested_task
 from ridgekit.errors import RidgekitError
@@ -35,33 +35,6 @@ def chosen_task(inputs: Inputs, task: Task | None) -> Task:
         frame.require(names)
         return suggested_task(frame, names)
     return task or "regression"
-
-
-def in_memory(
-    inputs: Inputs, task: Task | None, class_weight: Any = None, device: str | None = None
-) -> Dataset:
-    rows = Rows(inputs, chosen_task(inputs, task))
-    notices = row_notices(rows.offered, len(rows), rows.without_target)
-    layout = rows.layout()
-    totals = rows.answers.class_weights(rows.weight)
-    target = rows.answers.target(totals)
-    coding = Coding(
-        rows.survey(layout).encoding(layout),
-        target,
-        class_weight_factors(class_weight, target, totals),
-        device,
-    )
-    source = MemorySource(rows.block(coding, checked=True))
-    return Dataset(
-        source,
-        coding.encoding,
-        target,
-        notices + layout.notices,
-        rows.kept,
-        rows.times,
-        rows.as_offered,
-        rows.groups is not None,
-    )
 
 
 def row_notices(offered: int, used: int, without_target: int) -> tuple[str, ...]:

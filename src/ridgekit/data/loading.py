@@ -1,108 +1,160 @@
-"""From whatever the user passed to a dataset: in memory if it fits, and streamed if not."""
+"""From whatever the user passed to a dataset: encoded whole if that fits, and a part at a time if not."""
 
-from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ridgekit.data.dataset import Dataset, chosen_task, in_memory, row_notices
-from ridgekit.data.parts import BATCH_NUMBERS, FileParts, Part, Parts, is_dask, is_stored, opened
+from ridgekit.data.census import Census, taken_census, task_of
+from ridgekit.data.dataset import Dataset, chosen_task, row_notices
+from ridgekit.data.encoding import Encoding
+from ridgekit.data.parts import BATCH_NUMBERS, FileParts, HeldParts, Parts, is_dask, is_stored, opened
+from ridgekit.data.profile import FEWEST_ROWS_TO_JUDGE, Profile
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
-from ridgekit.data.source import sample_rows
+from ridgekit.data.source import MemorySource, sample_rows
 from ridgekit.data.stream import Reader, StreamSource
-from ridgekit.data.survey import Layout, Survey
+from ridgekit.data.survey import Layout
 from ridgekit.data.targets import Task
+from ridgekit.data.typed import typed_inputs, typed_parts, with_reading
 from ridgekit.errors import TooLargeError
-from ridgekit.linalg.memory import Budget
+from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
 
 # Reading, typing and encoding each hold a copy for a while.
 COPIES_IN_MEMORY = 5
-MOST_SAMPLED, FEWEST_SAMPLED = 100_000, 5000
+MOST_SAMPLED, USUALLY_SAMPLED, FEWEST_SAMPLED = 100_000, 5000, 1000
+MOST_ENCODED_AT_ONCE = 30_000_000  # numbers
+
+
+@dataclass(frozen=True)
+class Size:
+    """Of a table once it is encoded."""
+
+    rows: int
+    columns: int
+    targets: int  # columns of the target: one for each class, if there are more than two
+    classes: bool
+    made: int  # the numbers that encoding adds to what the user holds, for each row
 
 
 @dataclass(frozen=True)
 class Loading:
     task: Task | None  # None lets the target decide
     budget: Budget
+    needs_parts: Callable[[Size], bool]  # whether rows that are in memory should be streamed all the same
     class_weight: Any = None
     device: str | None = None
     seed: int = 0
     may_assume_complete: bool = True  # skip the survey of a numeric table until a gap turns up
+
+    @property
+    def batch_numbers(self) -> int:
+        return min(BATCH_NUMBERS, self.budget.bytes // 400)
 
 
 def load_dataset(inputs: Inputs, loading: Loading) -> Dataset:
     if is_dask(inputs.X):
         from ridgekit.data.dask_parts import DaskParts
 
-        return _streamed(DaskParts(inputs), loading)
+        parts, reading = typed_parts(DaskParts(inputs), loading.task)
+        return with_reading(_streamed(parts, loading), reading)
     if not is_stored(inputs.X):
-        return in_memory(inputs, loading.task, loading.class_weight, loading.device)
+        inputs, reading = typed_inputs(inputs, loading.task)
+        return with_reading(_held(inputs, loading), reading)
     table = opened(inputs.X)
-    parts = FileParts.of(table, inputs)
+    files = FileParts.of(table, inputs)
     if loading.budget.allows(COPIES_IN_MEMORY * table.size):
-        dataset = in_memory(parts.whole(), loading.task, loading.class_weight, loading.device)
-    else:
-        dataset = _streamed(
-            replace(parts, batch_numbers=min(BATCH_NUMBERS, loading.budget.bytes // 400)), loading
-        )
-    notices = [f"{notice[0].upper()}{notice[1:]}." for notice in table.notices]
-    return replace(dataset, notices=(*notices, *dataset.notices), formats=table.formats)
+        return with_reading(_held(files.whole(), loading), table)
+    return with_reading(_streamed(replace(files, batch_numbers=loading.batch_numbers), loading), table)
 
 
-@dataclass(frozen=True)
-class _Census:
-    survey: Survey
-    classes: Counter[Any]
-    used: list[int]  # of each part
-    offered: int
-    without_target: int
-
-    @classmethod
-    def of(cls, rows: Rows, layout: Layout) -> "_Census":
-        classes = rows.answers.class_weights(rows.weight)
-        return cls(rows.survey(layout), classes, [len(rows)], rows.offered, rows.without_target)
-
-    def merge(self, other: "_Census") -> "_Census":
-        return _Census(
-            self.survey.merge(other.survey),
-            self.classes + other.classes,
-            self.used + other.used,
-            self.offered + other.offered,
-            self.without_target + other.without_target,
-        )
+def _held(inputs: Inputs, loading: Loading) -> Dataset:
+    task = chosen_task(inputs, loading.task)
+    may_cut = inputs.time is None and HeldParts.can_cut(inputs)
+    return _whole(inputs, task, loading, may_cut) or _streamed(
+        HeldParts(inputs, loading.batch_numbers), replace(loading, task=task)
+    )
 
 
-def _census_of(task: Task, layout: Layout, part: Part) -> _Census:
-    return _Census.of(Rows(part.inputs, task, part.first_row), layout)
+def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Dataset | None:
+    """None if the rows are better encoded a part at a time."""
+    # Even the survey copies a frame's numbers, and those of an array of whole numbers.
+    if may_cut and getattr(inputs.X, "dtype", None) not in (np.float32, np.float64):
+        count, columns = inputs.X.shape
+        if loading.needs_parts(Size(count, columns, 1, False, columns)):
+            return None
+    rows = Rows(inputs, task)
+    notices = row_notices(rows.offered, len(rows), rows.without_target)
+    layout = rows.layout() if rows.frame is None else Profile.of(rows, is_whole_table=True).layout()
+    coding = _coding(Census.of(rows, layout), layout, loading, streamed=False)
+    encoding, target = coding.encoding, coding.target
+    as_given = len(encoding.owners) == len(encoding.fill) and (rows.kept is None or not may_cut)
+    made = (0 if as_given else _row_numbers(encoding)) + (0 if target.classes is None else target.count)
+    size = Size(len(rows), len(encoding.owners), target.count, target.classes is not None, made)
+    if may_cut and loading.needs_parts(size):
+        return None
+    if 8 * size.rows * made > TRIVIAL_BYTES:
+        loading.budget.require(8 * size.rows * made, "The encoded table", "fit fewer rows or columns")
+    return Dataset(
+        MemorySource(rows.block(coding, checked=True)),
+        encoding,
+        target,
+        notices + layout.notices,
+        rows.kept,
+        rows.times,
+        rows.as_offered,
+        rows.groups is not None,
+    )
 
 
 def _streamed(parts: Parts, loading: Loading) -> Dataset:
     inputs = parts.first()
     if inputs.time is not None:
         raise TooLargeError("folds in time need the table in memory; allow more memory, or fit fewer rows")
-    task = chosen_task(inputs, loading.task)
+    task = task_of(parts, inputs, loading.task)
     first = Rows(inputs, task)
-    layout = first.layout()
-    census, starts = _Census.of(first, layout), None
-    plain = task == "regression" and not (
-        layout.dates or layout.categories or census.survey.numbers.gaps.any()
-    )
-    if loading.may_assume_complete and plain and first.kept is None and (count := parts.count):
+    profile = None if first.frame is None else Profile.of(first)
+    layout = first.layout() if profile is None else profile.layout()
+    census, starts = Census.of(first, layout), None
+    if loading.may_assume_complete and parts.count and _looks_complete(census, profile):
+        count = parts.count
         notices = row_notices(count, count, 0)
     else:
-        census = parts.fold(partial(_census_of, task, layout), _Census.merge)
+        census, layout = taken_census(parts, task, layout)
         starts = np.cumsum([0, *census.used])
         count = int(starts[-1])
         notices = row_notices(census.offered, count, census.without_target)
-    if loading.task is None and len(census.classes) > 2 and first.answers.dtype is None:
-        # The first part showed only two of a quantity's values.
-        return _streamed(parts, replace(loading, task="regression"))
-    encoding, target = census.survey.encoding(layout), first.answers.target(census.classes)
+    coding = _coding(census, layout, loading, streamed=True)
+    room, width = loading.budget.bytes, _row_numbers(coding.encoding) + coding.target.count
+    at_once = max(min(room // 100, MOST_ENCODED_AT_ONCE) // width, FEWEST_SAMPLED)
+    least = np.clip(max(room, TRIVIAL_BYTES) // (64 * width), FEWEST_SAMPLED, USUALLY_SAMPLED)
+    sampled = sample_rows(count, int(np.clip(room // (100 * width), least, MOST_SAMPLED)), loading.seed)
+    source = StreamSource(parts, Reader(coding, starts, at_once), count, sampled)
+    return Dataset(
+        source, coding.encoding, coding.target, notices + layout.notices, grouped=first.groups is not None
+    )
+
+
+def _looks_complete(first: Census, profile: Profile | None) -> bool:
+    """Whether the first part has only numbers without gaps, and no column that later rows must judge."""
+    if first.classes or first.used != [first.offered] or not first.survey or first.survey.numbers.gaps.any():
+        return False
+    return profile is None or (
+        profile.count >= FEWEST_ROWS_TO_JUDGE
+        and set(profile.kinds.values()) == {"number"}
+        and not profile.numberings
+    )
+
+
+def _coding(census: Census, layout: Layout, loading: Loading, streamed: bool) -> Coding:
+    assert census.survey is not None
+    target = census.answers.target(census.classes)
     factors = class_weight_factors(loading.class_weight, target, census.classes)
-    reader = Reader(Coding(encoding, target, factors, loading.device, streamed=True), starts)
-    room = loading.budget.bytes // (100 * (encoding.dense_size + target.count))
-    sampled = sample_rows(count, int(np.clip(room, FEWEST_SAMPLED, MOST_SAMPLED)), loading.seed)
-    source = StreamSource(parts, reader, count, sampled)
-    return Dataset(source, encoding, target, notices + layout.notices, grouped=first.groups is not None)
+    return Coding(census.survey.encoding(layout), target, factors, loading.device, streamed)
+
+
+def _row_numbers(encoding: Encoding) -> int:
+    """Making a sparse matrix takes a few numbers for each cell that is filled."""
+    if encoding.dense_size == len(encoding.owners):
+        return encoding.dense_size
+    return 4 * (len(encoding.owners) - sum(category.size - 2 for category in encoding.categories))

@@ -1,4 +1,4 @@
-"""Tables that are read a part at a time: files, polars queries and Dask collections."""
+"""Tables that are read a part at a time: files, polars queries, Dask collections and rows in memory."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -6,8 +6,13 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import numpy as np
+
+from ridgekit.data.frames import Frame, is_frame
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import is_sparse
+from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import require_live_polars
 
 if TYPE_CHECKING:
@@ -15,7 +20,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-BATCH_NUMBERS = 4_000_000
+BATCH_NUMBERS, FEWEST_BATCH_ROWS = 4_000_000, 1000
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,29 @@ def is_stored(X: object) -> bool:
     )
 
 
+def per_row(inputs: Inputs) -> dict[str, Any]:
+    """Those of y, the weights, the groups and the times that are given as values, and not by name."""
+    given = {"weight": inputs.weight, "groups": inputs.groups, "time": inputs.time}
+    if is_dask(inputs.X) and isinstance(inputs.y, list | tuple):
+        # A Dask frame's length is not known, so labels are told from names by their number.
+        few = len(inputs.y) <= len(getattr(inputs.X, "columns", ()))
+        named = few and all(isinstance(name, str) for name in inputs.y)
+    else:
+        named = inputs.target_names is not None
+    given = given if named else {"y": inputs.y, **given}
+    return {name: values for name, values in given.items() if _has_rows(values)}
+
+
+def _has_rows(values: Any) -> bool:
+    return hasattr(values, "__len__") and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
+
+
+def cut(inputs: Inputs, rows: slice) -> Inputs:
+    X = Frame(inputs.X).take(np.arange(rows.start, rows.stop)) if is_frame(inputs.X) else inputs.X[rows]
+    roles = {name: getattr(values, "iloc", values)[rows] for name, values in per_row(inputs).items()}
+    return replace(inputs, X=X, **roles)
+
+
 def opened(X: Any, formats: Mapping[str, Any] | None = None, options: "ReadOptions | None" = None) -> "Table":
     from ridgekit.data.reading import ReadOptions, Table, open_table
     from ridgekit.data.reading.parts import FramePart
@@ -57,6 +85,37 @@ def opened(X: Any, formats: Mapping[str, Any] | None = None, options: "ReadOptio
     if isinstance(X, str | os.PathLike):
         return open_table(X, options or ReadOptions(), formats)
     return X if isinstance(X, Table) else Table([FramePart(X, "the LazyFrame")], formats=formats)
+
+
+@dataclass(frozen=True)
+class HeldParts:
+    """Rows that are in memory, but that would take too much more of it if they were all encoded at once."""
+
+    inputs: Inputs
+    batch_numbers: int
+
+    @staticmethod
+    def can_cut(inputs: Inputs) -> bool:
+        """Inputs of the wrong shapes are left whole, for `Rows` to refuse."""
+        X = inputs.X
+        if not (is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2)):
+            return False
+        return all(not is_sparse(values) and len(values) == len(X) for values in per_row(inputs).values())
+
+    @property
+    def count(self) -> int:
+        return len(self.inputs.X)
+
+    def first(self) -> Inputs:
+        return next(self._parts()).inputs
+
+    def fold(self, function: Callable[[Part], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return reduce(merge, map(function, self._parts()))
+
+    def _parts(self) -> Iterator[Part]:
+        step = max(self.batch_numbers // self.inputs.X.shape[1], FEWEST_BATCH_ROWS)
+        for number, rows in enumerate(slices(self.count, step)):
+            yield Part(cut(self.inputs, rows), number, rows.start)
 
 
 @dataclass(frozen=True)
@@ -70,10 +129,10 @@ class FileParts:
     def of(cls, table: "Table", inputs: Inputs) -> "FileParts":
         names = inputs.target_names
         if not names or not all(
-            role is None or isinstance(role, str) for role in (inputs.weight, inputs.groups)
+            role is None or isinstance(role, str) for role in (inputs.weight, inputs.groups, inputs.time)
         ):
             raise RidgekitError(
-                "with a file or a LazyFrame, give the target, weights and groups as column names"
+                "with a file or a LazyFrame, give the target, weights, groups and time as column names"
             )
         weight, groups, time = (
             role and table.find(role) for role in (inputs.weight, inputs.groups, inputs.time)
@@ -103,7 +162,7 @@ class FileParts:
     def _parts(self) -> Iterator[Part]:
         first_row = 0
         for number, batch in enumerate(
-            self.table.batches(self.columns, max(self.batch_numbers // len(self.columns), 1000))
+            self.table.batches(self.columns, max(self.batch_numbers // len(self.columns), FEWEST_BATCH_ROWS))
         ):
             yield Part(replace(self.inputs, X=batch), number, first_row)
             first_row += len(batch)

@@ -1,18 +1,21 @@
 """A source whose rows are read and encoded anew on every pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ridgekit.data.arrays import is_finite
-from ridgekit.data.parts import Part, Parts
+from ridgekit.data.parts import Part, Parts, cut
 from ridgekit.data.rows import Coding, Rows
 from ridgekit.data.source import Block, MemorySource, Result, joined
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Indices
+from ridgekit.linalg.memory import slices
+
+CHANGED = "the table changed between two passes; fit again once it is complete"
 
 
 class SurpriseError(Exception):
@@ -21,26 +24,32 @@ class SurpriseError(Exception):
 
 @dataclass(frozen=True)
 class Reader:
-    """From a part to its block. Small enough to send to workers."""
+    """From a part to its blocks. Small enough to send to workers."""
 
     coding: Coding
     starts: Indices | None  # each part's first row among those used; None if all are assumed complete
+    rows_at_once: int
     changes: tuple[Callable[[Block], Block], ...] = ()
 
-    def __call__(self, part: Part) -> Block | None:
-        rows = Rows(part.inputs, self.coding.target.task, part.first_row)
-        if self.starts is None:
-            if rows.kept is not None or not is_finite(rows.numbers(self.coding.encoding.numbers)):
-                raise SurpriseError
-        elif part.number + 1 >= len(self.starts) or len(rows) != np.diff(self.starts[part.number :][:2])[0]:
-            raise RidgekitError("the table changed between two passes; fit again once it is complete")
-        if not len(rows):
-            return None
+    def __call__(self, part: Part) -> Iterator[Block]:
+        if self.starts is not None and part.number + 1 >= len(self.starts):
+            raise RidgekitError(CHANGED)
         place = part.first_row if self.starts is None else int(self.starts[part.number])
-        block = rows.block(self.coding, place, checked=self.starts is None)
-        for change in self.changes:
-            block = change(block)
-        return block
+        # Levels and classes can make a part hundreds of times larger, so it is encoded in pieces.
+        pieces = slices(len(part.inputs.X), self.rows_at_once)
+        for piece in pieces:
+            inputs = cut(part.inputs, piece) if len(pieces) > 1 else part.inputs
+            rows = Rows(inputs, self.coding.target.task, part.first_row + piece.start)
+            if self.starts is None and (
+                rows.kept is not None or not is_finite(rows.numbers(self.coding.encoding.numbers))
+            ):
+                raise SurpriseError
+            if len(rows):
+                block = rows.block(self.coding, place, checked=self.starts is None)
+                yield reduce(lambda block, change: change(block), self.changes, block)
+            place += len(rows)
+        if self.starts is not None and place != self.starts[part.number + 1]:
+            raise RidgekitError(CHANGED)
 
 
 class StreamSource:
@@ -79,12 +88,14 @@ Reduced = tuple[list[Any], list[Block]]
 def _reduced(
     reader: Reader, sampled: Indices, summarise: Callable[[Block], Any], merge: Any, rows: int, part: Part
 ) -> Reduced:
-    if (block := reader(part)) is None:
-        return [], []
-    assert isinstance(block.place, int)
-    first, last = np.searchsorted(sampled, [block.place, block.place + len(block)])
-    sample = [block[sampled[first:last] - block.place]] if last > first else []
-    return [MemorySource(block).reduce(summarise, merge, rows)], sample
+    def reduced(block: Block) -> Reduced:
+        assert isinstance(block.place, int)
+        first, last = np.searchsorted(sampled, [block.place, block.place + len(block)])
+        sample = [block[sampled[first:last] - block.place]] if last > first else []
+        return [MemorySource(block).reduce(summarise, merge, rows)], sample
+
+    nothing: Reduced = ([], [])
+    return reduce(partial(_merged, merge), map(reduced, reader(part)), nothing)
 
 
 def _merged(merge: Callable[[Any, Any], Any], ours: Reduced, theirs: Reduced) -> Reduced:

@@ -1,8 +1,7 @@
 """Learning an encoding from the training rows, in one pass whose parts merge."""
 
-import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -19,9 +18,7 @@ HARMONICS = {"year": 2, "week": 3, "day": 3}
 MOST_DENSE_LEVELS = 128  # of one category
 MOST_DENSE_COLUMNS = 1024  # of all categories together
 MOST_LEVELS = 2_000_000
-FEWEST_ROWS_TO_JUDGE = 20
-ID_NAME = re.compile(r"(?i:(.*[_ .-])?id|index|idx|row[_ .]?(names?|num(ber)?)?|unnamed: 0|)|.*[a-z](Id|ID)")
-NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+EARLIEST_DATES = 1000
 
 
 @dataclass(frozen=True)
@@ -38,42 +35,15 @@ class Layout:
 
     @classmethod
     def of(cls, frame: Frame, names: list[str]) -> "Layout":
-        kinds: dict[str, list[str]] = {"number": [], "date": [], "category": []}
-        left_out, notices = {}, []
-        for name in names:
-            kind = frame.kind(name)
-            if len(frame) >= FEWEST_ROWS_TO_JUDGE and (reason := _reason_to_leave_out(frame, name, kind)):
-                left_out[name] = reason
-            else:
-                kinds[kind].append(name)
-            if kind == "category" and (stray := _stray_text(frame.labels(name))):
-                notices.append(f"Column {name!r} is mostly numbers, but counts as text because of {stray!r}.")
-        numbers, dates, categories = map(tuple, kinds.values())
-        return cls(tuple(names), numbers, dates, categories, left_out, tuple(notices), frame.has_text_names)
+        from ridgekit.data.profile import Profile
+        from ridgekit.data.rows import Inputs, Rows
 
+        rows = Rows(Inputs(frame, np.arange(len(frame)), features=tuple(names)), "regression")
+        return replace(Profile.of(rows, is_whole_table=True).layout(), notices=())
 
-def _reason_to_leave_out(frame: Frame, name: str, kind: str) -> str | None:
-    if kind == "number" and ID_NAME.fullmatch(name):
-        values = frame.numbers([name])[:, 0]
-        distinct = (values == np.round(values)).all() and len(np.unique(values)) == len(values)
-        return "numbered like an identifier" if distinct else None
-    if kind != "category":
-        return None
-    labels = frame.labels(name)
-    present = int((labels.codes >= 0).sum())
-    if present < FEWEST_ROWS_TO_JUDGE or len(labels.values) < 0.5 * present:
-        return None
-    if np.mean([str(value).count(" ") for value in labels.values[:1000]]) >= 4:
-        return "free text"
-    return (
-        "nearly every value is different, like an identifier" if len(labels.values) > 0.95 * present else None
-    )
-
-
-def _stray_text(labels: Labels) -> str | None:
-    values = [str(value) for value in labels.values[:1000]]
-    strays = [value for value in values if not NUMBER.fullmatch(value)]
-    return strays[0] if strays and len(strays) <= len(values) / 10 else None
+    @property
+    def columns(self) -> tuple[tuple[str, ...] | None, ...]:
+        return self.numbers, self.dates, self.categories
 
 
 @dataclass(frozen=True)
@@ -129,6 +99,7 @@ class Survey:
     dates: Presence | None = None
     date_bounds: Floats | None = None  # (dates, 3): the first, minus the last, and the smallest step
     levels: tuple[Counter[str | None], ...] = ()
+    earliest: tuple[Floats, ...] = ()  # of each date column, to show the steps from one part to another
 
     @classmethod
     def of(cls, layout: Layout, frame: Frame | None, numbers: Array, weight: Floats | None) -> "Survey":
@@ -139,8 +110,10 @@ class Survey:
         if not layout.dates:
             return cls(presence, levels=levels)
         seconds = np.column_stack([frame.seconds(name) for name in layout.dates])
-        bounds = np.array([_bounds(np.unique(column[~np.isnan(column)])) for column in seconds.T])
-        return cls(presence, Presence.of(seconds, weight, layout.dates), bounds, levels)
+        distinct = [np.unique(column[~np.isnan(column)]) for column in seconds.T]
+        bounds = np.array([_bounds(column) for column in distinct])
+        earliest = tuple(column[:EARLIEST_DATES].copy() for column in distinct)
+        return cls(presence, Presence.of(seconds, weight, layout.dates), bounds, levels, earliest)
 
     def merge(self, other: "Survey") -> "Survey":
         levels = tuple(ours + theirs for ours, theirs in zip(self.levels, other.levels))
@@ -148,8 +121,12 @@ class Survey:
             raise TooLargeError(f"a text column has more than {MOST_LEVELS:,} levels; leave it out")
         if self.dates is None or other.dates is None:
             return Survey(self.numbers.merge(other.numbers), levels=levels)
-        bounds = np.minimum(np.asarray(self.date_bounds), np.asarray(other.date_bounds))
-        return Survey(self.numbers.merge(other.numbers), self.dates.merge(other.dates), bounds, levels)
+        earliest = tuple(np.union1d(*pair)[:EARLIEST_DATES] for pair in zip(self.earliest, other.earliest))
+        found = [self.date_bounds, other.date_bounds, [_bounds(column) for column in earliest]]
+        bounds = np.array(found).min(axis=0)
+        return Survey(
+            self.numbers.merge(other.numbers), self.dates.merge(other.dates), bounds, levels, earliest
+        )
 
     def encoding(self, layout: Layout) -> Encoding:
         left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0

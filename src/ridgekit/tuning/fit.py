@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.loading import Loading, load_dataset
@@ -14,6 +15,7 @@ from ridgekit.linalg.memory import SHARE_OF_FREE, Budget
 from ridgekit.linalg.threads import using_threads
 from ridgekit.model.model import Model
 from ridgekit.tuning.comparing import compared
+from ridgekit.tuning.footprint import needs_parts
 from ridgekit.tuning.losses import chosen_loss, lacks_scale
 from ridgekit.tuning.noise_scale import with_scale_from_data
 from ridgekit.tuning.result import assembled
@@ -23,7 +25,9 @@ from ridgekit.tuning.spec import Spec
 
 def fit(spec: Spec, inputs: Inputs, task: Task | None) -> Model:
     """With no task given, the target decides."""
-    loading = Loading(task, Budget.parse(spec.memory), spec.class_weight, spec.device, spec.seed())
+    budget = Budget.parse(spec.memory)
+    too_large = partial(needs_parts, spec, budget)
+    loading = Loading(task, budget, too_large, spec.class_weight, spec.device, spec.seed())
     with using_threads(spec.threads()), without_autocast():
         try:
             return _fitted(spec, load_dataset(inputs, loading), loading.seed)

@@ -1,0 +1,92 @@
+"""All that must be known of a table before its rows can be encoded, gathered a part at a time."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ridgekit.data.dataset import chosen_task
+from ridgekit.data.frames import Frame, is_frame
+from ridgekit.data.parts import Part, Parts
+from ridgekit.data.profile import Profile
+from ridgekit.data.rows import Inputs, Rows
+from ridgekit.data.survey import Layout, Survey
+from ridgekit.data.targets import Answers, Task
+
+# The levels of a column that may yet turn out to be an identifier are not counted past this number.
+MOST_LEVELS_ON_TRIAL = 50_000
+
+
+@dataclass(frozen=True)
+class Census:
+    profile: Profile | None  # None for an array
+    survey: Survey | None  # None if the layout that it was made by has proved wrong, or doubtful
+    answers: Answers  # without rows: only the target's names and type
+    classes: Counter[Any]
+    used: list[int]  # of each part
+    offered: int
+    without_target: int
+
+    @classmethod
+    def of(cls, rows: Rows, layout: Layout, profile: Profile | None = None) -> "Census":
+        survey = rows.survey(layout) if profile is None or profile.suits(layout) else None
+        answers, classes = rows.answers.take(np.arange(0)), rows.answers.class_weights(rows.weight)
+        return cls(profile, survey, answers, classes, [len(rows)], rows.offered, rows.without_target)
+
+    def merge(self, other: "Census") -> "Census":
+        profile = self.profile and other.profile and self.profile.merge(other.profile)
+        survey = self.survey and other.survey and self.survey.merge(other.survey)
+        if profile and survey and sum(map(len, survey.levels)) > MOST_LEVELS_ON_TRIAL:
+            survey = None
+        return Census(
+            profile,
+            survey,
+            self.answers if any(self.used) else other.answers,
+            self.classes + other.classes,
+            self.used + other.used,
+            self.offered + other.offered,
+            self.without_target + other.without_target,
+        )
+
+
+def taken_census(parts: Parts, task: Task, guess: Layout) -> tuple[Census, Layout]:
+    """One pass if the whole table bears out the `guess` that its first part suggested, and else two."""
+    census = parts.fold(partial(_census_of, task, guess, guess.inputs is not None), Census.merge)
+    layout = guess if census.profile is None else census.profile.layout()
+    if census.survey is None or layout.columns != guess.columns:
+        census = parts.fold(partial(_census_of, task, layout, False), Census.merge)
+    return census, layout
+
+
+def _census_of(task: Task, layout: Layout, profiled: bool, part: Part) -> Census:
+    rows = Rows(part.inputs, task, part.first_row)
+    return Census.of(rows, layout, Profile.of(rows) if profiled else None)
+
+
+def task_of(parts: Parts, first: Inputs, task: Task | None) -> Task:
+    """A target that starts with fewer than three values may be a class or not, so all of it is read."""
+    names = first.target_names or []
+    if (
+        task is not None
+        or len(names) != 1
+        or not is_frame(first.X)
+        or len(_some_targets(Part(first, 0, 0))) > 2
+    ):
+        return chosen_task(first, task)
+    import polars as pl
+
+    values: set[Any] = parts.fold(
+        _some_targets, lambda ours, theirs: ours if len(ours) > 2 else ours | theirs
+    )
+    return chosen_task(Inputs(pl.DataFrame({names[0]: 3 * list(values)}, strict=False), names[0]), None)
+
+
+def _some_targets(part: Part) -> set[Any]:
+    frame, names = Frame(part.inputs.X), part.inputs.target_names or []
+    frame.require(names)
+    if frame.kind(names[0]) != "number":
+        return set(frame.labels(names[0]).texts[:3])
+    values = frame.numbers(names)
+    return set(np.unique(values[~np.isnan(values)])[:3].tolist())

@@ -1,0 +1,37 @@
+"""Whether a fit has room to hold all of a table's rows encoded, with what it computes for each."""
+
+from numbers import Integral
+
+from ridgekit.bases.specs import Kernel, Linear, choices
+from ridgekit.data.loading import USUALLY_SAMPLED, Size
+from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
+from ridgekit.tuning.setup import MANY_TARGETS
+from ridgekit.tuning.spec import Spec, is_word
+
+# Numbers held for each row, as measured: for each column of the target, and besides.
+PER_TARGET, PER_TARGET_WITH_CURVES, PER_ROW = 4, 16, 12
+# The solver's matrices and blocks need the rest.
+SHARE_FOR_ROWS = 0.7
+# A streamed fit holds about this many summaries.
+SUMMARIES = 19
+
+
+def needs_parts(spec: Spec, budget: Budget, size: Size) -> bool:
+    # Very many targets are fitted in batches instead.
+    if size.rows <= USUALLY_SAMPLED or (size.targets >= MANY_TARGETS and not size.classes):
+        return False
+    linear = not spec.automatic and spec.bases() == [Linear()]
+    numbers = size.made + size.targets * (PER_TARGET if linear else PER_TARGET_WITH_CURVES) + PER_ROW
+    if spec.is_iterative or not is_word(spec.loss, "squared"):
+        numbers += 2 * size.columns + PER_TARGET_WITH_CURVES * size.targets
+    whole = 8 * size.rows * numbers
+    streamed = 8 * SUMMARIES * size.columns * (size.columns + size.targets)
+    if whole < max(streamed, TRIVIAL_BYTES) or budget.allows(whole / SHARE_FOR_ROWS):
+        return False
+    return budget.allows(streamed) and _can_stream(spec)
+
+
+def _can_stream(spec: Spec) -> bool:
+    bases = [] if spec.automatic else spec.bases()
+    exact = any(isinstance(basis, Kernel) and "rows" in choices(basis.centers) for basis in bases)
+    return isinstance(spec.cv, str | Integral) and not exact
