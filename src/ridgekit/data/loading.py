@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from ridgekit.data.census import Census, taken_census, task_of
 from ridgekit.data.dataset import Dataset, chosen_task, row_notices
 from ridgekit.data.encoding import Encoding
-from ridgekit.data.parts import BATCH_NUMBERS, FileParts, HeldParts, Parts, is_dask, is_stored, opened
+from ridgekit.data.parts import BATCH_NUMBERS, FileParts, HeldParts, Part, Parts, is_dask, is_stored, opened
 from ridgekit.data.profile import FEWEST_ROWS_TO_JUDGE, Profile
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.source import MemorySource, sample_rows
@@ -18,12 +20,15 @@ from ridgekit.data.survey import Layout
 from ridgekit.data.targets import Task
 from ridgekit.data.typed import typed_inputs, typed_parts, with_reading
 from ridgekit.errors import TooLargeError
+from ridgekit.linalg.backend import Mask
 from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
 
 # Reading, typing and encoding each hold a copy for a while.
 COPIES_IN_MEMORY = 5
 MOST_SAMPLED, USUALLY_SAMPLED, FEWEST_SAMPLED = 100_000, 5000, 1000
 MOST_ENCODED_AT_ONCE = 30_000_000  # numbers
+# A streamed five-fold fit holds about this many sets of moments.
+SUMMARIES = 19
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,11 @@ class Size:
     targets: int  # columns of the target: one for each class, if there are more than two
     classes: bool
     made: int  # the numbers that encoding adds to what the user holds, for each row
+
+    @property
+    def summary_bytes(self) -> int:
+        """What a streamed fit holds in place of the rows."""
+        return 8 * SUMMARIES * self.columns * (self.columns + self.targets)
 
 
 @dataclass(frozen=True)
@@ -125,14 +135,33 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
         count = int(starts[-1])
         notices = row_notices(census.offered, count, census.without_target)
     coding = _coding(census, layout, loading, streamed=True)
-    room, width = loading.budget.bytes, _row_numbers(coding.encoding) + coding.target.count
-    at_once = max(min(room // 100, MOST_ENCODED_AT_ONCE) // width, FEWEST_SAMPLED)
-    least = np.clip(max(room, TRIVIAL_BYTES) // (64 * width), FEWEST_SAMPLED, USUALLY_SAMPLED)
-    sampled = sample_rows(count, int(np.clip(room // (100 * width), least, MOST_SAMPLED)), loading.seed)
-    source = StreamSource(parts, Reader(coding, starts, at_once), count, sampled)
-    return Dataset(
-        source, coding.encoding, coding.target, notices + layout.notices, grouped=first.groups is not None
+    encoding, target, budget = coding.encoding, coding.target, loading.budget
+    width = _row_numbers(encoding) + target.count
+    size = Size(count, len(encoding.owners), target.count, target.classes is not None, width)
+    # The moments of many levels can be far larger than their sparse rows, which are then gathered instead.
+    gathered = (
+        encoding.dense_size < size.columns
+        and not budget.allows(size.summary_bytes)
+        and 8 * count * width <= max(budget.bytes, TRIVIAL_BYTES)
     )
+    sampled = sample_rows(count, count if gathered else _sample_size(budget, width), loading.seed)
+    at_once = max(min(budget.bytes // 100, MOST_ENCODED_AT_ONCE) // width, FEWEST_SAMPLED)
+    source = StreamSource(parts, Reader(coding, starts, at_once), count, sampled)
+    dataset = Dataset(source, encoding, target, notices + layout.notices, grouped=first.groups is not None)
+    if not gathered:
+        return dataset
+    kept = None if count == census.offered else np.concatenate(parts.fold(partial(_kept, task), add))
+    return replace(dataset, source=MemorySource(replace(source.resident.block, place=0)), kept=kept)
+
+
+def _sample_size(budget: Budget, width: int) -> int:
+    least = np.clip(max(budget.bytes, TRIVIAL_BYTES) // (64 * width), FEWEST_SAMPLED, USUALLY_SAMPLED)
+    return int(np.clip(budget.bytes // (100 * width), least, MOST_SAMPLED))
+
+
+def _kept(task: Task, part: Part) -> list[Mask]:
+    rows = Rows(part.inputs, task)
+    return [np.ones(rows.offered, dtype=bool) if rows.kept is None else rows.kept]
 
 
 def _looks_complete(first: Census, profile: Profile | None) -> bool:

@@ -12,8 +12,6 @@ from ridgekit.tuning.spec import Spec, is_word
 PER_TARGET, PER_TARGET_WITH_CURVES, PER_ROW = 4, 16, 12
 # The solver's matrices and blocks need the rest.
 SHARE_FOR_ROWS = 0.7
-# A streamed fit holds about this many summaries.
-SUMMARIES = 19
 
 
 def needs_parts(spec: Spec, budget: Budget, size: Size) -> bool:
@@ -25,10 +23,9 @@ def needs_parts(spec: Spec, budget: Budget, size: Size) -> bool:
     if spec.is_iterative or not is_word(spec.loss, "squared"):
         numbers += 2 * size.columns + PER_TARGET_WITH_CURVES * size.targets
     whole = 8 * size.rows * numbers
-    streamed = 8 * SUMMARIES * size.columns * (size.columns + size.targets)
-    if whole < max(streamed, TRIVIAL_BYTES) or budget.allows(whole / SHARE_FOR_ROWS):
+    if whole < max(size.summary_bytes, TRIVIAL_BYTES) or budget.allows(whole / SHARE_FOR_ROWS):
         return False
-    return budget.allows(streamed) and _can_stream(spec)
+    return budget.allows(size.summary_bytes) and _can_stream(spec)
 
 
 def _can_stream(spec: Spec) -> bool:

@@ -9,7 +9,7 @@ from ridgekit.data.dataset import Dataset
 from ridgekit.data.validation import Folds
 from ridgekit.errors import TooLargeError
 from ridgekit.linalg.backend import is_sparse, is_tensor, on_gpu
-from ridgekit.linalg.memory import Budget
+from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
 from ridgekit.solvers.batches import TargetBatches
 from ridgekit.solvers.krylov import Krylov
 from ridgekit.solvers.levels import Levels
@@ -90,7 +90,8 @@ def _eliminable_levels(setup: Setup, problem: Problem) -> int:
     categories = setup.dataset.encoding.categories
     levels = categories[-1].size if categories and categories[-1].sparse else 0
     others = problem.features.size - levels + problem.targets
-    cheap = others <= MOST_BESIDE_LEVELS and setup.budget.allows(48 * setup.rows * others)
+    need = 48 * setup.rows * others
+    cheap = others <= MOST_BESIDE_LEVELS and (need < TRIVIAL_BYTES or setup.budget.allows(need))
     return levels if cheap and levels < problem.features.size and problem.penalty.factors.all() else 0
 
 
