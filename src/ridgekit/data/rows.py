@@ -10,6 +10,7 @@ import numpy as np
 from ridgekit.data.arrays import as_array, as_matrix, as_weights, seconds_of
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Frame, Labels, is_frame, time_of
+from ridgekit.data.profile import Profile
 from ridgekit.data.source import Block
 from ridgekit.data.survey import Layout, Survey
 from ridgekit.data.targets import Answers, Target, Task, given_answers, labels_of, named_answers
@@ -87,7 +88,7 @@ class Rows:
 
     def layout(self) -> Layout:
         if self.frame is not None:
-            return Layout.of(self.frame, self.features)
+            return Profile.of(self, is_whole_table=True).layout()
         if not (shape := tuple(self.numbers(None).shape))[1]:
             raise RidgekitError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
         return Layout()
