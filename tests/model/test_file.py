@@ -47,10 +47,10 @@ def test_a_loaded_model_is_bit_identical(name, tmp_path):
     model = estimator.fit(table().drop(columns=["amount", "label", "count"]), table()[target])
     model.save(tmp_path / "first")
     loaded = rk.load(tmp_path / "first")
-    for copy in (loaded, pickle.loads(pickle.dumps(model))):
+    for copy in (loaded, pickled := pickle.loads(pickle.dumps(model))):
         assert_array_equal(outputs(copy), outputs(model))
-        assert_array_equal(copy.cv_predictions_, model.cv_predictions_)
         assert copy.summary() == model.summary()
+    assert_array_equal(pickled.cv_predictions_, model.cv_predictions_)
     loaded.save(tmp_path / "second")
     assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
 
@@ -109,7 +109,7 @@ def test_every_flipped_bit_and_every_cut_is_refused(path):
 def test_a_newer_version_asks_for_an_upgrade(path):
     resealed(
         path,
-        lambda parts: parts | {"model.json": parts["model.json"].replace(b'"version": 1', b'"version": 9')},
+        lambda parts: parts | {"model.json": parts["model.json"].replace(b'"version": 2', b'"version": 9')},
     )
     with pytest.raises(rk.ModelFileError, match=r"version 9.*upgrade"):
         rk.load(path)

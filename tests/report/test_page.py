@@ -39,10 +39,8 @@ def test_the_page_leads_with_the_error_and_has_every_part(page, regressor):
     assert not re.search(r'<script|<link|href=|src="(?!data:)|url\(', page)
 
 
-def test_worst_rows_count_from_one_and_past_rows_left_out(regressor, sales):
-    row, actual, *_ = tables.worst_rows(regressor.model_).rows[0]
-    assert row == "18"
-    assert float(actual) == pytest.approx(sales.sold[17], abs=0.05)
+def test_worst_rows_count_from_one_and_past_rows_left_out(regressor):
+    assert tables.worst_rows(regressor.model_).rows[0][0].startswith("18, ")
 
 
 def test_each_columns_treatment_is_told(regressor):

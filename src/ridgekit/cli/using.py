@@ -1,7 +1,5 @@
 """The commands that use a saved model: `predict`, `score` and `show`."""
 
-import itertools
-from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -9,13 +7,15 @@ import click
 import numpy as np
 
 from ridgekit.cli.outputs import check_outputs, print_json, print_notices
-from ridgekit.data.frames import Frame, label_text
+from ridgekit.data.frames import label_text
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array
 from ridgekit.losses.classification import probabilities
+from ridgekit.model.applying import columns_read, new_rows
 from ridgekit.model.file import load_model
 from ridgekit.model.model import Model
+from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
 from ridgekit.model.scoring import measured
 from ridgekit.report import wording
 from ridgekit.report.summary import aligned, summary_data, summary_text
@@ -32,15 +32,22 @@ ODD_ROWS = {
 }
 
 
-def run_predict(model: str, table: str, output: str | None, interval: float | None, **reading: Any) -> None:
+def run_predict(
+    model: str,
+    table: str,
+    output: str | None,
+    interval: float | None,
+    weight: str | None = None,
+    **reading: Any,
+) -> None:
     from ridgekit.data.writing import write_table
 
+    if weight is not None and interval is None:
+        raise RidgekitError("--weight sets the width of intervals; add --interval, or leave it out")
     loaded = load_model(model)
     opened = _opened(loaded, table, reading)
     check_outputs([output], [model, *opened.paths])
-    batches = _predicted(loaded, opened, interval)
-    first = next(batches)  # which types the columns
-    write_table(itertools.chain([first], batches), output, opened.number_places())
+    write_table(_predicted(loaded, opened, interval, weight and opened.find(weight)), output, opened)
     print_notices(opened.notices)
 
 
@@ -93,17 +100,16 @@ def _opened(model: Model, table: str, reading: dict[str, Any]) -> "Table":
     return opened(table, model.column_formats, ReadOptions(**reading))
 
 
-def _predicted(model: Model, table: "Table", level: float | None) -> Iterator["pl.DataFrame"]:
+def _predicted(
+    model: Model, table: "Table", level: float | None, weight: str | None
+) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
-    encoding, unseen = model.encoding, Counter[str]()
-    for cells, typed in table.batches_with_cells(encoding.used if encoding.inputs else None):
-        frame = Frame(typed)
-        added = _columns(model, encoding.encode_named(frame, frame.names), level)
-        for category in encoding.categories:
-            unseen[category.name] += int(
-                ((category.places(frame) < 0) & (frame.labels(category.name).codes >= 0)).sum()
-            )
+    novelties = Novelties()
+    for cells, typed in table.batches_with_cells(columns_read(model, weight)):
+        rows = new_rows(model, typed, weight, typed=True)
+        added = _columns(model, rows, level)
+        novelties += rows.novelties
         # An input that already has such a column, as an earlier output does, keeps it under a longer name.
         renamed = {
             name: _free_name(f"{name}_input", {*cells.columns, *added})
@@ -112,23 +118,18 @@ def _predicted(model: Model, table: "Table", level: float | None) -> Iterator["p
         }
         cells = cells.rename(renamed) if renamed else cells
         yield cells.hstack([pl.Series(name, values) for name, values in added.items()])
-    print_notices(
-        f"Column {name!r} has a level unseen in training in {wording.counted(count, 'row')}; "
-        f"it counts as average."
-        for name, count in unseen.items()
-        if count
-    )
+    print_notices([novelty_notice(novelties)] if novelties else [])
 
 
-def _columns(model: Model, X: Array, level: float | None) -> dict[str, Array]:
-    target = model.target
+def _columns(model: Model, rows: NewRows, level: float | None) -> dict[str, Array]:
+    target, X = model.target, rows.X
     if target.classes is not None and level is None:
         logits = model.logits(X)
         names = [f"probability_{label_text(label)}" for label in target.classes.tolist()]
         return {"prediction": model.labels(logits).tolist()} | dict(zip(names, probabilities(logits).T))
     parts = {"prediction": model.predictor.predict(X)}
     if level is not None:
-        parts["lower"], parts["upper"] = model.interval(X, level, parts["prediction"])
+        parts["lower"], parts["upper"] = model.interval(rows, level, parts["prediction"])
     suffixes = [""] if target.count == 1 else [f"_{label}" for label in target.labels]
     return {
         name + suffix: values[:, k] for k, suffix in enumerate(suffixes) for name, values in parts.items()

@@ -44,7 +44,7 @@ class Attributes:
 
     @property
     def coef_(self) -> Floats:
-        return self._by_target(coefficients(self._formula("coef_")).slopes.T)
+        return self._by_term(coefficients(self._formula("coef_")).slopes)
 
     @property
     def intercept_(self) -> float | Floats:
@@ -52,7 +52,7 @@ class Attributes:
 
     @property
     def coef_std_(self) -> Floats:
-        return self._by_target(self._standard_errors().slopes.T)
+        return self._by_term(self._standard_errors().slopes)
 
     @property
     def intercept_std_(self) -> float | Floats:
@@ -88,6 +88,15 @@ class Attributes:
         return self.model_.record.errors
 
     @property
+    def later_error_(self) -> float:
+        """The error on the latest fifth of the rows, of a fit to the others."""
+        if (later := self.model_.on_later_dates) is None:
+            raise AttributeError(
+                "later_error_ needs a column of dates or times, and enough rows before its latest"
+            )
+        return float(later.errors.mean())
+
+    @property
     def cv_score_(self) -> float:
         if (score := self.model_.record.score) is None:
             raise AttributeError("cv_score_ needs `scoring`")
@@ -105,7 +114,7 @@ class Attributes:
         """
         path, member = dict(self.model_.record.path), formula_member(self.model_)
         if (coef := path.pop("coef", None)) is not None and member is not None:
-            path["coef"] = np.stack([self._by_target(coefficients(member, one).slopes.T) for one in coef])
+            path["coef"] = np.stack([self._by_term(coefficients(member, one).slopes) for one in coef])
         return path
 
     @property
@@ -133,13 +142,11 @@ class Attributes:
                     f"input_features should have length {encoding.input_count}, not {len(names)}"
                 )
             columns = [*names, *(f"{names[place]} missing" for place in encoding.flagged)]
-        return np.array(term_names(self.model_, columns), dtype=object)
+        return np.array(list(self._terms_in_place() or term_names(self.model_, columns)), dtype=object)
 
     def _held_out(self) -> Floats:
         if (predictions := self.model_.record.predictions) is None:
-            raise AttributeError(
-                "cv_predictions_ needs one `fit` on rows in memory, and is saved only when small"
-            )
+            raise AttributeError("cv_predictions_ needs one `fit` on rows in memory, and is not saved")
         return predictions
 
     def _formula(self, attribute: str) -> Member:
@@ -155,6 +162,22 @@ class Attributes:
                 "standard errors need the squared loss and a basis of at most 2,000 features"
             )
         return errors
+
+    def _terms_in_place(self) -> dict[str, int] | None:
+        """Each term's place among the coefficients, or −1 for none, if they have to be rearranged.
+
+        A selector takes as many coefficients as there are columns to be the columns' own, in order.
+        """
+        inputs, member = self.model_.encoding.inputs, formula_member(self.model_)
+        if member is None or inputs is None or member.features.size != len(inputs):
+            return None
+        terms = term_names(self.model_, self.model_.encoding.outputs)
+        return dict.fromkeys(inputs, -1) | {term: place for place, term in enumerate(terms)}
+
+    def _by_term(self, values: Floats) -> Floats:
+        if places := self._terms_in_place():
+            values = np.pad(values, ((0, 1), (0, 0)))[list(places.values())]
+        return self._by_target(values.T)
 
     def _by_target(self, values: Floats) -> Floats:
         target = self.model_.target

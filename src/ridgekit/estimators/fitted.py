@@ -1,6 +1,7 @@
 """What a fitted model can do. `load` returns these classes; the estimators add fitting to them."""
 
 import os
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,15 +10,18 @@ import numpy as np
 
 from ridgekit.data.rows import Inputs
 from ridgekit.data.targets import class_numbers
+from ridgekit.errors import RidgekitWarning
 from ridgekit.estimators.attributes import Attributes
-from ridgekit.linalg.backend import Array, is_tensor, like
+from ridgekit.linalg.backend import Array, is_tensor, like, namespace, to_numpy
 from ridgekit.losses.classification import log_probabilities, probabilities
 from ridgekit.model import posterior
 from ridgekit.model.applying import applied
 from ridgekit.model.file import load_model, save_model
 from ridgekit.model.model import Model
+from ridgekit.model.novelty import NewRows, novelty_notice
 from ridgekit.model.scoring import measured
 from ridgekit.report.summary import summary_text
+from ridgekit.report.wording import printable
 
 
 class Fitted(Attributes):
@@ -42,10 +46,22 @@ class Fitted(Attributes):
     def group_predictions(self, X: Any) -> dict[Any, Array]:
         """With a `Banded` penalty, each group's part of `raw_scores`. The intercept makes up the rest."""
         parts = self.model_.predictor.bands()
-        return {name: self._flat(self._applied(part.scores, X)) for name, part in parts.items()}
+        scores = self._applied(
+            lambda rows: namespace(rows).stack([one.scores(rows) for one in parts.values()], axis=1), X
+        )
+        return {name: self._flat(scores[:, place]) for place, name in enumerate(parts)}
 
     def _applied(self, function: Callable[[Array], Array], X: Any) -> Array:
-        return applied(self.model_, function, X, getattr(self, "device", None))
+        return self._applied_to_rows(lambda rows: function(rows.X), X, depth=2)
+
+    def _applied_to_rows(
+        self, function: Callable[[NewRows], Array], X: Any, weight: Any = None, depth: int = 1
+    ) -> Array:
+        """`depth` counts the calls between this one and the user's."""
+        result, novelties = applied(self.model_, function, X, getattr(self, "device", None), weight)
+        if novelties:
+            warnings.warn(printable(novelty_notice(novelties), None), RidgekitWarning, stacklevel=2 + depth)
+        return result
 
     def _flat(self, values: Array) -> Array:
         target = self.model_.target
@@ -64,12 +80,17 @@ class FittedRegressor(Fitted):
         `return_std` adds the posterior deviation of a new observation.
         """
         model = self.model_
-        mean = self._flat(self._applied(model.predictor.predict, X))
-        return (mean, self._flat(self._applied(posterior.deviation_of(model), X))) if return_std else mean
+        if not return_std:
+            return self._flat(self._applied(model.predictor.predict, X))
+        both = self._flat(self._applied(partial(_with_deviation, model, posterior.deviation_of(model)), X))
+        return both[:, 0], both[:, 1]
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Array, Array]:
-        """Bounds that hold a new row's target with probability `level`, from the held-out residuals."""
-        bounds = self._flat(self._applied(partial(_bounds, self.model_, level), X))
+    def predict_interval(self, X: Any, level: float = 0.9, sample_weight: Any = None) -> tuple[Array, Array]:
+        """Bounds that hold a new row's target with probability `level`, from the held-out residuals.
+
+        `sample_weight` gives the new rows' precisions, on the scale of the training weights.
+        """
+        bounds = self._flat(self._applied_to_rows(partial(_bounds, self.model_, level), X, sample_weight))
         return bounds[:, 0], bounds[:, 1]
 
     def sample_posterior(self, X: Any, draws: int = 1, random_state: int | None = 0) -> Array:
@@ -122,5 +143,9 @@ def load(path: str | os.PathLike[str]) -> FittedRegressor | FittedClassifier:
     return fitted
 
 
-def _bounds(model: Model, level: float, X: Array) -> Array:
-    return np.stack(model.interval(X, level), axis=1)
+def _bounds(model: Model, level: float, rows: NewRows) -> Array:
+    return np.stack(model.interval(rows, level), axis=1)
+
+
+def _with_deviation(model: Model, deviation: Callable[[Array], Array], X: Array) -> Array:
+    return np.stack([to_numpy(model.predictor.predict(X)), deviation(X)], axis=1)

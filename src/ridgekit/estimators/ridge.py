@@ -1,6 +1,7 @@
 """The two scikit-learn estimators."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,11 +13,12 @@ from sklearn.utils.validation import column_or_1d
 from ridgekit.bases.specs import Linear
 from ridgekit.data.rows import Inputs
 from ridgekit.data.targets import Task
-from ridgekit.errors import ConvergenceWarning
+from ridgekit.errors import ConvergenceWarning, RidgekitWarning
 from ridgekit.estimators.fitted import Fitted, FittedClassifier, FittedRegressor
 from ridgekit.estimators.scorers import as_scorer
 from ridgekit.model.model import Model
 from ridgekit.report.progress import progress_bar
+from ridgekit.report.wording import table_notices
 from ridgekit.tuning.fit import fit
 from ridgekit.tuning.partial import Seen, add_rows, model_of
 from ridgekit.tuning.spec import Progress, Spec, is_word
@@ -73,11 +75,17 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Tune and fit. With named columns, `y`, `sample_weight` and `groups` may each be a column's name."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
+        """Tune and fit. With named columns, every argument after X may be a column's name.
+
+        With `time`, each row is judged by a fit to earlier ones. A column named so stays a feature.
+        """
+        inputs = replace(self._inputs(X, y, sample_weight, groups), time=time)
         with progress_bar(self.verbose) as progress:
-            self._model = fit(self._spec(progress), self._inputs(X, y, sample_weight, groups), self._task)
+            self._model = fit(self._spec(progress), inputs, self._task)
         self.__dict__.pop("_seen", None)
+        for notice in table_notices(self._model):
+            warnings.warn(notice, RidgekitWarning, stacklevel=2)
         if not self.converged_:
             message = f"{self.solver} stopped short of the minimum; take more steps, or set accelerate=True"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,24 +13,24 @@ from ridgekit.data.atomic import replacing
 from ridgekit.errors import ModelFileError, RidgekitError
 from ridgekit.linalg.backend import Array
 from ridgekit.linalg.memory import size_text
+from ridgekit.model import version1
 from ridgekit.model.model import Model
+from ridgekit.model.novelty import inspected, keeping_new_gaps
+from ridgekit.model.privacy import without_rows
 from ridgekit.model.tree import flattened, rebuilt
 
-VERSION = 1
+VERSION = 2
 LARGEST_FILE = 8 * 10**9
-MOST_PREDICTIONS_SAVED = 100_000
 SEAL = b"ridgekit sha256 "
 DIGEST_LENGTH = 64
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    if model.record.predictions is not None and model.record.predictions.size > MOST_PREDICTIONS_SAVED:
-        model = replace(model, record=replace(model.record, predictions=None))
     arrays: list[Array] = []
     document = {
         "format": "ridgekit",
         "version": VERSION,
-        "model": flattened(model, arrays),
+        "model": flattened(without_rows(model), arrays),
         "arrays": len(arrays),
     }
     content = io.BytesIO()
@@ -95,9 +94,8 @@ def _parsed(archive: zipfile.ZipFile, size: int, name: str) -> Model:
             f"{name} has format version {document['version']}, "
             f"and this ridgekit reads up to {VERSION}; upgrade ridgekit"
         )
-    model = rebuilt(
-        document["model"], [_array(archive, f"{number}.npy") for number in range(document["arrays"])]
-    )
+    arrays = [_array(archive, f"{number}.npy") for number in range(document["arrays"])]
+    model = rebuilt(document["model"], arrays, version1.BUILDERS if document["version"] == 1 else {})
     if not isinstance(model, Model) or not _predicts(model):
         raise TypeError("not a model")
     return model
@@ -105,9 +103,14 @@ def _parsed(archive: zipfile.ZipFile, size: int, name: str) -> Model:
 
 def _predicts(model: Model) -> bool:
     """Whether its parts fit each other."""
-    scores = model.predictor.scores(np.zeros((1, len(model.encoding.outputs))))
+    row = np.zeros((1, len(model.encoding.outputs)))
+    scores = model.predictor.scores(inspected(row, keeping_new_gaps(model.encoding), model.ranges).X)
     classifies = model.target.classes is not None
-    if classifies != (model.calibration is not None) or classifies != (model.intervals is None):
+    if (
+        not model.column_formats
+        or classifies != (model.calibration is not None)
+        or classifies != (model.intervals is None)
+    ):
         return False
     return bool(
         scores.shape == (1, model.target.count) and model.encoding.input_count >= len(model.encoding.fill)

@@ -1,17 +1,21 @@
 """Conformal intervals: quantiles of the held-out residuals, each measured in the local spread."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
 
 from ridgekit.bases.maps import leading_columns
 from ridgekit.bases.ramps import Ramps
-from ridgekit.linalg.backend import Array, Floats, raise_to
+from ridgekit.data.encoding import Encoding
+from ridgekit.linalg.backend import Array, Floats
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map
+from ridgekit.model.doubts import Background, Drift, Extrapolation
 from ridgekit.model.leverage import sparseness
-from ridgekit.model.predictor import Fence, Predictor
+from ridgekit.model.novelty import NewRows
+from ridgekit.model.predictor import Predictor
+from ridgekit.model.quantiles import Quantiles
 
 BLOCK_ROWS = 8192
 
@@ -33,60 +37,95 @@ class Noise:
 
 
 @dataclass(frozen=True)
-class Intervals:
+class Residuals:
+    """Where they are large, and how they are distributed."""
+
     noise: tuple[Noise, ...]  # one for each target, or none for a constant level
-    scores: Floats  # (rows, targets), sorted: residuals over their spread
-    shares: Floats  # (rows, 1 or targets): the chance that a new score lies below each
+    quantiles: Quantiles
+
+    def reach(self, X: Array, predicted: Floats, level: float) -> Floats:
+        """Below and above the prediction, as (2, rows, targets)."""
+        reach = self.quantiles.around(predicted, level) * np.ones_like(predicted)
+        for target, noise in enumerate(self.noise):
+            reach[..., target] *= noise(X, predicted[:, target])
+        return reach
+
+
+@dataclass(frozen=True)
+class Precision:
+    """How an error's variance falls with the row's weight w: as fixed + (1 − fixed)·typical/w."""
+
+    typical: float
+    fixed: Floats  # for each target
+    residuals: Residuals | None = None  # after that is divided out, if the training weights differed
+
+    def spread(self, weight: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            falling = np.where(self.fixed < 1, (1 - self.fixed) * self.typical / weight[:, None], 0)
+        return np.asarray(np.sqrt(self.fixed + falling))
+
+
+@dataclass(frozen=True)
+class Intervals:
+    residuals: Residuals
+    precision: Precision
     least_sparseness: Floats | None  # no new row is credited with less; None where it is not used
-    floor: float = -np.inf  # the least that the target can be
+    limits: Floats  # (2, targets): the least and the most that the target can be
+    extrapolation: Extrapolation | None = None
+    background: Background | None = None
 
     def around(
-        self, predictor: Predictor, X: Array, predicted: Floats, level: float
+        self,
+        predictor: Predictor,
+        encoding: Encoding,
+        rows: NewRows,
+        predicted: Floats,
+        level: float,
+        drift: Drift | None,
     ) -> tuple[Floats, Floats]:
-        upper = (1 + level) / 2
-        below = _reach(-self.scores[::-1], 1 - self.shares[::-1], upper)
-        above, low, high = _reach(self.scores, self.shares, upper), predicted.copy(), predicted.copy()
+        bounds, normal = np.empty((2, *predicted.shape)), NormalDist().inv_cdf((1 + level) / 2)
+        doubt = np.zeros_like(predicted)
+        if rows.unknown and self.background is not None:
+            doubt += self.background.variance(predictor, encoding, rows, predicted)
 
-        def widen(rows: slice) -> None:
-            some = X if len(parts) == 1 else X[rows]
-            spread = self._spread(predictor, some, predicted[rows])
-            down, up = spread * below, spread * above
-            if predictor.fence is not None:
-                beyond = _doubt_beyond(predictor.fence, some) * NormalDist().inv_cdf(upper)
-                down, up = np.hypot(down, beyond), np.hypot(up, beyond)
-            low[rows] -= down
-            high[rows] += up
+        def widen(part: slice) -> None:
+            X, centre, ceiling = rows.X if len(parts) == 1 else rows.X[part], predicted[part], self.limits[1]
+            if self.extrapolation is not None:
+                doubt[part] += (outside := self.extrapolation.variance(predictor, X, centre))
+                # A trend can pass 1 or 100 where no training row did, but a price stays positive.
+                ceiling = np.where((outside > 0) & (ceiling > 0) & (centre > ceiling), np.inf, ceiling)
+            centre = centre.clip(self.limits[0], ceiling)
+            reach = self._reach(
+                predictor, X, centre, None if rows.weight is None else rows.weight[part], level
+            )
+            if drift is not None:
+                reach = np.hypot(reach, drift.multiple(X) * reach.mean(axis=0))
+            if doubt[part].any():
+                reach = np.hypot(reach, normal * np.sqrt(doubt[part]))
+            np.maximum(centre - reach[0], self.limits[0], out=bounds[0, part])
+            np.minimum(centre + reach[1], ceiling, out=bounds[1, part])
 
         parts = slices(len(predicted), BLOCK_ROWS)
         parallel_map(widen, parts, len(parts) > 2)
-        return raise_to(low, self.floor), high
+        return bounds[0], bounds[1]
 
-    def _spread(self, predictor: Predictor, X: Array, predicted: Floats) -> Floats:
-        spread = np.ones_like(predicted)
+    def thinned(self) -> "Intervals":
+        return replace(self, residuals=replace(self.residuals, quantiles=self.residuals.quantiles.thinned()))
+
+    def _reach(
+        self, predictor: Predictor, X: Array, predicted: Floats, weight: Floats | None, level: float
+    ) -> Floats:
+        if weight is None:
+            reach = self.residuals.reach(X, predicted, level)
+        else:
+            reach = (self.precision.residuals or self.residuals).reach(X, predicted, level)
+            spread = self.precision.spread(weight)
+            reach = np.where(np.isinf(spread), np.inf, reach * np.nan_to_num(spread, posinf=1))
         if self.least_sparseness is not None:
-            spread *= np.maximum(spread_of(predictor, X), self.least_sparseness)
-        for target, noise in enumerate(self.noise):
-            spread[:, target] *= noise(X, predicted[:, target])
-        return spread
+            reach *= np.maximum(spread_of(predictor, X, self.precision.typical), self.least_sparseness)
+        return reach
 
 
-def spread_of(predictor: Predictor, X: Array, trained_with: Floats | None = None) -> Floats:
+def spread_of(predictor: Predictor, X: Array, weight: float, trained_with: Floats | None = None) -> Floats:
     inside = X if predictor.fence is None else predictor.fence.split(X)[0]
-    return sparseness(predictor.leader, inside, trained_with)
-
-
-def _doubt_beyond(fence: Fence, X: Array) -> Floats:
-    ranges = np.where(fence.high > fence.low, fence.high - fence.low, np.inf)
-    doubt: Floats = 2 * np.linalg.norm(fence.split(X)[1] / ranges, axis=1, keepdims=True) * fence.doubt
-    return doubt
-
-
-def _reach(scores: Floats, shares: Floats, level: float) -> Floats:
-    """Each column's quantile, not below 0. Past the last score, a normal tail is assumed."""
-    shares, normal = np.broadcast_to(shares, scores.shape), NormalDist().inv_cdf
-    inside = np.array([np.interp(level, share, score) for share, score in zip(shares.T, scores.T)])
-    last = shares[-1].min()
-    if level <= last:
-        return inside.clip(min=0)
-    widest: Floats = np.abs(scores[[0, -1]]).max(axis=0) * normal(level) / max(normal(last), 0.4)
-    return widest
+    return sparseness(predictor.leader, inside, weight, trained_with)

@@ -22,16 +22,17 @@ def leverage(member: Member, X: Array) -> Floats | None:
     return np.concatenate([to_numpy(covariance.leverage(features(X[part]))) for part in parts])
 
 
-def sparseness(member: Member, X: Array, trained_with: Floats | None = None) -> Floats:
+def sparseness(member: Member, X: Array, weight: float, trained_with: Floats | None = None) -> Floats:
     """How many times the noise's deviation a new error is, for want of nearby rows, as (rows, 1 or targets).
 
+    `weight` is that of a typical row.
     `trained_with` gives the weights of rows that the member was fitted to. They are judged as if held out,
     which gives NaN where the fit passes through them too closely to tell.
     """
     if member.kernel is not None and member.solution.covariance is None:
         # The nearest centres alone overstate the variance, hence the fourth root.
         local = _local_variance(
-            member.kernel, X, max(float(member.alpha.mean()), 1e-6), trained_with is not None
+            member.kernel, X, max(float(member.alpha.mean()) / weight, 1e-6), trained_with is not None
         )
         return (1 + local[:, None]) ** 0.25
     variance = leverage(member, X)
@@ -40,7 +41,7 @@ def sparseness(member: Member, X: Array, trained_with: Floats | None = None) -> 
     if trained_with is not None:
         slack = 1 - trained_with[:, None] * variance
         variance = variance / np.where(slack > LEAST_SLACK, slack, np.nan)
-    return np.sqrt(1 + variance)
+    return np.sqrt(1 + weight * variance)
 
 
 def _local_variance(kernel: KernelMap, X: Array, alpha: float, skip_own: bool) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ridgekit.bases.kernel import KernelMap, KernelStack
-from ridgekit.bases.maps import FeatureMap, LinearMap, leading_columns
+from ridgekit.bases.maps import FeatureMap, LinearMap
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import (
@@ -21,6 +21,7 @@ from ridgekit.linalg.backend import (
 )
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
+from ridgekit.model.fence import Fence
 from ridgekit.solvers.solver import Solution
 
 POOLED_NUMBERS = 4_000_000
@@ -67,28 +68,6 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Fence:
-    """Curves cannot be trusted far from the training rows, so beyond a margin the linear fit takes over."""
-
-    low: Floats
-    high: Floats
-    slope: Floats  # (columns, targets)
-    doubt: Floats  # for each target, how far the curved and the linear fit lie apart within the fence
-
-    def split(self, X: Array) -> tuple[Array, Array]:
-        """The rows moved inside the fence, and the rest of the way."""
-        columns = double(leading_columns(X, len(self.low)))
-        inside = columns.clip(like(self.low, columns), like(self.high, columns))
-        if len(self.low) == X.shape[1]:
-            return inside, columns - inside
-        from scipy import sparse
-
-        return sparse.hstack(
-            [sparse.csr_array(inside), X[:, len(self.low) :]], format="csr"
-        ), columns - inside
-
-
-@dataclass(frozen=True)
 class Predictor:
     members: tuple[Member, ...]
     shares: Floats | None = None  # (members, targets); None for a single member
@@ -121,7 +100,10 @@ class Predictor:
         if self.fence is None:
             return self._blended(X)
         inside, beyond = self.fence.split(X)
-        return self._blended(inside) + beyond @ like(self.fence.slope, beyond)
+        scores, rows = self._blended(inside), beyond.any(1)
+        if rows.any():
+            scores[rows] += self.fence.continued(beyond[rows])
+        return scores
 
     def _blended(self, X: Array) -> Array:
         if self.shares is None:

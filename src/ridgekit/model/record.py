@@ -1,10 +1,12 @@
 """What the tuning found, kept for attributes, the summary and the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ridgekit.bases.specs import Basis
 from ridgekit.linalg.backend import Array, Floats, Indices
+from ridgekit.model.checks import Checks, Examples
 from ridgekit.model.deferred import Deferred
+from ridgekit.model.doubts import Drift
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Record:
     rows: int
     validation: str
     loss: str
-    errors: Floats  # expected on new rows, for each target
+    errors: Floats  # expected on new rows, for each target; NaN where nothing could be held out
     baseline_errors: Floats  # the same for a model that ignores the features
     candidates: tuple[Candidate, ...]
     results: Deferred[dict[str, Array]]  # a row for each setting tried
@@ -32,6 +34,7 @@ class Record:
     alpha_per_target: bool
     predictions: Floats | None = None  # held out, for each row that was offered
     score: float | None = None  # by the user's scorer
+    levels_added: bool = False  # whether the blend's residuals were fitted by the categories with many levels
 
 
 @dataclass(frozen=True)
@@ -44,23 +47,20 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Held-out predictions for some rows.
-
-    For classes, `actual` holds their numbers and `predicted` logits.
-    """
-
-    rows: Indices  # counted from 0 among the rows offered
-    actual: Floats
-    predicted: Floats
-    weight: Floats
-
-
-@dataclass(frozen=True)
 class Insight:
     relevance: Floats  # for each column used: its share of the variation in the predictions
     features: tuple[Feature, ...]
     typical: Floats  # an encoded row of medians and commonest levels
-    sample: Examples
-    worst: Examples
-    only_feature: Floats | None = None  # the sample's values, where the model has a single numeric column
+    checks: Checks
+    worst_rows: Indices  # counted from 0 among the rows offered
+    sample: Examples | None = field(default=None, metadata={"saved": False})
+
+
+@dataclass(frozen=True)
+class Later:
+    """How a fit to the earlier rows did on the latest ones."""
+
+    column: str
+    errors: Floats
+    baseline_errors: Floats
+    drift: Drift | None

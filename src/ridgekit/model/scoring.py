@@ -10,8 +10,9 @@ from ridgekit.data.frames import Labels
 from ridgekit.data.parts import FileParts, Part, is_dask, is_stored, opened
 from ridgekit.data.rows import Inputs, Rows
 from ridgekit.data.targets import class_numbers
+from ridgekit.data.typed import typed_inputs
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, to_numpy
+from ridgekit.linalg.backend import Floats, to_numpy, without_autocast
 from ridgekit.linalg.moments import Moments
 from ridgekit.losses.classification import log_probabilities
 from ridgekit.model.model import Model
@@ -45,9 +46,12 @@ def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
         sums = DaskParts(inputs).fold(summarise, _Sums.merge)
     elif is_stored(inputs.X):
         wanted = replace(inputs, features=tuple(model.encoding.used) if model.encoding.inputs else None)
-        sums = FileParts.of(opened(inputs.X, model.column_formats), wanted).fold(summarise, _Sums.merge)
+        sums = FileParts.of(opened(inputs.X, model.column_formats), wanted).fold(
+            partial(summarise, typed=True), _Sums.merge
+        )
     else:
-        sums = summarise(Part(inputs, 0, 0))
+        with without_autocast():
+            sums = summarise(Part(inputs, 0, 0))
     if sums.measures is None:
         raise RidgekitError("no row has a target to compare with")
     counts = {"rows": sums.measures.count, "rows_without_target": sums.without_target}
@@ -61,8 +65,9 @@ def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
     return counts | {"rmse": np.sqrt(squared), "mae": absolute, "r2": r2}
 
 
-def _sums(model: Model, part: Part) -> _Sums:
-    rows = Rows(part.inputs, model.target.task, part.first_row)
+def _sums(model: Model, part: Part, typed: bool = False) -> _Sums:
+    inputs = part.inputs if typed else typed_inputs(part.inputs, model.target.task, model.column_formats)[0]
+    rows = Rows(inputs, model.target.task, part.first_row)
     if not len(rows):
         return _Sums(None, rows.without_target)
     encoding, answers, unseen = model.encoding, rows.answers.values, 0

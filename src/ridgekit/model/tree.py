@@ -3,6 +3,7 @@
 Their names and fields are the file format: changing one needs a new version and a migration.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import cache
 from types import UnionType
@@ -19,24 +20,30 @@ from ridgekit.bases.polynomial import PolynomialMap
 from ridgekit.bases.ramps import Ramps
 from ridgekit.bases.spline import Curve, SplineMap
 from ridgekit.data.encoding import Category, Date, Encoding
+from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array
 from ridgekit.model.calibration import Calibration
+from ridgekit.model.checks import Checks, Points
 from ridgekit.model.deferred import Deferred, known
-from ridgekit.model.intervals import Intervals, Noise
+from ridgekit.model.doubts import Background, Drift, Extrapolation
+from ridgekit.model.fence import Fence
+from ridgekit.model.intervals import Intervals, Noise, Precision, Residuals
 from ridgekit.model.model import Model
-from ridgekit.model.predictor import Bands, Fence, Member, Predictor
-from ridgekit.model.record import Candidate, Examples, Feature, Insight, Record
+from ridgekit.model.predictor import Bands, Member, Predictor
+from ridgekit.model.quantiles import Quantiles
+from ridgekit.model.record import Candidate, Feature, Insight, Later, Record
 from ridgekit.solvers.solver import Covariance, Solution
 
 CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(Model, Encoding, Date, Category, Target, Calibration, Intervals, Noise),
+        *(Model, Encoding, Date, Category, Target, Calibration, Ranges),
+        *(Intervals, Noise, Residuals, Quantiles, Precision, Extrapolation, Background, Drift),
         *(Predictor, Member, Bands, Fence, Solution, Covariance),
         *(LinearMap, Affine, PolynomialMap, SplineMap, Curve, KernelMap, KernelStack, Embedding, Ramps),
-        *(Record, Candidate, Insight, Feature, Examples, specs.Blend, *specs.BY_NAME.values()),
+        *(Record, Candidate, Insight, Feature, Checks, Points, Later, specs.Blend, *specs.BY_NAME.values()),
     )
 }
 
@@ -69,9 +76,10 @@ def flattened(value: Any, arrays: list[Array]) -> Any:
     return {type(value).__name__: parts}
 
 
-def rebuilt(node: Any, arrays: list[Array]) -> Any:
+def rebuilt(node: Any, arrays: list[Array], older: Mapping[str, Callable[..., Any]]) -> Any:
+    """`older` builds the records whose fields have changed since the file's version."""
     if isinstance(node, list):
-        return [rebuilt(item, arrays) for item in node]
+        return [rebuilt(item, arrays, older) for item in node]
     if not isinstance(node, dict):
         return node
     ((kind, content),) = node.items()
@@ -81,14 +89,16 @@ def rebuilt(node: Any, arrays: list[Array]) -> Any:
         case "array":
             return arrays[content]
         case "deferred":
-            return known(rebuilt(content, arrays))
+            return known(rebuilt(content, arrays, older))
         case "dict":
-            return dict(rebuilt(content, arrays))
+            return dict(rebuilt(content, arrays, older))
         case "tuple":
-            return tuple(rebuilt(content, arrays))
+            return tuple(rebuilt(content, arrays, older))
         case "objects":
-            return np.array(rebuilt(content, arrays), dtype=object)
-    parts = {name: rebuilt(part, arrays) for name, part in content.items()}
+            return np.array(rebuilt(content, arrays, older), dtype=object)
+    parts = {name: rebuilt(part, arrays, older) for name, part in content.items()}
+    if kind in older:
+        return older[kind](**parts)
     hints = _hints(CLASSES[kind])
     if not all(_conforms(part, hints[name]) for name, part in parts.items()):
         raise TypeError(f"a field of {kind} has the wrong type")

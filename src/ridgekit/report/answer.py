@@ -22,7 +22,13 @@ def answer(model: Model) -> Answer:
     if len(record.errors) > 1:
         better = int((record.errors < (1 - LEAST_GAIN) * record.baseline_errors).sum())
         sentence = f"The model beats the baseline on {better:,} of {counted(len(record.errors), 'target')}."
-        return Answer(sentence, wording.verdicts(model), [])
+        return Answer(sentence, [*wording.verdicts(model), *wording.caveats(model)], [])
+    if np.isnan(record.errors[0]):
+        return Answer(
+            "The error on new rows is unknown.",
+            [f"{wording.UNKNOWN.capitalize()}.", *wording.caveats(model)],
+            [],
+        )
     error, baseline = float(record.errors[0]), float(record.baseline_errors[0])
     measure, ours = wording.measure_name(model), error_text(model, error)
     left = error / baseline if baseline else 1.0
@@ -35,25 +41,20 @@ def answer(model: Model) -> Answer:
         figures += [(_percent(max(1 - left, 0)), "of the variation explained (R²)")] * bool(baseline)
     else:
         sentence = f"On new rows, expect a {measure} of {ours}."
-    if model.target.classes is None:
-        figures.append((number(_usual_miss(model)), "9 in 10 errors are smaller"))
+    if (miss := model.insight.value.checks.usual_miss) is not None:
+        figures.append((number(miss), "9 in 10 errors are smaller"))
     gain = 1 - (math.sqrt(left) if measure == "RMSE" else left)
-    verdict = (
-        f"That is {_percent(gain)} less error than the baseline"
-        if left < 1 - LEAST_GAIN
-        else "That is no better than the baseline"
-    )
-    return Answer(
-        sentence, [f"{verdict}: {wording.verdicts(model)[0].removesuffix(': no better')}."], figures
-    )
+    verdict = f"That is {_percent(gain)} less error than the baseline"
+    if left >= 1 - LEAST_GAIN:
+        verdict = (
+            "That is about the baseline's error"
+            if wording.ranks_well(model)
+            else "That is no better than the baseline"
+        )
+    details = f"{verdict}: {wording.verdicts(model)[0].removesuffix(': no better')}."
+    return Answer(sentence, [details, *wording.caveats(model)], figures)
 
 
 def _percent(share: float) -> str:
     """Never rounded up to a perfect score."""
     return f"{share:.0%}" if 0.01 <= share < 0.99 else f"{math.floor(1000 * share) / 10:g}%"
-
-
-def _usual_miss(model: Model) -> float:
-    sample = model.insight.value.sample
-    misses = np.abs(sample.actual[:, 0] - sample.predicted[:, 0])
-    return float(np.quantile(misses, 0.9, weights=sample.weight, method="inverted_cdf"))

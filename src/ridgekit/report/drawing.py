@@ -83,8 +83,10 @@ def series(place: int) -> dict[str, Any]:
     return {"color": COLOURS[place], "linestyle": DASHES[place]}
 
 
-def dots(ax: Axes, x: Floats, y: Floats, colour: str = BLUE) -> Artist:
-    """The more there are, the smaller and fainter."""
+def dots(ax: Axes, x: Floats, y: Floats, deviation: Floats | None = None, colour: str = BLUE) -> Artist:
+    """The more there are, the smaller and fainter. A deviation is drawn as a bar to either side."""
+    if deviation is not None:
+        ax.vlines(x, y - deviation, y + deviation, color=colour, alpha=0.3, linewidth=1.5)
     crowding = min(1.0, (100 / max(len(x), 1)) ** 0.3)
     return ax.plot(x, y, "o", color=colour, markersize=2 + 2.5 * crowding, mew=0, alpha=0.7 * crowding)[0]
 

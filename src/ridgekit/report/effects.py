@@ -9,6 +9,7 @@ from ridgekit.data.encoding import CYCLES, Category, Date, Encoding
 from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.losses.classification import probabilities
 from ridgekit.model.model import Model
+from ridgekit.model.novelty import NewRows
 from ridgekit.model.record import Feature
 
 POINTS_PER_WAVE = 4
@@ -61,4 +62,4 @@ def _response(model: Model, rows: Array, level: float) -> tuple[Floats, tuple[Fl
     if model.target.classes is not None:
         return to_numpy(probabilities(model.logits(rows))), None
     predicted = to_numpy(model.predictor.predict(rows))
-    return predicted, model.interval(rows, level, predicted)
+    return predicted, model.interval(NewRows(rows), level, predicted)

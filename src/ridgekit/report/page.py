@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from ridgekit.data.atomic import replacing
 from ridgekit.model.model import Model
+from ridgekit.model.privacy import without_rows
 from ridgekit.report import plot, tables, wording
 from ridgekit.report.answer import answer
 from ridgekit.report.drawing import COLOURS
@@ -18,6 +19,7 @@ from ridgekit.report.tables import Table
 from ridgekit.report.wording import counted, printable
 
 TARGETS_SHOWN, TARGETS_NAMED = 3, 3
+BINS = "A dot is the mean of ten or more neighbouring rows, and its bar the deviation of their errors."
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def write_report(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def page_html(model: Model) -> str:
-    folder = files(__package__)
+    folder, model = files(__package__), without_rows(model)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_shown
     )
@@ -68,14 +70,14 @@ def _targets(model: Model) -> dict[int, str]:
 
 
 def _has_curve(model: Model) -> bool:
-    return model.insight.value.only_feature is not None and bool(model.insight.value.features)
+    return model.insight.value.checks.by_feature is not None and bool(model.insight.value.features)
 
 
 def _curve(model: Model) -> Section:
     text = (
-        f"The line is the prediction. The band should hold {plot.BAND_LEVEL:.0%} of new rows."
+        f"The line is the prediction. The band should hold {plot.BAND_LEVEL:.0%} of new rows. {BINS}"
         if model.target.classes is None
-        else "A line is the probability of a class. The marks show where the rows of each class lie."
+        else "A line is the probability of a class. A dot is its share in a group of neighbouring rows."
     )
     parts: list[Picture | Table] = [
         picture(f"Data and fitted curve{ending}", "", partial(plot.curve, model, target=place))
@@ -102,10 +104,12 @@ def _choice(model: Model) -> Section:
 
 
 def _accuracy(model: Model) -> Section:
-    shown, rows = len(model.insight.value.sample.rows), model.record.rows
+    shown, rows = model.insight.value.checks.rows, model.record.rows
     text = (
         f"Held-out predictions for {f'{shown:,} of the' if shown < rows else 'all'} {counted(rows, 'row')}."
     )
+    if model.target.classes is None:
+        text += f" {BINS}"
     if len(model.target.labels) > TARGETS_SHOWN:
         text += f" The first {TARGETS_SHOWN} targets are shown."
     parts = _regression_checks(model) if model.target.classes is None else _class_checks(model)
@@ -117,7 +121,7 @@ def _regression_checks(model: Model) -> list[Picture | Table]:
         ("Actual against predicted", "The nearer the dashed line, the better.", plot.predictions),
         (
             "Residuals",
-            "A bend shows a missed pattern, and a funnel shows errors of uneven size.",
+            "A bend shows a missed pattern, and bars of uneven length show errors of uneven size.",
             plot.residuals,
         ),
     ]

@@ -10,11 +10,12 @@ from matplotlib.ticker import PercentFormatter
 
 from ridgekit.errors import RidgekitError, listed, unknown
 from ridgekit.linalg.backend import Floats
+from ridgekit.model.checks import Points
 from ridgekit.model.coefficients import coefficients, formula_member, term_names
 from ridgekit.model.model import Model
 from ridgekit.model.record import Feature
 from ridgekit.report import drawing, wording
-from ridgekit.report.classes import actual_classes, calibration_points, class_names, confusion_counts
+from ridgekit.report.classes import class_names, confusion_counts
 from ridgekit.report.drawing import BLUE, COLOURS, GREY, MARKERS, axes, labelled, legend
 from ridgekit.report.effects import Effect, effect_of
 
@@ -101,9 +102,9 @@ def history(model: Model | Fitted, ax: Axes | None = None) -> Axes:
 
 def predictions(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     """Actual values against held-out predictions."""
-    name, actual, predicted = _held_out(_model(model), target)
+    name, predicted, actual, deviation = _held_out(_model(model), target)
     ax = axes(ax)
-    drawing.dots(ax, predicted, actual)
+    drawing.dots(ax, predicted, actual, deviation)
     drawing.guide(ax, slope=1, through=float(np.median(predicted)))
     # On a scale of their own, nearly constant predictions would look like a strong pattern.
     ends = [*ax.get_xlim(), *ax.get_ylim()]
@@ -113,9 +114,9 @@ def predictions(model: Model | Fitted, ax: Axes | None = None, *, target: int | 
 
 def residuals(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     """Held-out errors against the predictions."""
-    name, actual, predicted = _held_out(_model(model), target)
+    name, predicted, actual, deviation = _held_out(_model(model), target)
     ax = axes(ax)
-    drawing.dots(ax, predicted, actual - predicted)
+    drawing.dots(ax, predicted, actual - predicted, deviation)
     drawing.guide(ax, slope=0, through=float(np.median(predicted)))
     return labelled(ax, f"predicted {name}", "actual − predicted")
 
@@ -158,20 +159,17 @@ def curve(
 ) -> Axes:
     """The data and the fitted curve of a model with one numeric feature."""
     model = _model(model)
-    x, sample = model.insight.value.only_feature, model.insight.value.sample
-    if x is None:
+    if (points := _along_feature(model)) is None:
         raise RidgekitError("a fitted curve needs a model of one numeric feature; use effect")
-    found, place = effect_of(model, _feature(model, None), level), _target_place(model, target)
-    actual = _held_out(model, target)[1] if model.target.classes is None else actual_classes(sample)
-    ax = axes(ax)
+    found, ax = effect_of(model, _feature(model, None), level), axes(ax)
+    place = _shown_place(model, target)
     entries = _draw_effect(ax, model, found, place, level)
-    if model.target.classes is None or len(model.target.classes) == 2:
-        entries.append((drawing.dots(ax, x, np.asarray(actual, float), "#333333"), "data"))
+    if model.target.classes is None:
+        deviation = None if points.deviation is None else points.deviation[:, place]
+        entries.append((drawing.dots(ax, points.x[:, 0], points.y[:, place], deviation, "#333333"), "data"))
     else:
-        for rank, shown in enumerate(_moving_classes(found.values)):
-            rug = x[actual == shown]
-            ax.plot(rug, np.full(len(rug), -0.05 * (rank + 1)), "|", color=COLOURS[rank], alpha=0.5)
-        ax.set_ylim(bottom=-0.05 * (len(entries) + 1))
+        for colour, shown in zip(COLOURS, _moving_classes(found.values)):
+            drawing.dots(ax, points.x[:, 0], points.y[:, shown], colour=colour)
     legend(ax, entries)
     return ax
 
@@ -201,7 +199,9 @@ def calibration(model: Model | Fitted, ax: Axes | None = None) -> Axes:
     """How often held-out probabilities came true."""
     model = _model(model)
     names, ax = class_names(model), axes(ax)
-    ax.plot(*calibration_points(model.insight.value.sample), "o-", color=BLUE)
+    points = model.insight.value.checks.calibration
+    assert points is not None
+    ax.plot(points.x[:, 0], points.y[:, 0], "o-", color=BLUE)
     drawing.guide(ax, slope=1)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     for axis in (ax.xaxis, ax.yaxis):
@@ -237,16 +237,28 @@ def _feature(model: Model, name: str | None) -> Feature:
     raise RidgekitError(f"effects are kept only for the leading features; choose from {listed(leading)}")
 
 
-def _held_out(model: Model, target: int | str) -> tuple[str, Floats, Floats]:
-    """A target's name, actual values and predictions."""
-    if model.target.classes is not None:
+def _held_out(model: Model, target: int | str) -> tuple[str, Floats, Floats, Floats | None]:
+    """A target's name, predictions and actual values. A saved model has only bins, each with a deviation."""
+    points, sample = model.insight.value.checks.by_prediction, model.insight.value.sample
+    if points is None:
         raise RidgekitError("this plot needs a regression; for classes, use confusion or calibration")
-    place, sample = _target_place(model, target), model.insight.value.sample
-    if place >= (kept := sample.actual.shape[1]):
-        raise RidgekitError(
-            f"held-out examples are kept only for the first {kept} targets; choose one of them"
-        )
-    return model.target.labels[place], sample.actual[:, place], sample.predicted[:, place]
+    points, place = Points(sample.predicted, sample.actual) if sample else points, _shown_place(model, target)
+    deviation = None if points.deviation is None else points.deviation[:, place]
+    return model.target.labels[place], points.x[:, place], points.y[:, place], deviation
+
+
+def _along_feature(model: Model) -> Points | None:
+    sample = model.insight.value.sample
+    if sample is None or sample.only_feature is None or model.target.classes is not None:
+        return model.insight.value.checks.by_feature
+    return Points(sample.only_feature[:, None], sample.actual)
+
+
+def _shown_place(model: Model, target: int | str) -> int:
+    points, place = model.insight.value.checks.by_prediction, _target_place(model, target)
+    if points is not None and place >= (kept := points.x.shape[1]):
+        raise RidgekitError(f"held-out values are kept only for the first {kept} targets; choose one of them")
+    return place
 
 
 def _chosen_alphas(model: Model) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ridgekit.model.coefficients import coefficients, formula_member, standard_errors, term_names
 from ridgekit.model.model import Model
+from ridgekit.model.privacy import centres_held
 from ridgekit.report import wording
 from ridgekit.report.wording import number, printable
 
@@ -25,6 +26,7 @@ def summary_text(model: Model, with_coefficients: bool | None = None, with_notes
                 if len(verdicts) == 1
                 else ["Expected error:", *_indented(verdicts)]
             ),
+            *wording.caveats(model),
             *_band_lines(model),
         ],
         _relevance_lines(model),
@@ -50,6 +52,8 @@ def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any
         "cv_error": float(record.errors.mean()),
         "cv_errors": record.errors.tolist(),
         "baseline_error": float(record.baseline_errors.mean()),
+        "later_error": float(later.errors.mean()) if (later := model.on_later_dates) else None,
+        "centres": centres_held(model),
         "candidates": [
             {"model": str(one.basis), "alpha": one.alpha, "error": one.error, "weight": one.share}
             for one in record.candidates
@@ -115,7 +119,7 @@ def _relevance_lines(model: Model) -> list[str]:
     leading = [
         place for place in np.argsort(-relevance, kind="stable")[:FEATURES_SHOWN] if relevance[place] >= 0.005
     ]
-    if len(names) == 1 or not leading:
+    if len(names) == 1 or not leading or all(line.endswith("no better") for line in wording.verdicts(model)):
         return []
     lines = aligned([[printable(names[place]), f"{relevance[place]:.0%}"] for place in leading])
     bars = ["#" * round(BAR_WIDTH * relevance[place] / relevance.max()) for place in leading]

@@ -1,16 +1,13 @@
 """The tables of the page, as text."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ridgekit.data.encoding import Category, Encoding
-from ridgekit.linalg.backend import Floats
-from ridgekit.losses.classification import probabilities
 from ridgekit.model.model import Model
 from ridgekit.report import wording
-from ridgekit.report.classes import actual_classes, class_names, confusion_counts
+from ridgekit.report.classes import class_names, confusion_counts
 from ridgekit.report.effects import column_at
 from ridgekit.report.wording import counted, number
 
@@ -52,21 +49,10 @@ def mistakes(model: Model) -> Table:
 
 
 def worst_rows(model: Model) -> Table:
-    worst = model.insight.value.worst
-    if model.target.classes is None:
-        header = ["Row", "Actual", "Predicted", "Actual − predicted"]
-        values = np.column_stack([worst.actual[:, 0], worst.predicted[:, 0]])
-        cells = _alike(np.column_stack([values, values[:, 0] - values[:, 1]]))
-    else:
-        header, names = ["Row", "Actual", "Predicted", "Probability given to the actual"], class_names(model)
-        cells = [
-            [names[actual], names[chances.argmax()], _share(chances[actual])]
-            for actual, chances in zip(actual_classes(worst), probabilities(worst.predicted))
-        ]
-    rows = [[f"{row + 1:,}", *rest] for row, rest in zip(worst.rows, cells)]
+    rows = ", ".join(str(row + 1) for row in model.insight.value.worst_rows)
     caption = "Row 1 is the first row of data, below any header. In Python, its position is 0."
     title = f"For {model.target.labels[0]}" if len(model.target.labels) > 1 else ""
-    return Table(title, caption, header, rows, 1 if model.target.classes is None else 3)
+    return Table(title, caption, ["Rows, worst first"], [[rows]])
 
 
 def columns(model: Model) -> Table:
@@ -77,13 +63,6 @@ def columns(model: Model) -> Table:
     unlisted = len(encoding.used) + len(encoding.left_out) - len(rows)
     caption = f"Not listed: {counted(unlisted, 'column')} of less relevance." if unlisted else ""
     return Table("", caption, ["Column", "Treatment", "Relevance"], rows, 2)
-
-
-def _alike(values: Floats) -> list[list[str]]:
-    """Rows that end in a miss, all with the decimals that give the largest miss three digits."""
-    largest = np.abs(values[:, -1]).max(initial=0)
-    form = f",.{max(2 - math.floor(math.log10(largest)), 0)}f" if 1e-6 < largest < 1e12 else ".6g"
-    return [[format(value, form) for value in row] for row in values]
 
 
 def _share(share: float) -> str:

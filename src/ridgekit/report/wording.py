@@ -7,10 +7,13 @@ import numpy as np
 
 from ridgekit.errors import listed
 from ridgekit.model.model import Model
+from ridgekit.model.privacy import centres_held
 
 GIVES_AWAY = 0.98
 # Less than this share of the baseline's error is "no better".
 LEAST_GAIN = 0.01
+LEAST_NATS = 3.0
+UNKNOWN = "no row could be held out and still be predicted from the others"
 LONGEST_NAME = 60
 
 
@@ -44,7 +47,7 @@ def measure_name(model: Model) -> str:
 def error_text(model: Model, error: float) -> str:
     """An error as people read it: in the target's units, or as a percentage."""
     if model.target.classes is not None:
-        return f"{error:.1%}"
+        return f"{error:.1%}" if math.isfinite(error) else "n/a"
     return number(math.sqrt(error) if model.record.loss == "squared" else error)
 
 
@@ -60,15 +63,13 @@ def task_line(model: Model) -> str:
 def verdicts(model: Model, most: int = 8) -> list[str]:
     """The expected error beside the baseline's, for each of the first few targets."""
     record, target = model.record, model.target
-    baseline = "predicting the mean" if record.loss in ("squared", "poisson") else "the best constant"
-    if target.classes is not None:
-        baseline = "always guessing the commonest class"
+    if np.isnan(record.errors).all():
+        return [f"unknown, since {UNKNOWN}"]
     lines = []
     for label, error, plain in list(zip(target.labels, record.errors, record.baseline_errors))[:most]:
-        ours, name = error_text(model, error), measure_name(model)
-        line = f"{ours} {name}" if target.classes is not None else f"{name} {ours}"
-        line += f", against {error_text(model, plain)} for {baseline}"
-        line += "" if error < (1 - LEAST_GAIN) * plain or not plain else ": no better"
+        line = _against_baseline(model, error, plain)
+        if plain and error >= (1 - LEAST_GAIN) * plain:
+            line += _by_log_loss(model) if ranks_well(model) else ": no better"
         lines.append(f"{printable(label)}: {line}" if len(record.errors) > 1 else line)
     if len(record.errors) > most:
         lines.append(
@@ -78,10 +79,48 @@ def verdicts(model: Model, most: int = 8) -> list[str]:
     return lines
 
 
+def ranks_well(model: Model) -> bool:
+    """Whether the probabilities beat the classes' shares, though a rare class may never be likeliest."""
+    checks = model.insight.value.checks
+    if checks.log_losses is None:
+        return False
+    ours, plain = checks.log_losses
+    return bool(plain - ours > max(LEAST_GAIN * plain, LEAST_NATS / checks.rows))
+
+
+def caveats(model: Model) -> list[str]:
+    """What anyone who relies on the model, or passes it on, has to know."""
+    lines = []
+    if later := model.on_later_dates:
+        errors = _against_baseline(model, later.errors.mean(), later.baseline_errors.mean())
+        column = printable(later.column)
+        lines.append(f"On later dates: {errors}. That is the latest fifth by {column!r}, fitted without it.")
+    if centres := centres_held(model):
+        lines.append(
+            f"The model holds training rows, or means of a few, as a kernel's {counted(centres, 'centre')}."
+        )
+    return lines
+
+
+def _against_baseline(model: Model, error: float, plain: float) -> str:
+    ours, name = error_text(model, error), measure_name(model)
+    if model.target.classes is not None:
+        return f"{ours} {name}, against {error_text(model, plain)} for always guessing the commonest class"
+    baseline = "predicting the mean" if model.record.loss in ("squared", "poisson") else "the best constant"
+    return f"{name} {ours}, against {error_text(model, plain)} for {baseline}"
+
+
+def _by_log_loss(model: Model) -> str:
+    ours, plain = np.asarray(model.insight.value.checks.log_losses)
+    return f", but its probabilities are better: log loss {number(ours)} against {number(plain)}"
+
+
 def choice_line(model: Model) -> str:
     predictor = model.predictor
     if predictor.shares is not None:
-        return f"a blend of {len(predictor.members)} models"
+        added = ", plus a linear fit to its residuals for the categories with many levels"
+        levels_added = model.record.levels_added
+        return f"a blend of {counted(len(predictor.members) - levels_added, 'model')}{added * levels_added}"
     alpha = predictor.leader.alpha
     alphas = (
         f"α = {number(alpha[0])}"
@@ -91,14 +130,20 @@ def choice_line(model: Model) -> str:
     return f"{predictor.leader.basis}, {alphas}"
 
 
+def table_notices(model: Model) -> list[str]:
+    """What the fit noticed in the table, or left out of it."""
+    left_out, lines = model.encoding.left_out, list(model.record.notices)
+    for reason in dict.fromkeys(left_out.values()):
+        names = [name for name, why in left_out.items() if why == reason]
+        lines.append(f"Left out column{'s' * (len(names) > 1)} {listed(names)}: {reason}.")
+    return [printable(line, None) for line in lines]
+
+
 def notes(model: Model) -> list[str]:
-    """What was left out, and what deserves a second look."""
-    encoding, lines = model.encoding, list(model.record.notices)
+    """The table's notices, and what else deserves a second look."""
+    encoding, lines = model.encoding, table_notices(model)
     if not all(member.solution.converged for member in model.predictor.members):
         lines.append("Gradient descent stopped short of the minimum.")
-    for reason in dict.fromkeys(encoding.left_out.values()):
-        names = [name for name, why in encoding.left_out.items() if why == reason]
-        lines.append(f"Left out column{'s' * (len(names) > 1)} {listed(names)}: {reason}.")
     if len(encoding.used) > 1:
         lines += [
             f"Column {encoding.used[feature.place]!r} alone explains "

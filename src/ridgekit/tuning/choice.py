@@ -7,19 +7,19 @@ import numpy as np
 from ridgekit.bases.specs import Linear
 from ridgekit.data.source import MemorySource
 from ridgekit.data.targets import class_numbers
-from ridgekit.linalg.backend import Floats, Mask, dense, like, to_numpy
+from ridgekit.linalg.backend import Floats, Mask, like, to_numpy
 from ridgekit.losses.classification import log_probabilities
 from ridgekit.losses.regression import Poisson
-from ridgekit.model.predictor import Fence, Predictor
+from ridgekit.model.predictor import Predictor
 from ridgekit.tuning import judging
 from ridgekit.tuning.blend import combine
 from ridgekit.tuning.candidates.linear import linear_entries
+from ridgekit.tuning.fence import fitted_fence
 from ridgekit.tuning.gains import gains_clearly
+from ridgekit.tuning.ranges import training_ranges
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.trial import Contest, Entry
 
-# The share of a column's range by which the default follows its curves past the training rows.
-FENCE_MARGIN = 0.1
 CLEARLY = 2.0  # standard errors
 
 
@@ -30,6 +30,7 @@ class Choice:
     shares: Floats  # (entries, targets)
     held_out: Floats
     trusted: Mask | None  # the rows whose held-out predictions are honest, if not all
+    levels_added: bool = False  # whether the first entry was fitted to the residuals of the others
 
     @classmethod
     def of(
@@ -62,11 +63,16 @@ def chosen(setup: Setup, entries: list[Entry]) -> Choice:
         choice = min(
             options, key=lambda one: judging.mean_losses(setup, judging.only(one.held_out, trusted)).mean()
         )
-    if not choice.shares[1:].any():
+    return _fenced(setup, choice, entries[0])
+
+
+def _fenced(setup: Setup, choice: Choice, linear: Entry) -> Choice:
+    if (ranges := training_ranges(setup.dataset)) is None:
         return choice
-    return replace(
-        choice, predictor=replace(choice.predictor, fence=_fence(setup, entries[0], choice.held_out))
-    )
+    fence = fitted_fence(setup, choice.predictor, linear.member.solution.coef, choice.held_out, ranges)
+    if not choice.shares[1:].any() and not fence.limited.any():
+        return choice
+    return replace(choice, predictor=replace(choice.predictor, fence=fence))
 
 
 def _by_log_loss(setup: Setup, choice: Choice) -> Choice:
@@ -97,18 +103,6 @@ def _curves_then_levels(setup: Setup, entries: list[Entry], trusted: Mask | None
     )
     (levels,) = linear_entries(Contest(rest), Linear())
     shares = np.vstack([np.ones(curves.shares.shape[1]), curves.shares])
-    return Choice.of(
-        setup,
-        [replace(entries[0], member=levels.member), *entries[1:]],
-        shares,
-        curves.held_out + levels.held_out,
-        trusted,
-    )
-
-
-def _fence(setup: Setup, linear: Entry, held_out: Floats) -> Fence:
-    X = to_numpy(setup.block.X[:, : setup.columns])
-    low, high = (dense(end).ravel().astype(np.float64) for end in (X.min(axis=0), X.max(axis=0)))
-    margin, tested = FENCE_MARGIN * (high - low), judging.Tested.of(held_out, setup.block)
-    doubt = np.sqrt(tested.mean(tested.pick(held_out - linear.held_out) ** 2))
-    return Fence(low - margin, high + margin, linear.member.solution.coef[: setup.columns], doubt)
+    entries = [replace(entries[0], member=levels.member), *entries[1:]]
+    choice = Choice.of(setup, entries, shares, curves.held_out + levels.held_out, trusted)
+    return replace(choice, levels_added=True)

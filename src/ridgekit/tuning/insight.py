@@ -4,34 +4,39 @@ import numpy as np
 
 from ridgekit.bases.maps import LinearMap
 from ridgekit.data.encoding import DAY, Encoding
+from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target, class_numbers
 from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, row_squares, to_numpy
 from ridgekit.linalg.moments import Moments
 from ridgekit.losses.classification import log_probabilities
+from ridgekit.model.checks import Checks, Examples
 from ridgekit.model.predictor import Predictor
-from ridgekit.model.record import Examples, Feature, Insight
+from ridgekit.model.record import Feature, Insight
 from ridgekit.tuning.leftovers import Leftovers
 
 LEADING_FEATURES, GRID_POINTS, MOST_LEVELS_SHOWN = 8, 40, 12
 SHUFFLED_PREDICTIONS = 2000
+# Predictions that vary by less than this share of the target's variance, and than one row's noise, are flat.
+FLAT, FLATNESS_ROWS = 1e-3, 500
+FEWEST_ROWS_PER_VALUE = 5
 SAMPLE_ROWS, WORST_ROWS, TARGETS_SHOWN = 2000, 10, 8
 
 
 def gathered_insight(
-    predictor: Predictor, encoding: Encoding, target: Target, kept: Leftovers, worst: Examples
+    predictor: Predictor, encoding: Encoding, target: Target, kept: Leftovers, worst: Indices
 ) -> Insight:
     relevance = _relevance(predictor, encoding, kept)
     leading = np.argsort(-relevance, kind="stable")[:LEADING_FEATURES].tolist()
     features = tuple(_feature(encoding, target, kept, place) for place in leading if relevance[place] > 0)
     some = np.linspace(0, len(kept.y) - 1, min(len(kept.y), SAMPLE_ROWS)).astype(np.intp)
-    actual = shown_values(target, kept.y[some])
-    sample = examples(target, kept.rows[some], actual, kept.predicted[some], kept.weight[some])
-    alone = (
-        dense(kept.X[some][:, [0]])[:, 0].astype(np.float64)
-        if len(encoding.used) == len(encoding.fill) == 1
-        else None
+    alone = len(encoding.used) == len(encoding.fill) == 1
+    sample = Examples(
+        shown_values(target, kept.y[some]),
+        kept.predicted[some, : TARGETS_SHOWN if target.classes is None else None],
+        kept.weight[some],
+        dense(kept.X[some][:, [0]])[:, 0].astype(np.float64) if alone else None,
     )
-    return Insight(relevance, features, _typical(encoding, kept.X), sample, worst, alone)
+    return Insight(relevance, features, _typical(encoding, kept.X), Checks.of(target, sample), worst, sample)
 
 
 def shown_values(target: Target, y: Array) -> Floats:
@@ -40,32 +45,23 @@ def shown_values(target: Target, y: Array) -> Floats:
     return np.array(shown, dtype=np.float64)
 
 
-def examples(target: Target, rows: Indices, actual: Floats, predicted: Floats, weight: Floats) -> Examples:
-    return Examples(
-        rows, actual, shown_values(target, predicted) if target.classes is None else predicted, weight
-    )
-
-
-def worst_examples(target: Target, every: Examples) -> Examples:
+def worst_rows(target: Target, actual: Floats, predicted: Floats) -> Indices:
     if target.classes is None:
-        misses = np.abs(every.actual[:, 0] - every.predicted[:, 0])
+        misses = np.abs(actual[:, 0] - predicted[:, 0])
     else:
-        misses = -np.take_along_axis(log_probabilities(every.predicted), every.actual.astype(np.intp), 1)[
-            :, 0
-        ]
+        misses = -np.take_along_axis(log_probabilities(predicted), actual.astype(np.intp), 1)[:, 0]
     rows = np.argpartition(-misses, min(WORST_ROWS, len(misses) - 1))[:WORST_ROWS]
     rows = rows[np.argsort(-misses[rows], kind="stable")]
-    rows = rows[~np.isnan(misses[rows])]
-    return Examples(every.rows[rows], every.actual[rows], every.predicted[rows], every.weight[rows])
+    return rows[~np.isnan(misses[rows])]
 
 
 def _relevance(predictor: Predictor, encoding: Encoding, kept: Leftovers) -> Floats:
-    """How much the predictions change when a column is shuffled, as shares."""
+    """How much the predictions change when a column is shuffled, as shares. All are 0 for a flat model."""
+    fitted = predictor.predict(kept.X[:: -(-len(kept.y) // FLATNESS_ROWS)])
+    if (fitted.var(axis=0) <= min(FLAT, 1 / len(kept.y)) * kept.y.var(axis=0)).all():
+        return np.zeros(len(encoding.used))
     units = kept.predicted.std(axis=0).clip(1e-150)
-    if (
-        all(isinstance(member.features, LinearMap) for member in predictor.members)
-        and predictor.shares is None
-    ):
+    if predictor.shares is None and isinstance(predictor.leader.features, LinearMap):
         changes = _linear_changes(predictor.leader.solution.coef / units, encoding, kept.X)
     else:
         changes = _shuffled_changes(predictor, encoding, kept.X, units)
@@ -127,12 +123,12 @@ def _feature(encoding: Encoding, target: Target, kept: Leftovers, place: int) ->
         )
     values = dense(columns[:, [0]])[:, 0].astype(np.float64)
     distinct, ranks = np.unique(values, return_inverse=True)
-    if len(encoding.used) == 1:
-        grid = np.linspace(distinct[0], distinct[-1], 5 * GRID_POINTS)
-    elif len(distinct) > GRID_POINTS:
-        grid = np.linspace(np.quantile(values, 0.01), np.quantile(values, 0.99), GRID_POINTS)
-    else:
+    if len(encoding.used) > 1 and len(distinct) <= min(GRID_POINTS, len(values) // FEWEST_ROWS_PER_VALUE):
         grid = distinct
+    else:
+        share, points = (0, 5 * GRID_POINTS) if len(encoding.used) == 1 else (0.01, GRID_POINTS)
+        span = Ranges(np.arange(1), *np.quantile(values[:, None], [share, 1 - share], axis=0)).padded()
+        grid = np.linspace(span.low[0], span.high[0], points)
     bins = ranks * min(len(distinct), max(len(values) // 10, 2), 100) // len(distinct)
     alone = _explained_by_bins(target, kept.y, bins)
     if target.classes is None and values.std() and kept.y[:, 0].std():

@@ -4,43 +4,86 @@ import numpy as np
 
 from ridgekit.bases.maps import LinearMap, Penalty, leading_columns
 from ridgekit.bases.ramps import Ramps
+from ridgekit.data.encoding import Encoding
+from ridgekit.data.ranges import Ranges, rounded
 from ridgekit.data.source import Block, MemorySource
 from ridgekit.data.validation import LeaveOut
 from ridgekit.linalg.backend import Floats, row_squares
 from ridgekit.linalg.memory import Budget
-from ridgekit.model.intervals import Intervals, Noise, spread_of
+from ridgekit.model.intervals import Intervals, Noise, Precision, Residuals, spread_of
 from ridgekit.model.predictor import Predictor
 from ridgekit.solvers.primal import Primal
 from ridgekit.solvers.solver import Problem
+from ridgekit.tuning.doubts import fitted_background, fitted_extrapolation
 from ridgekit.tuning.leftovers import Leftovers
+from ridgekit.tuning.quantiles import fitted_quantiles
 
 FEWEST_ROWS, MOST_TARGETS = 40, 8
 MOST_UNJUDGED = 0.1
 SKILL = 2.0  # standard errors of a correlation
 MOST_COLUMNS, PIECES = 24, 5
 NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
+FIXED_SHARES = np.concatenate([[1, 0.8], np.logspace(-0.25, -4, 16), [0]])
+FEWEST_ROWS_FOR_LIMITS = 10
 
 
-def fitted_intervals(predictor: Predictor, kept: Leftovers, columns: int) -> Intervals:
-    scores, least = kept.y - kept.predicted, None
-    spread = spread_of(predictor, kept.X, trained_with=kept.weight)
-    if np.isnan(spread).mean(axis=0).max() <= MOST_UNJUDGED:
+def fitted_intervals(
+    predictor: Predictor, kept: Leftovers, encoding: Encoding, ranges: Ranges | None
+) -> Intervals:
+    limits, columns, typical = (
+        _limits(kept.y, predictor.logarithmic),
+        encoding.dense_size,
+        _typical(kept.weight),
+    )
+    predicted = kept.predicted.clip(*limits)
+    scores, least = kept.y - predicted, None
+    fixed = np.zeros(scores.shape[1])
+    # Leverage judges a row as if it alone was held out, so it misjudges rows that left in company.
+    spread = spread_of(predictor, kept.X, typical, kept.weight) if kept.row_by_row else None
+    if spread is not None and np.isnan(spread).mean(axis=0).max() <= MOST_UNJUDGED:
         least = np.nanquantile(spread, 0.05, axis=0)
         scores /= np.maximum(np.where(np.isnan(spread), np.nanmax(spread, axis=0), spread), least)
-    noise = []
-    if len(scores) >= FEWEST_ROWS and scores.shape[1] <= MOST_TARGETS:
-        X = leading_columns(kept.X, columns if columns <= 5000 else 0)
-        for target in range(scores.shape[1]):
-            predicted = _if_skilled(kept.predicted[:, target], kept.y[:, target])
-            model, held_out = _noise(np.column_stack([predicted, X]), scores[:, target])
-            scores[:, target] /= held_out
-            noise.append(model)
-    order = scores.argsort(axis=0)
-    weights = kept.weight[order] if np.ptp(kept.weight) else kept.weight[:, None]
-    # The new row takes its place among the held-out ones, as heavy as a row drawn by weight.
-    shares = weights.cumsum(axis=0) / (kept.weight.sum() + np.average(kept.weight, weights=kept.weight))
-    floor = 0.0 if predictor.logarithmic else -np.inf
-    return Intervals(tuple(noise), np.take_along_axis(scores, order, 0), shares, least, floor)
+        fixed += 1 - np.nanmedian(spread, axis=0) ** -2.0
+    precision, X = Precision(typical, fixed), leading_columns(kept.X, columns if columns <= 5000 else 0)
+    if np.ptp(kept.weight):
+        fixed = _fixed_shares(scores, kept.weight, typical)
+        precise = scores / Precision(typical, fixed).spread(kept.weight)
+        precision = Precision(typical, fixed, _residuals(precise, X, predicted, kept))
+    residuals = _residuals(scores, X, predicted, kept)
+    if ranges is None:
+        return Intervals(residuals, precision, least, limits)
+    extrapolation = fitted_extrapolation(predictor, kept, columns, ranges)
+    return Intervals(residuals, precision, least, limits, extrapolation, fitted_background(encoding, kept))
+
+
+def _typical(weight: Floats) -> float:
+    """The geometric mean, which a few heavy rows do not decide."""
+    return float(np.exp(np.log(weight).mean()))
+
+
+def _limits(y: Floats, positive: bool) -> Floats:
+    """A target that keeps its sign stays on that side of 0, and a share or a percentage within its whole."""
+    low, high, known = y.min(axis=0), y.max(axis=0), len(y) >= FEWEST_ROWS_FOR_LIMITS
+    near = [known & (low >= 0) & (high <= whole) & (high > 0.9 * whole) for whole in (1, 100)]
+    ceiling = np.select([*near, known & (high <= 0) & (low < 0)], [1, 100, 0], np.inf)
+    return np.stack([np.where((low >= 0) & (known or positive), 0, -np.inf), ceiling])
+
+
+def _fixed_shares(scores: Floats, weight: Floats, typical: float) -> Floats:
+    """The share of each target's variance that a weight does not lower, by Laplace's likelihood."""
+    spreads = Precision(typical, FIXED_SHARES).spread(weight)
+    sizes = (1 / spreads).T @ np.abs(scores) * np.exp(np.log(spreads).mean(axis=0))[:, None]
+    return np.asarray(FIXED_SHARES[sizes.argmin(axis=0)])
+
+
+def _residuals(scores: Floats, X: Floats, predicted: Floats, kept: Leftovers) -> Residuals:
+    if len(scores) < FEWEST_ROWS or scores.shape[1] > MOST_TARGETS:
+        return Residuals((), fitted_quantiles(scores, None, kept.worth))
+    predicted = np.column_stack([_if_skilled(*columns) for columns in zip(predicted.T, kept.y.T)])
+    noise, levels = zip(
+        *(_noise(np.column_stack([one, X]), theirs, kept) for one, theirs in zip(predicted.T, scores.T))
+    )
+    return Residuals(noise, fitted_quantiles(scores / np.column_stack(levels), predicted, kept.worth))
 
 
 def _if_skilled(predicted: Floats, y: Floats) -> Floats:
@@ -50,22 +93,24 @@ def _if_skilled(predicted: Floats, y: Floats) -> Floats:
     return predicted if skilled else np.zeros(len(y))
 
 
-def _noise(inputs: Floats, residuals: Floats) -> tuple[Noise, Floats]:
+def _noise(inputs: Floats, residuals: Floats, kept: Leftovers) -> tuple[Noise, Floats]:
     """Ridge on the log size of the residuals. Its own held-out values keep the scores honest."""
     sizes = np.abs(residuals)
     # The added constant keeps residuals that happen to be near 0 from dominating the logs.
     logs = np.log(sizes + 0.1 * sizes.mean() + 1e-300)
     centred = inputs[:, 1:] - inputs[:, 1:].mean(axis=0)
     strength = np.abs((logs - logs.mean()) @ centred) / np.sqrt(row_squares(centred.T)).clip(1e-300)
-    count = min(MOST_COLUMNS, len(logs) // (4 * PIECES) - 1)
-    ramps = Ramps.of(inputs, [0, *np.sort(1 + np.argsort(-strength, kind="stable")[:count]).tolist()], PIECES)
+    units, count = kept.units, min(MOST_COLUMNS, int(kept.worth * len(logs)) // (4 * PIECES) - 1)
+    columns = [0, *np.sort(1 + np.argsort(-strength, kind="stable")[: max(count, 0)]).tolist()]
+    coarse = np.zeros_like(inputs)
+    coarse[:, columns] = rounded(inputs[:, columns])
+    ramps = Ramps.of(coarse, columns, PIECES)
     size, source = len(ramps.columns), MemorySource(Block(ramps(inputs), logs[:, None]))
-    if not size:
-        return Noise(ramps, np.zeros(0), 0.0), np.ones(len(logs))
+    if not size or (units is not None and not units.any()):
+        return Noise(ramps, np.zeros(size), 0.0), np.ones(len(logs))
     penalty = Penalty(np.where(ramps.columns == 0, 0.25, 1.0))
-    solver = Primal(Problem(source, LinearMap(size), penalty, True, LeaveOut(), Budget(), 1))
+    solver = Primal(Problem(source, LinearMap(size), penalty, True, LeaveOut(units), Budget(), 1))
     alpha = NOISE_ALPHAS[solver.held_out(NOISE_ALPHAS).argmin(axis=0)]
     solution = solver.solve(alpha)
-    return Noise(ramps, solution.coef[:, 0], float(solution.intercept[0])), np.exp(
-        solver.predictions(alpha)[0, :, 0]
-    )
+    held_out = np.exp(solver.predictions(alpha)[0, :, 0])
+    return Noise(ramps, solution.coef[:, 0], float(solution.intercept[0])), held_out

@@ -1,14 +1,17 @@
 """The rows that a fit keeps for the work it defers: intervals, and what the summary and the report show."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ridgekit.data.source import Block, sample_rows
+from ridgekit.data.validation import Folds, Validation
 from ridgekit.linalg.backend import Array, Floats, Indices, is_sparse, to_numpy
 
 MOST_NUMBERS = 500_000
 FEWEST_ROWS, MOST_ROWS = 300, 5000
+MOST_IN_COMPANY = 0.2
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,12 @@ class Leftovers:
     y: Floats
     weight: Floats
     predicted: Floats  # held out: on the target's scale, or logits
-    rows: Indices  # counted among the rows offered
+    units: Indices | None  # equal numbers, from 0, for rows that were held out together
+    row_by_row: bool  # whether nearly every row was predicted as if it alone had been held out
+    complete: bool  # whether these are all the rows
 
     @classmethod
-    def of(cls, block: Block, predicted: Floats, offered: Indices | None, seed: int) -> "Leftovers":
+    def of(cls, block: Block, predicted: Floats, validation: Validation, seed: int) -> "Leftovers":
         """`predicted` has a row for each of the block's, with NaN for those never held out."""
         X, untested = block.X, np.isnan(predicted[:, 0])
         width = (X.nnz // len(block) if is_sparse(X) else X.shape[1]) + predicted.shape[1]
@@ -31,11 +36,29 @@ class Leftovers:
         rows = sample_rows(len(block) if tested is None else len(tested), count, seed)
         rows = rows if tested is None else tested[rows]
         kept = block[rows]
-        places = kept.positions if offered is None else offered[kept.positions]
         return cls(
             to_numpy(kept.X),
             to_numpy(kept.y).astype(np.float64),
             to_numpy(kept.weights),
             predicted[rows],
-            places,
+            *_company(kept, validation),
+            len(rows) == len(block),
         )
+
+    @cached_property
+    def worth(self) -> float:
+        """What a row is worth as evidence, by the correlation of the residuals' ranks within units."""
+        if self.units is None:
+            return 1.0
+        ranks = (self.y - self.predicted)[:, 0].argsort().argsort() - (len(self.y) - 1) / 2
+        return float(1 / max((np.bincount(self.units, ranks) ** 2).sum() / max(ranks @ ranks, 1e-300), 1))
+
+
+def _company(kept: Block, validation: Validation) -> tuple[Indices | None, bool]:
+    labels, row_by_row = kept.group, kept.group is None
+    if row_by_row and validation.units is not None:
+        labels = validation.units[kept.positions]
+        row_by_row = bool((np.bincount(validation.units)[labels] > 1).mean() <= MOST_IN_COMPANY)
+    elif row_by_row and isinstance(validation, Folds) and not validation.partitions[0].complementary:
+        labels, row_by_row = validation.partitions[0].cells(kept), False
+    return None if labels is None else np.unique(labels, return_inverse=True)[1], row_by_row

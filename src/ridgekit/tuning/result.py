@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.specs import Basis, Blend
+from ridgekit.bases.specs import Basis, Blend, Linear
+from ridgekit.data.formats import pruned_formats
 from ridgekit.data.source import Block
 from ridgekit.data.survey import Presence
 from ridgekit.linalg.backend import Array, Floats, to_numpy
@@ -15,80 +16,85 @@ from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
 from ridgekit.model.record import Candidate, Insight, Record
 from ridgekit.tuning import judging
-from ridgekit.tuning.baseline import baseline_errors
 from ridgekit.tuning.choice import Choice
-from ridgekit.tuning.comparing import Comparison
-from ridgekit.tuning.insight import examples, gathered_insight, shown_values, worst_examples
+from ridgekit.tuning.comparing import Comparison, compared
+from ridgekit.tuning.insight import gathered_insight, shown_values, worst_rows
 from ridgekit.tuning.intervals import fitted_intervals
+from ridgekit.tuning.later import deferred_later
 from ridgekit.tuning.leftovers import Leftovers
+from ridgekit.tuning.notices import residual_notices
+from ridgekit.tuning.ranges import training_ranges
 from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.stated import StatedError, stated_error
 from ridgekit.tuning.trial import Entry, Table
 
 RESULT_COLUMNS = ("alpha", "error", "train_error", "df", "norm", "score", "errors")
 
 
 def assembled(comparison: Comparison) -> Model:
-    contest, choice, notices = comparison.contest, comparison.choice, comparison.notices
+    model, setup = _assembled(comparison), comparison.contest.setup
+    linear = model.record.basis == Linear()
+    return replace(
+        model, later=deferred_later(setup, model.ranges, linear, lambda past: _assembled(compared(past)))
+    )
+
+
+def _assembled(comparison: Comparison) -> Model:
+    contest, choice = comparison.contest, comparison.choice
     setup, predictor = contest.setup, choice.predictor
     dataset, target, block = setup.dataset, setup.dataset.target, setup.block
-    held_out, trusted, calibration = choice.held_out, choice.trusted, None
-    if target.classes is None:
-        single = len(choice.entries) == 1
-        errors = (
-            choice.entries[0].errors
-            if single
-            else judging.mean_losses(setup, judging.only(held_out, trusted))
-        )
-        predicted = predictor.mean(judging.per_row(held_out))
-    else:
-        tested = judging.Tested.of(held_out, block)
-        calibration, logits = judging.class_logits(setup, tested, held_out, trusted)
-        logits = tested.placed(logits, held_out)
-        tested = judging.Tested.of(judging.only(logits, trusted), block)
-        errors, predicted = judging.misclassified(tested, tested.pick(logits)), judging.per_row(logits)
-    complete = dataset.in_memory and setup.some_rows is None
+    stated = stated_error(setup, choice)
+    predicted = stated.predicted
     reported = block if setup.some_rows is None else block[setup.some_rows]
     offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)
-    kept = Leftovers.of(reported, judging.only(predicted, trusted), offered, setup.seed)
+    kept = Leftovers.of(reported, judging.only(predicted, choice.trusted), setup.validation, setup.seed)
     leader = next(entry for entry in choice.entries if entry.member is predictor.leader)
     record = Record(
         _described(choice),
         setup.rows,
         setup.validation.name,
         setup.loss.name,
-        errors,
-        baseline_errors(setup.loss, target, block),
-        _candidates(setup, choice, errors),
+        stated.errors,
+        stated.baseline_errors,
+        _candidates(setup, choice, stated),
         Deferred(partial(_results, contest.tables, target.count)),
         {name: column for name, column in leader.table.items() if name != "errors"},
-        (*dataset.notices, *notices),
+        (*dataset.notices, *comparison.notices, *residual_notices(setup, reported, predicted, offered)),
         len(leader.member.alpha) > 1 or (setup.spec.alpha_per_target and not target.flat),
-        _for_offered_rows(predicted, dataset.kept) if complete else None,
+        _for_offered_rows(predicted, dataset.kept) if dataset.in_memory and setup.some_rows is None else None,
         None if setup.spec.scorer is None else _score(setup, choice),
+        choice.levels_added,
     )
-    intervals = (
-        Deferred(partial(fitted_intervals, predictor, kept, setup.columns)) if calibration is None else None
-    )
-    insight = _deferred_insight(setup, predictor, kept, reported, predicted, offered)
-    encoding = dataset.encoding
+    encoding, ranges = dataset.encoding, training_ranges(dataset)
     if not dataset.in_memory and not len(encoding.flagged):
         # A table without gaps may have been surveyed by its first part alone.
         numbers, weights = block.X[:, : len(encoding.fill)], to_numpy(block.weight)
         encoding = replace(encoding, fill=Presence.of(numbers, weights, encoding.numbers).means)
-    return Model(encoding, target, predictor, calibration, intervals, record, insight, dataset.formats)
+    intervals = Deferred(partial(fitted_intervals, predictor, kept, encoding, ranges))
+    return Model(
+        encoding,
+        target,
+        predictor,
+        stated.calibration,
+        intervals if target.classes is None else None,
+        record,
+        _deferred_insight(setup, predictor, kept, reported, predicted, offered),
+        pruned_formats(dataset.formats, encoding, target),
+        ranges,
+    )
 
 
 def _deferred_insight(
     setup: Setup, predictor: Predictor, kept: Leftovers, block: Block, predicted: Floats, offered: Array
 ) -> Deferred[Insight]:
     encoding, target = setup.dataset.encoding, setup.dataset.target
-    actual = shown_values(target, block.y)
-    bare = replace(block, X=None, y=actual, weight=None, group=None)
+    bare = replace(block, X=None, y=shown_values(target, block.y), weight=None, group=None)
 
     def insight() -> Insight:
-        rows = bare.positions if offered is None else offered[bare.positions]
-        worst = worst_examples(target, examples(target, rows, actual, predicted, bare.weights))
-        return gathered_insight(predictor, encoding, target, kept, worst)
+        worst = bare.positions[worst_rows(target, bare.y, predicted)]
+        return gathered_insight(
+            predictor, encoding, target, kept, worst if offered is None else offered[worst]
+        )
 
     return Deferred(insight)
 
@@ -113,23 +119,23 @@ def _described(choice: Choice) -> Basis:
     members, shares = choice.predictor.members, choice.predictor.shares
     if shares is None:
         return members[0].basis
-    return Blend(tuple(member.basis for member in members), tuple(shares.mean(axis=1).tolist()))
+    blended = slice(choice.levels_added, None)
+    return Blend(
+        tuple(member.basis for member in members[blended]), tuple(shares[blended].mean(axis=1).tolist())
+    )
 
 
-def _candidates(setup: Setup, choice: Choice, errors: Floats) -> tuple[Candidate, ...]:
+def _candidates(setup: Setup, choice: Choice, stated: StatedError) -> tuple[Candidate, ...]:
     def error(entry: Entry) -> float:
         if len(choice.entries) == 1:
-            return statistics.fmean(errors.tolist())
-        return float(judging.expected_errors(setup, judging.only(entry.held_out, choice.trusted)).mean())
+            return statistics.fmean(stated.errors.tolist())
+        return float(judging.expected_errors(setup, judging.only(entry.held_out, stated.rows)).mean())
 
+    shares = list(map(statistics.fmean, choice.shares.tolist()))
+    shares[0] *= not choice.levels_added
     return tuple(
-        Candidate(
-            entry.member.basis,
-            statistics.median_low(entry.member.alpha.tolist()),
-            error(entry),
-            share,
-        )
-        for entry, share in zip(choice.entries, map(statistics.fmean, choice.shares.tolist()))
+        Candidate(entry.member.basis, statistics.median_low(entry.member.alpha.tolist()), error(entry), share)
+        for entry, share in zip(choice.entries, shares)
     )
 
 

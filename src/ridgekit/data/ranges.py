@@ -1,0 +1,68 @@
+"""The least and the greatest value of each column that has units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, like, namespace, to_numpy
+
+# NumPy reduces short rows slowly, so several are laid side by side until they are this long.
+LONG_ROW = 1024
+PADDING, STEPS_PER_SPREAD = 1e-3, 200
+
+
+@dataclass(frozen=True)
+class Ranges:
+    columns: Indices  # among the encoded ones
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, X: Array, columns: Indices) -> "Ranges":
+        """A column with a NaN has NaN for both ends."""
+        if is_sparse(X):
+            return cls(columns, *_ends(dense(X[:, columns])))
+        low, high = _ends(X[:, : columns.max(initial=-1) + 1])
+        return cls(columns, low[columns], high[columns])
+
+    def merge(self, other: "Ranges") -> "Ranges":
+        return Ranges(self.columns, np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    def padded(self) -> "Ranges":
+        """A little wider, so that a training row lies within them in any precision."""
+        padding = PADDING * (self.high - self.low)
+        return Ranges(self.columns, self.low - padding, self.high + padding)
+
+    @property
+    def widths(self) -> Floats:
+        """Infinite for a constant column, from which nothing counts as far."""
+        return np.where(self.high > self.low, self.high - self.low, np.inf)
+
+    def values(self, X: Array) -> Array:
+        return dense(X[:, like(self.columns, X)])
+
+    def overshoot(self, X: Array) -> Array:
+        """How far each row lies below each range, as negative numbers, and then how far above."""
+        values = self.values(X)
+        sides = (values - like(self.low, values)).clip(max=0), (values - like(self.high, values)).clip(min=0)
+        return namespace(values).concat(sides, axis=1)
+
+
+def _ends(X: Array) -> tuple[Floats, Floats]:
+    xp, (rows, width) = namespace(X), X.shape
+    abreast = LONG_ROW // max(width, 1)
+    if xp is np and width and X.flags.c_contiguous and 1 < abreast < rows // 2:
+        whole = rows - rows % abreast
+        long = X[:whole].reshape(-1, abreast * width)
+        X = np.concatenate(
+            [long.min(axis=0).reshape(-1, width), long.max(axis=0).reshape(-1, width), X[whole:]]
+        )
+    return to_numpy(xp.min(X, axis=0)).astype(np.float64), to_numpy(xp.max(X, axis=0)).astype(np.float64)
+
+
+def rounded(values: Floats) -> Floats:
+    """Each column on a grid through its mean, so that no value is a row's own, whatever the units."""
+    lowest, low, high, highest = np.quantile(values, [0, 0.25, 0.75, 1], axis=0)
+    step = np.where(high > low, high - low, highest - lowest) / STEPS_PER_SPREAD
+    mean = values.mean(axis=0, dtype=np.float64)
+    return np.asarray(mean + np.round((values - mean) / np.where(step > 0, step, np.inf)) * step)

@@ -1,0 +1,95 @@
+"""Errors that held-out rows cannot show, because none of them was like the new row.
+
+Each adds a variance to that row's interval.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.data.encoding import Encoding
+from ridgekit.data.ranges import Ranges
+from ridgekit.linalg.backend import Array, Floats, dense, is_sparse
+from ridgekit.model.novelty import NewRows, gap_row
+from ridgekit.model.predictor import Predictor
+
+# Even the first date after the training period has drifted by this share of the horizon.
+LEAST_DRIFT = 0.1
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    """Outside the training range."""
+
+    ranges: Ranges
+    rates: Floats  # (2·columns, targets): the deviation that one width below, or above, each range brings
+    ordinary: (
+        Floats  # the variance that held-out rows met too, as in wide tables, where each is extreme somewhere
+    )
+    bends_for: float = 0.0  # widths over which a curve may keep bending, so that the error grows as a square
+    line: Floats | None = None  # (columns, targets): slopes that the curves should not stray from
+
+    def variance(self, predictor: Predictor, X: Array, predicted: Floats) -> Floats:
+        overshoot, variance = self.ranges.overshoot(X), np.zeros_like(predicted)
+        if not len(rows := np.flatnonzero(overshoot.any(axis=1))):
+            return variance
+        variance[rows] = self.of_overshoot(overshoot[rows])
+        if self.line is not None:
+            beyond = np.add(*np.split(overshoot[rows], 2, axis=1))
+            inside = dense(X[rows]).astype(np.float64)
+            inside[:, self.ranges.columns] -= beyond
+            variance[rows] += (predicted[rows] - predictor.predict(inside) - beyond @ self.line) ** 2
+        return np.maximum(variance - self.ordinary, 0)
+
+    def of_overshoot(self, overshoot: Floats) -> Floats:
+        widths = np.abs(overshoot) / np.tile(self.ranges.widths, 2)
+        variance: Floats = (widths * (1 + 2 * widths.clip(max=self.bends_for))) ** 2 @ self.rates**2
+        return variance
+
+
+@dataclass(frozen=True)
+class Background:
+    """Made-up rows that are spread and correlated like the training rows. They stand in for unknown cells."""
+
+    cells: Floats  # (rows, columns used): numbers, seconds, or places among a category's levels, −1 for none
+
+    def variance(self, predictor: Predictor, encoding: Encoding, rows: NewRows, predicted: Floats) -> Floats:
+        places, unknown = list(rows.unknown), np.column_stack(list(rows.unknown.values()))
+        some, variance, gaps = (
+            np.flatnonzero(unknown.any(axis=1)),
+            np.zeros_like(predicted),
+            gap_row(encoding),
+        )
+        X, unknown = rows.X[some], unknown[some].astype(np.float64)
+        for cells in self.cells:
+            changes = _encoded(encoding, cells) - gaps
+            changes = np.stack([changes * (encoding.owners == place) for place in places])
+            if is_sparse(X):
+                from scipy.sparse import csr_array
+
+                moved = X + csr_array(unknown) @ csr_array(changes)
+            else:
+                moved = X + unknown @ changes
+            variance[some] += (predictor.predict(moved) - predicted[some]) ** 2
+        return variance / len(self.cells)
+
+
+def _encoded(encoding: Encoding, cells: Floats) -> Floats:
+    numbers, others = np.split(cells, [len(encoding.fill)])
+    dates = [date.encode(np.array([seconds]))[0] for date, seconds in zip(encoding.dates, others)]
+    levels = [np.arange(one.size) == place for one, place in zip(encoding.categories, others[len(dates) :])]
+    return np.concatenate([numbers, np.zeros(len(encoding.flagged)), *dates, *levels])
+
+
+@dataclass(frozen=True)
+class Drift:
+    """After the training period. It grows as a random walk up to the tested horizon, then as a trend."""
+
+    period: Ranges  # of the one column that holds the time
+    horizon: float
+    rate: Floats  # for each target: what the horizon adds, as a multiple of the interval's ordinary reach
+
+    def multiple(self, X: Array) -> Floats:
+        ahead = self.period.overshoot(X)[:, 1:] / self.horizon
+        growth = np.maximum(np.sqrt(ahead.clip(LEAST_DRIFT)), ahead) * (ahead > 0)
+        return np.asarray(growth * self.rate)

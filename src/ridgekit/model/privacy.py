@@ -1,0 +1,31 @@
+"""A file and a report hold what prediction needs, and summaries over many rows."""
+
+from dataclasses import replace
+
+from ridgekit.bases.specs import RBF, Basis
+from ridgekit.model.deferred import known
+from ridgekit.model.model import Model
+from ridgekit.model.record import Candidate
+
+
+def without_rows(model: Model) -> Model:
+    """The model without what it knows of single training rows, except a kernel's centres."""
+    candidates = tuple(map(_without_centres, model.record.candidates))
+    return replace(
+        model,
+        intervals=model.intervals and known(model.intervals.value.thinned()),
+        record=replace(model.record, predictions=None, candidates=candidates),
+        insight=known(replace(model.insight.value, sample=None)),
+    )
+
+
+def centres_held(model: Model) -> int:
+    """The most centres that a member has. They are training rows, or means of possibly few."""
+    return max(len(member.kernel.centres) if member.kernel else 0 for member in model.predictor.members)
+
+
+def _without_centres(candidate: Candidate) -> Candidate:
+    basis: Basis = candidate.basis
+    if isinstance(basis, RBF) and basis.has_given_centers:
+        basis = replace(basis, centers=len(basis.centers))
+    return replace(candidate, basis=basis)

@@ -1,0 +1,99 @@
+"""Learning how far off a prediction may be outside the training range, or with a cell unknown."""
+
+import numpy as np
+
+from ridgekit.bases.maps import LinearMap, leading_columns
+from ridgekit.data.encoding import DAY, Encoding
+from ridgekit.data.ranges import Ranges, rounded
+from ridgekit.linalg.backend import Floats, Indices, add_to_diagonal, dense, is_sparse
+from ridgekit.model.doubts import Background, Extrapolation
+from ridgekit.model.predictor import Predictor
+from ridgekit.tuning.edges import Edges
+from ridgekit.tuning.leftovers import Leftovers
+
+BENDS_FOR = 1.5
+BEND_EVIDENCE = 2.5  # standard errors
+BACKGROUND_ROWS = 24
+
+
+def fitted_extrapolation(
+    predictor: Predictor, kept: Leftovers, columns: int, ranges: Ranges
+) -> Extrapolation:
+    """A slope is in doubt by its own error, by how curved the model is, and by a bend at that edge."""
+    values, targets = ranges.values(kept.X).astype(np.float64), kept.y.shape[1]
+    noise, widths = (
+        np.sqrt(((kept.y - kept.predicted) ** 2).mean(axis=0)),
+        np.nan_to_num(ranges.widths, posinf=0),
+    )
+    curved = predictor.logarithmic or not all(
+        isinstance(one.features, LinearMap) for one in predictor.members
+    )
+    line, straight = (
+        _line(leading_columns(kept.X, columns), kept.predicted) if curved else (None, kept.predicted)
+    )
+    independent = kept.worth * len(values)
+    spans = widths / np.maximum(values.std(axis=0), 0.02 * widths).clip(1e-300)
+    # Leverage, where it is used, already holds the error of a slope.
+    variance = 4 * ((kept.predicted - straight) ** 2).mean(axis=0) + np.outer(
+        spans**2 / independent, noise**2
+    ) * (not kept.row_by_row)
+    variance, edges = np.tile(variance, (2, 1)), Edges.of(values, ranges.columns)
+    if len(places := edges.places(ranges.columns)):
+        bends, errors = edges.slopes((kept.y - straight)[edges.rows], noise)
+        variance[places] += (bends**2 - (BEND_EVIDENCE * errors) ** 2).clip(0) * np.tile(widths, 2)[
+            places, None
+        ] ** 2
+    # The default's fence keeps it near a line. Other curves may do anything.
+    line = (
+        line[ranges.columns]
+        if line is not None and predictor.fence is None and not is_sparse(kept.X)
+        else None
+    )
+    found = Extrapolation(ranges, np.sqrt(variance), np.zeros(targets), BENDS_FOR, line)
+    # Each row's own overshoot, of the range of the other rows.
+    others = Ranges(
+        np.arange(values.shape[1]), *np.sort(values, axis=0)[[min(1, len(values) - 1), -2 % len(values)]]
+    )
+    ordinary = np.quantile(found.of_overshoot(others.overshoot(values)), 0.75, axis=0)
+    return Extrapolation(ranges, found.rates, ordinary, BENDS_FOR, line)
+
+
+def _line(X: Floats, predicted: Floats) -> tuple[Floats, Floats]:
+    """The slopes and values of the linear function that is nearest to the predictions."""
+    deviation = X.std(axis=0, dtype=np.float64)
+    factor = 1 / np.where(deviation > 0, deviation, np.inf)
+    scaled, mean = (X - X.mean(axis=0, dtype=np.float64)) * factor, predicted.mean(axis=0)
+    if X.shape[1] <= len(X):
+        slopes = np.linalg.solve(
+            add_to_diagonal(scaled.T @ scaled, 1e-4 * len(X)), scaled.T @ (predicted - mean)
+        )
+    else:
+        slopes = scaled.T @ np.linalg.solve(
+            add_to_diagonal(scaled @ scaled.T, 1e-4 * len(X)), predicted - mean
+        )
+    return slopes * factor[:, None], mean + scaled @ slopes
+
+
+def fitted_background(encoding: Encoding, kept: Leftovers) -> Background:
+    """Each column's quantiles, in the order of random mixtures of all rows, which keeps the correlations."""
+    numbers, measured = len(encoding.fill), np.flatnonzero(encoding.measured)
+    levels = [
+        _levels(kept, np.flatnonzero(encoding.owners == k)) for k in range(len(measured), len(encoding.used))
+    ]
+    cells = np.column_stack([dense(kept.X[:, measured]).astype(np.float64), *levels])
+    shares = (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS
+    quantiles = np.quantile(cells, shares, axis=0, method="nearest")
+    quantiles[:, : len(measured)] = rounded(quantiles[:, : len(measured)])
+    quantiles[:, numbers : len(measured)] *= DAY
+    mixtures = np.random.default_rng(0).standard_normal((BACKGROUND_ROWS, len(cells))) @ (
+        cells - cells.mean(axis=0)
+    )
+    return Background(np.take_along_axis(quantiles, mixtures.argsort(axis=0).argsort(axis=0), 0))
+
+
+def _levels(kept: Leftovers, columns: Indices) -> Indices:
+    """−1 where a level left with its row, whose held-out error is then already that of a new level."""
+    levels = (kept.X[:, columns] @ np.arange(1, len(columns) + 1)).astype(np.intp)
+    units = np.arange(len(levels)) if kept.units is None else kept.units
+    spread = np.bincount(np.unique(np.column_stack([levels, units]), axis=0)[:, 0])
+    return np.where((spread[levels] > 1) | (kept.units is None and not kept.complete), levels - 1, -1)

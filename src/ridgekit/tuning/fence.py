@@ -1,0 +1,66 @@
+"""Deciding, edge by edge, whether the linear model's slope goes on past the training rows."""
+
+import numpy as np
+
+from ridgekit.data.ranges import Ranges
+from ridgekit.linalg.backend import Array, Floats, is_sparse, to_numpy
+from ridgekit.model.fence import Fence
+from ridgekit.model.predictor import Predictor
+from ridgekit.tuning.edges import Edges
+from ridgekit.tuning.judging import Tested
+from ridgekit.tuning.setup import Setup
+
+# The share of a column's range by which the default follows its curves past the training rows.
+MARGIN = 0.1
+SAMPLE_ROWS = 20_000
+CLEARLY = 3.0  # standard errors
+# Nothing stops a flag or a wave, which cannot leave its range.
+NO_END = 1e100
+
+
+def fitted_fence(
+    setup: Setup, predictor: Predictor, linear: Floats, held_out: Floats, ranges: Ranges
+) -> Fence:
+    """`linear` holds the linear model's slopes. One that an edge does not bear out gives way to its own."""
+    straight = np.tile(linear[: setup.columns], (2, 1))
+    limited, X = (
+        np.zeros_like(straight),
+        to_numpy(setup.dataset.source.resident.sample(SAMPLE_ROWS, setup.seed).X),
+    )
+    edges = Edges.of(ranges.values(X).astype(np.float64), ranges.columns)
+    if len(places := edges.places(np.arange(setup.columns))):
+        line, noise, long_tailed = straight[places], _noise(setup, held_out), edges.long_tailed[:, None]
+        # A few far rows decide the linear slope of a long tail, so there it has to earn its place.
+        expected, rows = np.where(long_tailed, 0, line), X[edges.rows]
+        rises = predictor.scores(rows) - predictor.scores(_inside(rows, edges))
+        slopes, errors = edges.slopes(rises - edges.overshoot @ expected, noise)
+        slopes += expected
+        shown = (np.abs(line) > CLEARLY * errors) & (
+            np.abs(line) * edges.shared_reach[:, None] > CLEARLY * noise
+        )
+        goes_on = (np.abs(slopes - line) <= CLEARLY * errors + 1e-3 * np.abs(line)) & (shown | ~long_tailed)
+        straight[places], limited[places] = line * goes_on, slopes * ~goes_on
+    low, high = np.full(setup.columns, -NO_END), np.full(setup.columns, NO_END)
+    margin = MARGIN * (ranges.high - ranges.low)
+    low[ranges.columns], high[ranges.columns] = ranges.low - margin, ranges.high + margin
+    return Fence(low, high, straight, limited)
+
+
+def _inside(X: Array, edges: Edges) -> Array:
+    moves = np.add(*np.split(edges.overshoot, 2, axis=1))
+    rows, places = np.nonzero(moves)
+    if is_sparse(X):
+        from scipy.sparse import csr_array
+
+        return X - csr_array((moves[rows, places], (rows, edges.inner.columns[places])), X.shape)
+    inside = X.astype(np.float64)
+    inside[:, edges.inner.columns] -= moves
+    return inside
+
+
+def _noise(setup: Setup, held_out: Floats) -> Floats:
+    """On the scale of the scores. For the squared loss it is the held-out error's root."""
+    tested = Tested.of(held_out, setup.block)
+    scores = tested.pick(held_out)
+    pull, curvature = setup.loss.gradient(tested.y, scores), setup.loss.curvature(tested.y, scores)
+    return np.asarray(np.sqrt(tested.mean(pull**2)) / tested.mean(curvature).clip(1e-100))

@@ -1,0 +1,107 @@
+"""Testing a dated table on its latest rows: held-out rows from the same period say little of later ones."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ridgekit.data.encoding import DAY
+from ridgekit.data.ranges import Ranges
+from ridgekit.data.source import Block, MemorySource, sample_rows
+from ridgekit.data.targets import class_numbers
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Floats, dense, to_numpy
+from ridgekit.linalg.threads import using_threads
+from ridgekit.model.deferred import Deferred
+from ridgekit.model.doubts import Drift
+from ridgekit.model.model import Model
+from ridgekit.model.novelty import NewRows
+from ridgekit.model.record import Later
+from ridgekit.tuning.baseline import constant_errors
+from ridgekit.tuning.setup import Setup
+
+LATEST_SHARE, FEWEST_EARLIER_ROWS, FEWEST_LATER_ROWS = 0.2, 20, 5
+MOST_LINEAR_ROWS, MOST_CURVED_ROWS = 100_000, 12_000
+# One stretch of time shows only one future, so the drift is set to cover a little more of it than is asked.
+LEVEL, COVERED = 0.9, 0.93
+
+
+def deferred_later(
+    setup: Setup, ranges: Ranges | None, linear: bool, fit: Callable[[Setup], Model]
+) -> Deferred[Later | None] | None:
+    """It costs a second fit, so it waits until it is wanted. `linear` says that this basis was chosen."""
+    if ranges is None or (column := _time_column(setup, ranges)) is None:
+        return None
+    rows = sample_rows(len(setup.block), MOST_LINEAR_ROWS if linear else MOST_CURVED_ROWS, setup.seed)
+    dataset, spec = setup.dataset, replace(setup.spec, cv="auto", progress=None)
+    dataset = replace(
+        dataset,
+        source=MemorySource(replace(setup.block[rows], place=0)),
+        times=None if dataset.times is None else dataset.times[rows],
+        kept=None,
+        as_offered=None,
+    )
+    some = replace(setup, dataset=dataset, spec=replace(spec, basis="linear") if linear else spec)
+    place = ranges.columns == column
+    period = Ranges(ranges.columns[place], ranges.low[place], ranges.high[place])
+    return Deferred(partial(_later, some, period, fit))
+
+
+def _time_column(setup: Setup, ranges: Ranges) -> int | None:
+    """The encoded column that `time=` gave, or else the date that ends last, as a sale does after a birth."""
+    times, dates = setup.dataset.times, slice(len(setup.dataset.encoding.fill), None)
+    if times is None:
+        # A time of day is counted from the first midnight.
+        ends = np.where((ranges.low[dates] < 0) | (ranges.high[dates] > 1), ranges.high[dates], -np.inf)
+        return int(ranges.columns[dates][ends.argmax()]) if np.isfinite(ends).any() else None
+    rows = sample_rows(len(times), 100, 0)
+    values = to_numpy(ranges.values(setup.block[rows].X))
+    values[:, dates] *= DAY
+    same = np.isclose(values, times[rows, None], rtol=1e-9, atol=0).all(axis=0)
+    return int(ranges.columns[same.argmax()]) if same.any() else None
+
+
+def _later(setup: Setup, period: Ranges, fit: Callable[[Setup], Model]) -> Later | None:
+    dataset, block = setup.dataset, setup.block
+    times = dense(to_numpy(period.values(block.X)))[:, 0]
+    if not len(earlier := times[times < np.quantile(times, 1 - LATEST_SHARE, method="higher")]):
+        return None
+    before, after = np.flatnonzero(times <= earlier.max()), np.flatnonzero(times > earlier.max())
+    if len(before) < FEWEST_EARLIER_ROWS or len(after) < FEWEST_LATER_ROWS:
+        return None
+    past = replace(
+        dataset,
+        source=MemorySource(replace(block[before], place=0)),
+        times=None if dataset.times is None else dataset.times[before],
+    )
+    try:
+        with using_threads(setup.spec.threads()):
+            model = fit(replace(setup, dataset=past))
+    except RidgekitError:
+        # The earlier rows alone may be one group, or lack a class.
+        return None
+    latest = block[after]
+    X, y, weights = to_numpy(latest.X), to_numpy(latest.y).astype(np.float64), to_numpy(latest.weights)
+    if dataset.target.classes is None:
+        losses = setup.loss.value(y, model.predictor.scores(X))
+        tested = Drift(
+            replace(period, high=earlier.max()[None]), float(times.max() - earlier.max()), np.ones(1)
+        )
+        drift = replace(tested, period=period, rate=_drift_rate(model, Block(X, y), tested))
+    else:
+        losses, drift = (class_numbers(model.logits(X)) != class_numbers(y))[:, None], None
+    baseline = constant_errors(setup.loss, dataset.target, block[before], latest)
+    name = dataset.encoding.used[dataset.encoding.owners[period.columns[0]]]
+    return Later(name, weights @ losses / weights.sum(), baseline, drift)
+
+
+def _drift_rate(model: Model, latest: Block, unit: Drift) -> Floats:
+    """The least that makes the earlier model's intervals cover the latest rows."""
+    low, high = model.interval(NewRows(latest.X), LEVEL)
+    predicted = model.predictor.predict(latest.X).clip(low, high)
+    reach = np.where(latest.y > predicted, high - predicted, predicted - low)
+    lacking = np.sqrt(((latest.y - predicted) ** 2 - reach**2).clip(0))
+    # Rounding stands in for the reach of a model that fitted the earlier rows exactly.
+    ordinary = np.maximum((high - low) / 2, 1e-12 * np.abs(latest.y).max(axis=0) + 1e-100)
+    return np.asarray(np.quantile(lacking / (ordinary * unit.multiple(latest.X)), COVERED, axis=0))

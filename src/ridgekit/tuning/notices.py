@@ -1,0 +1,101 @@
+"""What the held-out residuals say about the table itself."""
+
+import numpy as np
+
+from ridgekit.data.source import Block
+from ridgekit.data.targets import class_numbers
+from ridgekit.data.validation import Folds
+from ridgekit.errors import listed
+from ridgekit.linalg.backend import Floats, Indices, to_numpy
+from ridgekit.losses.classification import probabilities
+from ridgekit.tuning.setup import Setup
+
+TARGETS_CHECKED = 8
+# Wild rows are few, and miss by this many times as much as any other.
+WILD_GAP, FEWEST_ROWS, MOST_WILD_SHARE, MOST_WILD_ROWS = 5.0, 10, 0.01, 3
+SERIES_ROWS, FEWEST_SERIES_ROWS = 20_000, 30
+SERIAL_CORRELATION, CLEARLY = 0.25, 4.5  # the latter in standard errors
+
+
+def residual_notices(setup: Setup, block: Block, predicted: Floats, offered: Indices | None) -> list[str]:
+    """`predicted` is held out, with NaN for the block's untested rows; for classes, it holds logits."""
+    target, notices = setup.dataset.target, []
+    if target.classes is None:
+        y = to_numpy(block.y[:, :TARGETS_CHECKED])
+        for place in range(y.shape[1]):
+            if len(wild := _wild_rows(y[:, place], predicted[:, place])):
+                rows = block.positions[wild] if offered is None else offered[block.positions[wild]]
+                notices.append(_wild_notice(target.labels[place], rows))
+    if (correlation := _serial_correlation(setup, block[:SERIES_ROWS], predicted[:SERIES_ROWS])) is not None:
+        notices.append(
+            f"The errors of neighbouring rows run in series (correlation {correlation:.2f}), so the "
+            "stated error may be too low. Give time= (--time) if the rows follow in time, "
+            "or groups= (--group) if they belong together."
+        )
+    return notices
+
+
+def _wild_rows(y: Floats, predicted: Floats) -> Indices:
+    most, none = max(int(MOST_WILD_SHARE * len(y)), MOST_WILD_ROWS), np.arange(0)
+    misses = np.abs(y - predicted)
+    if np.isnan(misses.max()):
+        misses = np.where(np.isnan(misses), np.abs(y - np.median(y)), misses)
+    # A wild target pulls at the other rows' predictions, though seldom by half of its own miss.
+    if len(y) < FEWEST_ROWS or np.count_nonzero(misses > misses.max() / 2) > most:
+        return none
+    for sizes in (misses, np.abs(y - np.median(y[:: len(y) // 1000 + 1]))):
+        if np.count_nonzero(sizes > sizes.max() / WILD_GAP) > most:
+            continue
+        rows = np.argpartition(-sizes, most)[: most + 1]
+        rows = rows[np.argsort(-sizes[rows])]
+        gaps = np.flatnonzero((sizes[rows[:-1]] > WILD_GAP * sizes[rows[1:]]) & (sizes[rows[1:]] > 0))
+        rows = rows[: gaps.max(initial=-1) + 1]
+        # A far row that the model predicts is no mistake, and nor is the rounding of an exact fit.
+        rows = rows[misses[rows] > np.maximum(sizes[rows] / 2, y.std() / 4)]
+        if len(rows):
+            return np.sort(rows)
+    return none
+
+
+def _wild_notice(name: str, rows: Indices) -> str:
+    several = "s" * (len(rows) > 1)
+    return (
+        f"The target {name!r} is far from what the other rows suggest in row{several} "
+        f"{listed((rows + 1).tolist())} (counting from 1; position{several} {listed(rows.tolist())}). "
+        "Check it for a mistake, or use the Huber loss."
+    )
+
+
+def _serial_correlation(setup: Setup, block: Block, predicted: Floats) -> float | None:
+    """Of neighbouring residuals, where it is clear and the validation was blind to it."""
+    dataset, validation = setup.dataset, setup.validation
+    chosen = (
+        dataset.grouped
+        or dataset.times is not None
+        or (isinstance(validation, Folds) and not validation.shuffled)
+    )
+    if chosen or len(block) < FEWEST_SERIES_ROWS:
+        return None
+    if dataset.target.classes is None:
+        y = to_numpy(block.y[:, 0])
+        residuals = y - predicted[:, 0]
+    else:
+        y = class_numbers(block.y)
+        residuals = (y == y[0]) - probabilities(predicted)[:, y[0]]
+    kept = ~np.isnan(residuals)
+    if validation.units is not None:
+        # Copies of a row share their residual, and were held out together.
+        kept[1:] &= np.diff(validation.units[block.positions]) != 0
+    if len(residuals := residuals[kept]) < FEWEST_SERIES_ROWS:
+        return None
+    residuals = residuals - residuals.mean()
+    limit = 2 * np.abs(residuals).mean()
+    residuals = residuals.clip(-limit, limit)
+    residuals -= residuals.mean()
+    correlation = residuals[1:] @ residuals[:-1] / max(residuals @ residuals, 1e-300)
+    if correlation < max(SERIAL_CORRELATION, CLEARLY / np.sqrt(len(residuals))):
+        return None
+    # A table that is sorted by its target, or one that is fitted exactly, has no series to speak of.
+    steps = np.diff(y)
+    in_order = min((steps > 0).sum(), (steps < 0).sum()) == 0 or np.count_nonzero(steps) < len(np.unique(y))
+    return None if in_order or residuals.std() < 1e-3 * y.std() else float(correlation)
