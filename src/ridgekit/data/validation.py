@@ -130,6 +130,16 @@ class FirstFold:
         return np.minimum(self.folds(block), 1)
 
 
+def _one_cell(block: Block) -> Indices:
+    return np.zeros(len(block), dtype=np.intp)
+
+
+TRAINING_ROWS = Folds(
+    (Partition(_one_cell, np.ones((1, 1)), np.zeros(1, dtype=np.intp)),), "nothing held out"
+)
+"""Where no row can be spared, the fit to all rows predicts those very rows."""
+
+
 def stratified_folds(classes: Indices, folds: int, seed: int) -> Indices:
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     labels = np.empty(len(classes), dtype=np.intp)

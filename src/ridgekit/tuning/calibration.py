@@ -23,6 +23,11 @@ MIXING_DEVIATIONS = (0.3, 2.0, 10.0)
 # Nats by which the scores must beat the class shares before more is read into them.
 SKILL = 8.0
 CLEARLY, TELLING = 1.0, 3.0  # standard errors
+# With fewer examples of a class, offsets and a matrix must prove their worth: fitted to noise, they cost
+# accuracy and flatter the stated error.
+FEW_EXAMPLES, NO_OFFSETS = 50, 1e-4
+# At most this logit for a typical training row's own class, where the rows cannot tell how sure to be.
+MARGIN = 2.0
 # Nats that are not worth another step: for the temperature, and for each slope of a matrix.
 NEGLIGIBLE, NEGLIGIBLE_PER_SLOPE = 1e-12, 1e-3
 
@@ -64,7 +69,45 @@ def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices,
         if found := mixing.slopes(offset, rows.loss(plain.logits(best))[0], int(folds.max()) + 1):
             whole, *blind = (mixing.calibration(slopes, centre, spread) for slopes in found)
             return Calibrated(whole, tuple(blind))
+    if rows.weight.sum() < FEW_EXAMPLES * max(size, 2):
+        codes = 2 * np.bincount(rows.classes, shares, max(size, 2))[-size:] - 1
+        level = Scored(rows.scores + ((centre - codes) / spread)[:, None], rows.classes, rows.weight)
+        loss, alone = _temperature_alone(level)
+        # By Akaike's rule an offset must win a nat. One more keeps a single offset from winning by luck.
+        if loss < rows.loss(plain.logits(best))[0].sum() + max(size, 2):
+            temperature, offset, centre = alone, 0 * offset, codes
     return Calibrated(Calibration(np.array(temperature / spread), offset - centre * temperature / spread))
+
+
+def _temperature_alone(rows: Scored) -> tuple[float, float]:
+    """The least loss without offsets, and a temperature that allows for half a mistake yet to be seen."""
+    level = Tempered(rows, NO_OFFSETS)
+    best = likeliest(level, level.prior_mean, NEGLIGIBLE)
+    wrong = (rows.classes + 1) % max(len(rows.scores), 2)
+    weight = np.r_[rows.weight, rows.weight / (2 * rows.weight.sum())]
+    doubted = Scored(np.tile(rows.scores, 2), np.r_[rows.classes, wrong], weight)
+    return rows.loss(level.logits(best))[0].sum(), float(
+        np.exp(likeliest(Tempered(doubted, NO_OFFSETS), best, NEGLIGIBLE)[0])
+    )
+
+
+def nearest_mean(scores: Floats, classes: Indices, weight: Floats) -> Calibration:
+    """From the training rows' own scores, where none could be held out: the class whose mean is nearest.
+
+    A class's centred score is its weight times the row's product with its mean. So the score of the mean
+    itself gives its squared length, half of which the offset takes away.
+    """
+    totals = np.bincount(classes, weight)
+    means = np.stack([np.bincount(classes, weight * column) for column in scores.T], axis=1) / totals[:, None]
+    margin = min(np.log(len(classes)), MARGIN)
+    if len(totals) == 2:
+        slope = margin / max(float(means[1, 0] - means[0, 0]) / 2, 1e-300)
+        return Calibration(np.array(slope), -slope * means.mean(axis=0))
+    centre = totals @ means / totals.sum()
+    lengths = (means.diagonal() - centre) / totals
+    slopes = (margin + 2 * np.log(len(totals) - 1)) / max(lengths.mean(), 1e-300)
+    matrix = np.diag(slopes / totals) if np.ptp(totals) else np.array(slopes / totals[0])
+    return Calibration(matrix, -slopes * (centre / totals + lengths / 2))
 
 
 @dataclass(frozen=True)
@@ -88,7 +131,8 @@ class _Mixing:
                 break
             blind, chosen, lowest = tried, deviation, losses
         # The offsets were fitted to these very rows, which flatters them by about a nat each.
-        if not gains_clearly(plain_losses + len(offset) / len(lowest) - lowest, CLEARLY):
+        bar = TELLING if len(lowest) < FEW_EXAMPLES * len(offset) else CLEARLY
+        if not gains_clearly(plain_losses + len(offset) / len(lowest) - lowest, bar):
             return []
         return [self._fitted(self.folds >= 0, chosen, np.mean(blind, axis=0)), *blind]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ridgekit.bases.specs import BY_NAME, RBF, Kernel, Linear, Named, Polynomial, Spline
+from ridgekit.data.validation import TRAINING_ROWS
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.linalg.backend import is_sparse
 from ridgekit.tuning.candidates.kernel import kernel_entries
@@ -19,6 +20,7 @@ from ridgekit.tuning.routes import needs_krylov
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import CRITERIA, is_word
 from ridgekit.tuning.trial import Contest, Entry
+from ridgekit.tuning.untuned import has_one_group, lone_classes, untuned, without_groups
 
 ENTRIES: dict[type[Named], Callable[[Contest, Any], list[Entry]]] = {
     Linear: linear_entries,
@@ -36,14 +38,12 @@ class Comparison:
     contest: Contest
     choice: Choice
     notices: tuple[str, ...] = ()
+    unknown: str | None = None  # why the error on new rows cannot be measured, if so
 
 
 def compared(setup: Setup) -> Comparison:
+    setup, unknown = _validated(setup)
     spec, bases = setup.spec, _bases(setup)
-    ability, capacity = _ability(setup, bases), _capacity(setup, bases)
-    setup = replace(
-        setup, validation=choose_validation(spec.cv, setup.dataset, ability, capacity, setup.seed)
-    )
     contest, entries, notices = Contest(setup), list[Entry](), []
     for number, basis in enumerate(bases):
         setup.tell(f"Fitting the {basis.name} basis", 0.3 * number / len(bases))
@@ -54,7 +54,19 @@ def compared(setup: Setup) -> Comparison:
                 raise
             notices.append(f"The {basis.name} basis was not tried. {error}.")
     setup.tell("Choosing", 0.97)
-    return Comparison(contest, chosen(setup, entries), tuple(notices))
+    return Comparison(contest, chosen(setup, entries), tuple(notices), unknown)
+
+
+def _validated(setup: Setup) -> tuple[Setup, str | None]:
+    """With its validation, and the reason why that cannot measure the error, if there is one."""
+    bases, unknown = _bases(setup), None
+    ability, capacity = _ability(setup, bases), _capacity(setup, bases)
+    if is_word(setup.spec.cv, "auto") and has_one_group(setup.dataset):
+        setup, unknown = replace(setup, dataset=without_groups(setup.dataset)), "all rows are in one group"
+    validation = choose_validation(setup.spec.cv, setup.dataset, ability, capacity, setup.seed)
+    if lone := lone_classes(setup.dataset):
+        return replace(setup, spec=untuned(setup), validation=TRAINING_ROWS), lone
+    return replace(setup, validation=validation), unknown
 
 
 def _bases(setup: Setup) -> list[Named]:

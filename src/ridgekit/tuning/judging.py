@@ -7,13 +7,13 @@ import numpy as np
 from ridgekit.data.hashing import scramble
 from ridgekit.data.source import Block
 from ridgekit.data.targets import class_numbers
-from ridgekit.data.validation import Folds, held_out_means
+from ridgekit.data.validation import TRAINING_ROWS, Folds, held_out_means
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, to_numpy
 from ridgekit.losses.classification import Logistic, Softmax
 from ridgekit.losses.regression import Poisson
 from ridgekit.model.calibration import Calibration
-from ridgekit.tuning.calibration import calibrated
+from ridgekit.tuning.calibration import calibrated, nearest_mean
 from ridgekit.tuning.setup import Setup
 
 # A scorer such as R² means little on fewer rows, so smaller folds are scored together. So are folds that lack
@@ -75,6 +75,9 @@ def class_logits(
 ) -> tuple[Calibration, Floats]:
     """The map from scores to logits, learnt on the `trusted` rows, and the held-out logits."""
     scores = tested.pick(held_out)
+    if setup.validation is TRAINING_ROWS:
+        calibration = nearest_mean(scores, class_numbers(tested.y), tested.weight)
+        return calibration, calibration.logits(scores)
     if isinstance(setup.loss, Logistic | Softmax):
         return Calibration(np.array(1.0), np.zeros(1)), scores
     if setup.spec.fit_intercept:

@@ -39,10 +39,10 @@ class Scored:
 class Tempered:
     """logits = temperature·scores + offsets, as a function of the log temperature and the offsets."""
 
-    def __init__(self, rows: Scored) -> None:
+    def __init__(self, rows: Scored, offset_deviation: float = OFFSET_DEVIATION) -> None:
         self._rows, size = rows, len(rows.scores)
         self.prior_mean = np.append(TEMPERATURE_MEAN, np.zeros(size))
-        self._precision = np.append(TEMPERATURE_DEVIATION, np.full(size, OFFSET_DEVIATION)) ** -2.0
+        self._precision = np.append(TEMPERATURE_DEVIATION, np.full(size, offset_deviation)) ** -2.0
 
     def logits(self, parameters: Floats) -> Floats:
         logits: Floats = np.exp(parameters[0]) * self._rows.scores

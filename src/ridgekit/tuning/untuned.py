@@ -1,0 +1,67 @@
+"""Tables from which nothing can be held out, and the settings that then stand in for a search."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ridgekit.bases.specs import RBF, Kernel, Linear, Named, Polynomial
+from ridgekit.data.dataset import Dataset
+from ridgekit.data.targets import MOST_CLASSES, class_numbers
+from ridgekit.linalg.backend import is_sparse, to_numpy
+from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.spec import Spec, is_word
+
+
+def has_one_group(dataset: Dataset) -> bool:
+    return (
+        dataset.grouped and dataset.in_memory and not np.ptp(np.asarray(dataset.source.resident.block.group))
+    )
+
+
+def without_groups(dataset: Dataset) -> Dataset:
+    return replace(
+        dataset, source=dataset.source.changed(lambda block: replace(block, group=None)), grouped=False
+    )
+
+
+def lone_classes(dataset: Dataset) -> str | None:
+    """Why holding out any row would take away its whole class, if it would."""
+    if (classes := dataset.target.classes) is None:
+        return None
+    if dataset.source.count == len(classes):
+        return "each class has only one example"
+    if dataset.grouped and dataset.in_memory:
+        block, homes = dataset.source.resident.block, np.zeros(len(classes), dtype=np.intp)
+        labels = class_numbers(block.y)
+        homes[labels] = np.asarray(block.group)
+        if (homes[labels] == block.group).all():
+            return "each class lies in a single group"
+    return None
+
+
+def untuned(setup: Setup) -> Spec:
+    """The simplest basis asked for, and a penalty that about halves its fit."""
+    spec, X = setup.spec, setup.block.X
+    X = X if is_sparse(X) else to_numpy(X).astype(np.float64)
+    variances = np.ravel(X.power(2).mean(axis=0)) if is_sparse(X) else X.var(axis=0)
+    scaled = setup.dataset.encoding.measured & spec.standardize
+    spread = float(np.where(scaled, variances > 0, variances).sum()) or 1.0
+    basis = Linear() if spec.automatic else _fixed(spec.bases()[0], spread**0.5, len(setup.block))
+    # The mean eigenvalue of the Gram matrix. A kernel's diagonal is 1.
+    diagonal, rank = (1, len(setup.block)) if isinstance(basis, Kernel | RBF) else (spread, min(X.shape))
+    alpha = float(setup.block.weights.sum()) * diagonal / rank
+    return replace(
+        spec, basis=basis, alpha=alpha if is_word(spec.alpha, "auto") else spec.alpha, cv="auto", scorer=None
+    )
+
+
+def _fixed(basis: Named, width: float, rows: int) -> Named:
+    if isinstance(basis, Polynomial) and is_word(basis.degree, "auto"):
+        return Polynomial(1)
+    if isinstance(basis, Kernel) and is_word(basis.shape, "auto"):
+        basis = replace(basis, shape="gaussian")
+    if isinstance(basis, RBF) and is_word(basis.centers, "auto"):
+        basis = replace(basis, centers=min(rows, MOST_CLASSES))
+    if isinstance(basis, Kernel | RBF) and is_word(basis.width, "auto", "shared"):
+        return replace(basis, width=width)
+    return basis
