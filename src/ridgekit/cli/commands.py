@@ -85,6 +85,7 @@ def fit(**options: Any) -> None:
     "-o", "--output", metavar="FILE", help="Write .csv, .tsv, .parquet or .xlsx, not standard output."
 )
 @click.option("--interval", type=float, metavar="LEVEL", help="Add bounds at a level such as 0.9.")
+@click.option("--weight", metavar="COL", help="The rows' weights, if those are precisions, for the bounds.")
 @reading_options
 def predict(**options: Any) -> None:
     """Write TABLE's rows with a prediction added to each."""

@@ -26,12 +26,11 @@ CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if
 Batches = Iterable[pl.DataFrame]
 
 
-def write_table(batches: Batches, path: str | os.PathLike[str] | None, source: Any = None) -> None:
+def write_table(batches: Batches, path: str | os.PathLike[str] | None, source: Table | None = None) -> None:
     """Write in the format of the path's extension, or as CSV to standard output if there is no path.
 
     `source` is the table whose cells fill the first columns. It knows which of its text is numbers.
     """
-    source = source if isinstance(source, Table) else None
     if path is None:
         sys.stdout.flush()
         _write_text(batches, sys.stdout.buffer, source, to_terminal=sys.stdout.isatty())

@@ -107,8 +107,6 @@ def _take_off_unit(column: Column, setting: Setting) -> bool:
         return False
     elif tally.units:
         return False
-    else:
-        setting.notices.append(f"column {column.name!r} is read as numbers in {units[0]!r}")
     column.tally, column.record["unit"] = without_units(tally), units[0]
     return True
 
@@ -230,7 +228,7 @@ def _decimal_mark(column: Column, setting: Setting) -> str | None:
         mark == "." or setting.has_floats or "unit" in column.record
     )
     if not shown and (writes_points or doubtful.lstrip("-(")[0] in "$£"):
-        if mark == "," and "unit" in column.record:
+        if mark == "," and "unit" in column.record and not setting.has_floats:
             setting.notices.append(f"column {column.name!r}: commas are taken to mark thousands")
         return "."
     if stored and (stored == mark or column.stored.get("grouped")):
