@@ -9,8 +9,9 @@ from scipy import sparse
 
 import ridgekit as rk
 from ridgekit.data.copies import copied_units
-from ridgekit.data.dataset import in_memory
+from ridgekit.data.loading import Loading, load_dataset
 from ridgekit.data.rows import Inputs
+from ridgekit.linalg.memory import Budget
 
 TARGETS = {
     "number": lambda y: y,
@@ -28,7 +29,8 @@ def random():
 
 def units_of(X, y, capacity=12_000):
     classes = np.asarray(y).dtype.kind in "bU"
-    dataset = in_memory(Inputs(X, y), "classification" if classes else "regression")
+    task = "classification" if classes else "regression"
+    dataset = load_dataset(Inputs(X, y), Loading(task, Budget(), lambda size: False))
     return copied_units(dataset.source.resident.block, dataset.encoding, classes, capacity, 0)
 
 
