@@ -96,3 +96,12 @@ def test_chunks_of_a_constant_column_give_the_mean():
     y = slow.table(20, 1)[1]
     model = rk.RidgeRegressor("linear").partial_fit(np.full((20, 2), 0.1), y)
     assert_allclose(model.predict([[0.1, 7.0]]), y.mean())
+
+
+def test_wide_data_with_an_unpenalised_column_keeps_its_posterior():
+    X, y = slow.table(20, 30)
+    free, nearly = (
+        rk.RidgeRegressor("linear", alpha=5, penalty={0: factor}).fit(X, y).predict(X + 1, return_std=True)[1]
+        for factor in (0.0, 1e-5)
+    )
+    assert_allclose(free, nearly, rtol=1e-3)

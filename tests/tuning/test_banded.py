@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 import slow
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+from sklearn.metrics import r2_score
 
 import ridgekit as rk
 
@@ -80,3 +82,29 @@ def test_a_group_may_be_a_mask():
         for groups in ([first, ~first], [[0, 2], [1]])
     )
     assert_allclose(*(fit.coef_ for fit in fits))
+
+
+@pytest.mark.parametrize("per_target", [False, True])
+def test_the_validation_shuts_out_a_slow_group_that_fits_serial_noise(per_target):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 70))
+    X[:, 10:] = lfilter([0.4], [1, -0.92], X[:, 10:], axis=0)
+    y = X[:, :10] @ random.normal(size=(10, 3)) / 4 + lfilter(
+        [0.7], [1, -0.7], random.normal(size=(200, 3)), axis=0
+    )
+    banded, known = (
+        rk.RidgeRegressor("linear", penalty=penalty, alpha_per_target=per_target).fit(
+            X, y, groups=np.arange(200) // 40
+        )
+        for penalty in (rk.Banded(LABELS[:70]), 1e4 ** LABELS[:70])
+    )
+    assert banded.cv_error_ < 1.01 * known.cv_error_
+
+
+def test_the_score_of_several_patterns_is_the_scorers():
+    X, y = slow.table(60, 6, targets=5)
+    settings = {"penalty": rk.Banded([0, 0, 1, 1, 2, 2]), "alpha_per_target": True}
+    model = rk.RidgeRegressor(scoring="r2", **settings).fit(X, y)
+    assert_allclose(model.cv_score_, r2_score(y, model.cv_predictions_))
+    fixed = rk.RidgeRegressor(alpha=dict(enumerate([1, 2, 3, 4, 5])), **settings).fit(X, y)
+    assert_allclose(fixed.alpha_.min(axis=0), [1, 2, 3, 4, 5])

@@ -38,7 +38,7 @@ class Curvature:
 
     form: Form
     matrices: Floats
-    ridge: Floats  # for each coordinate, the damping
+    ridge: Floats  # the damping, shaped like θ
 
     @classmethod
     def at(cls, objective: Objective, theta: Floats, form: Form, typical: Floats) -> "Curvature":
@@ -51,9 +51,9 @@ class Curvature:
         centred = isinstance(objective.loss, Softmax) and isinstance(objective.regulariser, Quadratic)
         centred = centred and self.form != "joint" and not np.ptp(alpha)
         if self.form == "diagonal":
-            total = self.matrices + alpha * objective.regulariser.diagonal[:, None] + self.ridge[:, None]
+            total = self.matrices + alpha * objective.regulariser.diagonal[:, None] + self.ridge
             return Inverse(self.form, total**-0.5, np.nan, centred)
-        penalty = add_to_diagonal(alpha[:, None, None] * objective.regulariser.hessian(theta), self.ridge)
+        penalty = add_to_diagonal(alpha[:, None, None] * objective.regulariser.hessian(theta), self.ridge.T)
         if self.form == "joint":
             penalty = np.einsum("kij,kl->kilj", penalty, np.eye(targets)).reshape(1, size * targets, -1)
         # Scaling the diagonal to 1 lets the inverse of the factor keep its small rows.

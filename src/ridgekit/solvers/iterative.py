@@ -17,6 +17,7 @@ from ridgekit.linalg.backend import Array, Floats, is_sparse, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import Loss
+from ridgekit.losses.regression import Huber, Quantile
 from ridgekit.solvers import newton
 from ridgekit.solvers.coordinates import Coordinates
 from ridgekit.solvers.descent import GradientDescent
@@ -51,20 +52,28 @@ class Iterative:
         regulariser: Regulariser,
         method: GradientDescent | Form,
         constants: Floats,
+        shares: Floats | float = 1.0,
+        relative: bool = False,
     ) -> None:
-        """`constants` are the best scores without features, where Newton's method starts."""
+        """`constants` are the best scores without features, where Newton's method starts.
+
+        `shares` bring the targets' losses to one size, so that each is minimised to the same digits. With
+        `relative`, an α is multiplied by `alpha_units`, which follow each target's curvature.
+        """
         self._problem, self._coordinates = problem, coordinates
         design = problem.source.changed(coordinates)
         if method == "diagonal" and isinstance(design, MemorySource) and is_sparse(design.block.X):
             design = CutSource(design.block)
-        self._objective = Objective(design, loss, regulariser, np.zeros(1))
+        self._objective = Objective(design, loss, regulariser, np.zeros(1), shares=shares)
         self._start = np.zeros((len(coordinates.penalty), problem.targets))
         self._start[-1] += constants * (problem.intercept and not isinstance(method, GradientDescent))
         losses, self._weight = self._objective.losses(self._start)
-        self._null_loss = abs(float(losses.sum()))
-        self._curvature = self._typical_curvature(constants)
+        self._null_loss = abs(float((shares * losses).sum()))
+        curvatures = self._typical_curvatures(constants)
+        self._curvature = float(np.exp(np.log(curvatures).mean()))
+        self.alpha_units = curvatures / self._curvature if relative else np.ones(1)
         exact = method == "joint" or (method == "blocks" and not isinstance(loss, Softmax))
-        typical = 2 * self._curvature * coordinates.squares
+        typical = 2 * np.outer(coordinates.squares, curvatures)
         self._method = method if isinstance(method, GradientDescent) else Newton(method, exact, typical)
         self._fits: dict[bytes, _Fit] = {}
         self._constants, self._any_solved = constants, False
@@ -76,9 +85,16 @@ class Iterative:
         spectrum = self._curvature * (squares[present] / penalty[present] if present.any() else np.ones(1))
         # Where each direction is as uncertain as a few rows make it: near the best α of many tables.
         start = float(np.sum(spectrum) / self._problem.source.count / min(len(spectrum), 10))
-        lowest = min(1e-3 * float(spectrum.min()), 1e-4 * start)
-        unit, lowest = float(spectrum.sum()), max(lowest, 1e-7 * start)
-        return Range(unit, lowest, start, 30 * start, 1e4 * unit, per_decade=1, tolerance=TOLERANCE, reach=1)
+        unit, least, given = float(spectrum.sum()), float(spectrum.min()), self._problem.penalty
+        # Separable classes gain without end as α falls. A precise quantity needs a far weaker one than they.
+        lowest = min(1e-3 * least, 1e-4 * start) * (1.0 if self._has_classes else 1e-4)
+        if given.alike:
+            # Features that share a scale have a tail of directions that mean nothing.
+            lowest = max(lowest, 1e-7 * start)
+        # Each scale among the features may give the error a dip of its own, so all of them are visited.
+        graded = not given.alike and (given.standardized is None or np.ptp(given.factors) > 0)
+        first, last = (min(start, least / 10), max(30 * start, unit)) if graded else (start, 30 * start)
+        return Range(unit, lowest, first, last, 1e4 * unit, None, 1, TOLERANCE, reach=1, settled=least)
 
     def held_out(self, alphas: Floats) -> Floats:
         """An α at which Newton's method fails is ruled out, as long as another one serves."""
@@ -124,7 +140,7 @@ class Iterative:
     def solve(self, alpha: Floats) -> Solution:
         fit, loss = self._fit(alpha), self._objective.loss
         if self._rough:
-            fit = self._minimised(replace(self._objective, alpha=alpha), fit.theta, final=True)
+            fit = self._minimised(self._at(alpha), fit.theta, final=True)
         theta = fit.theta.copy()
         if isinstance(loss, Softmax):
             # What is added to every class changes nothing, and no penalty holds it at 0 in a free direction.
@@ -137,9 +153,16 @@ class Iterative:
         return block_rows(self._start.size, least=512)
 
     @property
+    def _has_classes(self) -> bool:
+        return isinstance(self._objective.loss, Logistic | Softmax | SquaredHinge)
+
+    @property
     def _columns_per_loss(self) -> int:
         """The classes of one row share its loss, so that their mean has to be that loss."""
         return self._problem.targets if isinstance(self._objective.loss, Softmax) else 1
+
+    def _at(self, alpha: Floats) -> Objective:
+        return replace(self._objective, alpha=alpha * self.alpha_units)
 
     def _known(self, alphas: Floats) -> dict[int, _Fit]:
         keys = [alpha.tobytes() for alpha in alphas[:, None]]
@@ -169,7 +192,7 @@ class Iterative:
     def _fit(self, alpha: Floats) -> _Fit:
         if alpha.tobytes() not in self._fits:
             start = next((fit.theta for fit in self._nearest(alpha)), self._start)
-            self._fits[alpha.tobytes()] = self._minimised(replace(self._objective, alpha=alpha), start)
+            self._fits[alpha.tobytes()] = self._minimised(self._at(alpha), start)
         return self._fits[alpha.tobytes()]
 
     def _nearest(self, alpha: Floats) -> list[_Fit]:
@@ -181,15 +204,14 @@ class Iterative:
     def _inverse(self, alpha: Floats) -> Inverse:
         fit = self._fit(alpha)
         assert isinstance(self._method, Newton)
-        fit.inverse = fit.inverse or self._method.renewed(replace(self._objective, alpha=alpha), fit.theta)
+        fit.inverse = fit.inverse or self._method.renewed(self._at(alpha), fit.theta)
         return fit.inverse
 
     def _split_fits(self, alpha: Floats) -> list[Floats]:
         fit = self._fit(alpha)
         if fit.splits is None:
             objectives = (
-                replace(self._objective, alpha=alpha, counts=partial(_trained, *split))
-                for split in self._splits()
+                replace(self._at(alpha), counts=partial(_trained, *split)) for split in self._splits()
             )
             starts: Iterable[Floats] = repeat(fit.theta)
             if self._rough:
@@ -209,26 +231,27 @@ class Iterative:
             return _Fit(*self._method.descend(objective, self._start))
         tolerance = ROUGH_TOLERANCE if self._rough and not final else newton.TOLERANCE
         theta = self._method.minimum(objective, start, tolerance, floor=1e-8 * self._null_loss)
-        unbounded = (
-            isinstance(objective.loss, Logistic | Softmax | SquaredHinge) and not objective.alpha.any()
-        )
+        unbounded = self._has_classes and not objective.alpha.any()
         if unbounded and objective.counts is None and objective(theta)[0] < 1e-10 * self._null_loss:
             raise ConvergenceError(
                 "the classes are separable, so at α = 0 no coefficients are best; use α > 0"
             )
         return _Fit(theta)
 
-    def _typical_curvature(self, constants: Floats) -> float:
-        """Half the loss's mean curvature: 1 for the squared loss."""
+    def _typical_curvatures(self, constants: Floats) -> Floats:
+        """Half the loss's mean curvature, for each target: 1 for the squared loss."""
         block, loss = self._problem.source.resident.sample(5000, 0), self._objective.loss
-        y = to_numpy(block.y).astype(np.float64)
-        return (
-            float(
-                np.average(loss.curvature(y, constants + 0 * y).mean(axis=1), weights=to_numpy(block.weights))
-            )
-            / 2
-            or 1.0
-        )
+        y, weights = to_numpy(block.y).astype(np.float64), to_numpy(block.weights)
+        if isinstance(loss, Huber | Quantile):
+            # These bend only near the fit, where the constants may have no row. The secant always tells.
+            pull = np.abs(loss.gradient(y, constants + 0 * y))
+            reach = np.abs(y - constants) + loss.scale
+            curvatures = weights @ pull / (weights @ reach)
+        else:
+            curvatures = weights @ loss.curvature(y, constants + 0 * y) / weights.sum()
+        if self._has_classes:
+            curvatures = np.full(len(curvatures), curvatures.mean())
+        return np.where(curvatures > 0, curvatures / 2, 1.0)
 
 
 def _distance(one: Floats, other: Floats) -> float:

@@ -6,7 +6,6 @@ A Hessian costs many gradients, so each is reused, mended by L-BFGS updates, whi
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -44,7 +43,7 @@ class StuckError(ArithmeticError):
 class Newton:
     form: Form
     exact: bool  # whether that form is the whole Hessian
-    typical: Floats  # the Hessian's diagonal at the start
+    typical: Floats  # the Hessian's diagonal at the start, shaped like θ
     latest: Curvature | None = None
 
     def renewed(self, objective: Objective, theta: Floats) -> Inverse:
@@ -53,12 +52,16 @@ class Newton:
 
     def minimum(self, objective: Objective, theta: Floats, tolerance: float, floor: float) -> Floats:
         """`floor` is an objective too small to tell from 0."""
-        first = self.latest.inverse(objective, theta) if self.latest else None
+
+        def step(inverse: Inverse) -> Step:
+            return lambda gradient: inverse(gradient / objective.shares)
+
+        first = step(self.latest.inverse(objective, theta)) if self.latest else None
         try:
             return minimum(
                 objective,
                 theta,
-                partial(self.renewed, objective),
+                lambda at: step(self.renewed(objective, at)),
                 self.exact,
                 tolerance * floor,
                 first,

@@ -94,12 +94,14 @@ class Objective:
     regulariser: Regulariser
     alpha: Floats  # one for all targets, or one for each
     counts: RowCounts | None = None  # how often each row counts, within a fold
+    shares: Floats | float = 1.0  # a factor on each target's part, which leaves the minimum where it is
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """The value and the gradient."""
         value, gradient = self.summed(partial(_value_and_gradient, self.loss, theta), self._width(theta))
-        penalty = float((self.alpha * self.regulariser.value(theta)).sum())
-        return float(value.sum()) + penalty, gradient + self.alpha * self.regulariser.gradient(theta)
+        value = value + self.alpha * self.regulariser.value(theta)
+        gradient = gradient + self.alpha * self.regulariser.gradient(theta)
+        return float((self.shares * value).sum()), self.shares * gradient
 
     def losses(self, theta: Floats) -> tuple[Floats, float]:
         """Each target's summed loss, and the summed weight."""

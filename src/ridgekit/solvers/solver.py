@@ -54,6 +54,7 @@ class Range:
     per_decade: float = 2.0
     tolerance: float = 0.0  # a relative gain in error that is not worth another round
     reach: int = 6  # grid steps to add at a time below the first; 1 where every α costs a solve
+    settled: float = np.inf  # above this α the fit still changes, so a level error may be a mere plateau
 
 
 @dataclass(frozen=True)

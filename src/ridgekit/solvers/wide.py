@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ridgekit.data.validation import LeaveOut
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, dense, is_sparse, join, like, to_numpy
 from ridgekit.linalg.threads import parallel_map, thread_count
 from ridgekit.solvers.dual import Dual, Gram
 from ridgekit.solvers.dual_inverse import Explicit
+from ridgekit.solvers.primal import Primal
 from ridgekit.solvers.scaled import ScaledFeatures
 from ridgekit.solvers.solver import Covariance, Problem, Solution
 from ridgekit.solvers.spectral import LARGEST_COVARIANCE
@@ -17,12 +19,13 @@ from ridgekit.solvers.spectral import LARGEST_COVARIANCE
 DROWNING = 1e6
 # Each thread sums into a matrix of its own.
 MOST_PARTIAL_SUMS = 3
+CHEAP_COVARIANCE = 300**2
 
 
 class Wide(Dual):
     def __init__(self, problem: Problem) -> None:
         self._features = features = ScaledFeatures(problem)
-        self._reported_rows = problem.reported_rows
+        self._problem = problem
         rows, intercept = len(features.block), problem.intercept
         free = np.flatnonzero(features.free)
         if len(free) + intercept >= rows - 1 and len(free):
@@ -43,7 +46,7 @@ class Wide(Dual):
         super().__init__(gram, features.block, problem.validation)
 
     def predictions(self, alpha: Floats) -> Floats:
-        return super().predictions(alpha)[:, self._reported_rows]
+        return super().predictions(alpha)[:, self._problem.reported_rows]
 
     def coefficients(self, alphas: Floats) -> Floats:
         # A single target can take every α at once, as if it were several.
@@ -86,7 +89,10 @@ class Wide(Dual):
         return per_feature
 
     def _covariance(self, alpha: Floats) -> Covariance | None:
-        features = self._features
+        features, size = self._features, len(self._factor)
+        if len(self._apart) and size**2 <= (LARGEST_COVARIANCE if features.free.any() else CHEAP_COVARIANCE):
+            # Columns beside the kernel have no place in the dual's formula.
+            return Primal(replace(self._problem, validation=LeaveOut())).solve(alpha).covariance
         if (
             len(self._apart)
             or not alpha.all()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,9 @@ PER_TARGET_STRIDE = STEPS_PER_DECADE // 8
 PER_TARGET_TOLERANCE, TARGETS_HEARD = 1e-4, 100
 TIE = 2e-14
 FLAT = 1e-9
-MOST_ROUNDS = 16
+# A rise of the error by less than this share may be a bump on a plateau.
+CLEAR_RISE = 0.05
+MOST_ROUNDS = 40
 
 Objective = Callable[[Floats], Floats]
 """From alphas to (alphas, 1 or targets) values, of which the lowest is best."""
@@ -56,23 +59,31 @@ def search_alpha(objective: Objective, bounds: Range) -> None:
             return
         tried |= zip(fresh.tolist(), objective(lattice.alphas(fresh)))
         steps = np.array(sorted(tried))
-        wanted = _proposals(steps, np.array([tried[step] for step in steps.tolist()]), bounds, highest)
+        wanted = _proposals(steps, np.array([tried[step] for step in steps.tolist()]), bounds, lattice)
 
 
-def _proposals(steps: Indices, values: Floats, bounds: Range, highest: int) -> set[int]:
+def _proposals(steps: Indices, values: Floats, bounds: Range, lattice: _Lattice) -> set[int]:
     per_target, last = values.shape[1] > 1, len(steps) - 1
     tolerance, wanted = max(bounds.tolerance, PER_TARGET_TOLERANCE * per_target), set[int]()
+    spacing = round(STEPS_PER_DECADE / bounds.per_decade)
+    unsettled = lattice.alphas(steps[0]) > bounds.settled
+    below = {int(steps[0]) - spacing * k for k in range(1, bounds.reach + 1)}
+    if unsettled and (values[0] <= (least := values.min(axis=0)) + CLEAR_RISE * np.abs(least)).any():
+        wanted |= below
     # Each target asks for what lies near its own best, so a few of them with each best speak for all.
     bests = best_rows(steps - steps[0], values)
     for best in set(bests.tolist()):
         around = values[max(best - 1, 0) : best + 2, bests == best][:, :TARGETS_HEARD].T.tolist()
         if best == last:
-            wanted |= {int(steps[-1]) + STEPS_PER_DECADE, highest}
+            wanted |= {int(steps[-1]) + STEPS_PER_DECADE, lattice.step(bounds.highest)}
+        # A parabola says nothing of a wide gap beside the best, so that is walked while α still matters.
+        for left, right in pairwise(steps[max(best - 1, 0) : best + 2].tolist()):
+            if right - left > STEPS_PER_DECADE * 3 // 2 and left < STEPS_PER_DECADE:
+                wanted.add(left + STEPS_PER_DECADE)
         if best == 0 and (
             last == 0 or any(after - at > max(tolerance, FLAT) * abs(at) for at, after in around)
         ):
-            spacing = round(STEPS_PER_DECADE / bounds.per_decade)
-            wanted |= {int(steps[0]) - spacing * k for k in range(1, bounds.reach + 1)}
+            wanted |= below
         for three in around if 0 < best < last else ():
             wanted |= _near_vertex(
                 steps[best - 1 : best + 2].tolist(), three, tolerance, per_target, bounds.reach > 1
@@ -87,6 +98,11 @@ def _near_vertex(
     (left, middle, right), (before, at, after) = steps, values
     fall, rise = (before - at) / (middle - left), (after - at) / (right - middle)
     bend = (fall + rise) / (right - left)
+    if max(before, after) - at > CLEAR_RISE * abs(at):
+        # A steep valley is no parabola, and its floor may lie anywhere in it.
+        widest = PER_TARGET_STRIDE if bend == math.inf else 0.6 * STEPS_PER_DECADE
+        if halves := {(middle + end) // 2 for end in (left, right) if abs(end - middle) > widest}:
+            return halves
     if not 0 < bend < math.inf:
         return set()
     move = min(max((fall / bend - (middle - left)) / 2, left - middle), right - middle)

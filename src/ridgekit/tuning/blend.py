@@ -1,7 +1,7 @@
 """Weights for the candidates, from their held-out predictions: none negative, and summing to 1."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ridgekit.losses.regression import Squared
 from ridgekit.tuning import judging
 from ridgekit.tuning.gains import gains_clearly
 from ridgekit.tuning.judging import Tested
+from ridgekit.tuning.losses import loss_of_targets
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.trial import Entry
 
@@ -30,12 +31,13 @@ class _Rows:
     weight: Floats
     loss: Loss
     irreducible: float
+    target_weights: Floats
 
     def __getitem__(self, rows: Indices) -> "_Rows":
-        return _Rows(self.predicted[:, rows], self.y[rows], self.weight[rows], self.loss, self.irreducible)
+        return replace(self, predicted=self.predicted[:, rows], y=self.y[rows], weight=self.weight[rows])
 
     def losses(self, shares: Floats) -> Floats:
-        losses: Floats = self.loss.value(self.y, np.tensordot(shares, self.predicted, 1)).mean(axis=1)
+        losses = self.loss.value(self.y, np.tensordot(shares, self.predicted, 1)) @ self.target_weights
         return np.asarray(losses * self.weight / self.weight.mean() - self.irreducible)
 
 
@@ -51,7 +53,9 @@ def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[F
     predicted, folds = held_out[:, tested.layers, tested.rows], judging.inner_folds(setup)[tested.rows]
     voters = np.arange(len(folds)) if trusted is None else np.flatnonzero(trusted[tested.rows])
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
-        rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, setup.loss, setup.irreducible)
+        loss, weights = loss_of_targets(setup.loss, part), setup.target_weights[part]
+        irreducible = float(np.broadcast_to(setup.irreducible, targets)[part] @ weights)
+        rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, loss, irreducible, weights)
         some = voters[sample_rows(len(voters), max(MOST_NUMBERS // rows.y.shape[1], 1000), setup.seed)]
         choose = _blend if setup.spec.blend else _single
         shares[:, part] = choose(rows[some])[:, None]
@@ -101,10 +105,11 @@ def _blend(rows: _Rows) -> Floats:
 
 def _least_squares(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
     nnls = scipy_module("optimize").nnls
-    residuals = ((rows.predicted - rows.y) * np.sqrt(rows.weight)[:, None]).reshape(len(rows.predicted), -1)
+    roots = np.sqrt(np.outer(rows.weight, rows.target_weights))
+    residuals = ((rows.predicted - rows.y) * roots).reshape(len(rows.predicted), -1)
     root = np.asarray(np.linalg.qr(residuals.T, mode="r"))
     # Errors below the target's rounding count as equal.
-    rounding = 1e-7 * np.sqrt(rows.weight.sum() * rows.y.var(axis=0).sum())
+    rounding = 1e-7 * np.sqrt(rows.weight.sum() * rows.y.var(axis=0) @ rows.target_weights)
     unit = max(np.linalg.norm(root, axis=0).min(), rounding, 1e-150)
 
     def solve(members: Indices) -> tuple[Floats, float]:

@@ -19,7 +19,7 @@ from ridgekit.solvers.nystrom import BLOCK_ROWS, Nystrom
 from ridgekit.solvers.solver import Solution
 from ridgekit.tuning.judging import Tested
 from ridgekit.tuning.setup import Setup
-from ridgekit.tuning.trial import Entry
+from ridgekit.tuning.trial import Entry, judged, restated
 
 # The share of the error that the correction has to remove, to be worth its centres.
 WORTHWHILE = 2e-3
@@ -51,13 +51,14 @@ def corrected(
     change = np.concatenate([to_numpy(kernel.times(X, coef[:, :targets])) for X in parts])
     missed = tested.y - tested.pick(entry.held_out)
     # The correction also refits noise, so it is only taken as far as it helps.
-    share = float(
-        np.clip(tested.mean(missed * change).sum() / max(tested.mean(change**2).sum(), 1e-300), 0, 1)
-    )
-    errors, held_out = tested.mean((missed - share * change) ** 2), entry.held_out.copy()
-    if errors.sum() >= (1 - WORTHWHILE) * entry.errors.sum():
-        return entry
+    share = (tested.mean(missed * change) / tested.mean(change**2).clip(1e-300)).clip(0, 1)
+    held_out = entry.held_out.copy()
     held_out[tested.layers, tested.rows] += share * change
+    better = judged(setup, replace(entry, held_out=held_out))
+    if better.merit >= entry.merit - WORTHWHILE * abs(entry.merit):
+        return entry
+    # In place, as the contest lists this very table.
+    entry.table.update(restated(entry, better))
     combined = np.vstack([share * coef[:, targets:], member.solution.coef[count:]])
     combined[:count] += member.solution.coef[:count]
     member = replace(
@@ -66,4 +67,4 @@ def corrected(
         features=replace(member.features, centres=centres),
         solution=Solution(combined, member.solution.intercept),
     )
-    return replace(entry, member=member, held_out=held_out, errors=errors)
+    return replace(better, member=member)

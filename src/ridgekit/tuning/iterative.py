@@ -1,9 +1,12 @@
 """The route for losses, penalties and solvers without a closed form."""
 
+import numpy as np
+
 from ridgekit.data.validation import LeaveOut
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import is_sparse, to_numpy
+from ridgekit.linalg.backend import Floats, is_sparse, to_numpy
 from ridgekit.losses.classification import Softmax
+from ridgekit.losses.regression import Poisson, Quantile
 from ridgekit.solvers.coordinates import Coordinates
 from ridgekit.solvers.descent import GradientDescent
 from ridgekit.solvers.hessian import Form
@@ -12,6 +15,7 @@ from ridgekit.solvers.objective import OwnPenalty, Quadratic, Regulariser
 from ridgekit.solvers.solver import Problem, Solver
 from ridgekit.tuning.losses import best_constants
 from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.spec import is_word
 
 # Past these orders a Hessian costs more than the steps that it saves.
 LARGEST_HESSIAN, LARGEST_JOINT_HESSIAN = 2500, 400
@@ -53,6 +57,13 @@ def iterative_solver(setup: Setup, problem: Problem) -> Solver:
     form: Form = "diagonal" if diagonal else "joint" if joint else "blocks"
     sample = setup.dataset.source.resident.sample(20_000, setup.seed)
     constants = best_constants(setup.loss, to_numpy(sample.y).astype(float), to_numpy(sample.weights))
-    return Iterative(
-        problem, setup.loss, coordinates, regulariser, spec.solver if descent else form, constants
-    )
+    several = problem.targets > 1 and setup.dataset.target.classes is None
+    shares = _shares(setup.null_errors) if several and not descent else 1.0
+    # For these losses α has the target's units, so one value cannot suit targets in different ones.
+    relative = several and isinstance(setup.loss, Quantile | Poisson) and is_word(spec.alpha, "auto")
+    method = spec.solver if descent else form
+    return Iterative(problem, setup.loss, coordinates, regulariser, method, constants, shares, relative)
+
+
+def _shares(null_errors: Floats) -> Floats:
+    return 1 / np.where(null_errors > 0, null_errors, null_errors.max() or 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.source import Block
 from ridgekit.errors import RidgekitError, unknown
-from ridgekit.linalg.backend import Floats, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import PARTS, Loss, Own
@@ -46,7 +46,7 @@ def noise_deviation(residuals: Floats, y: Floats) -> Floats:
     """From the median absolute deviation, which outliers do not move; for each target."""
     spread = np.abs(residuals - np.median(residuals, axis=0))
     typical = 1.4826 * np.median(spread, axis=0)
-    least = 1e-3 * np.quantile(spread, 0.75, axis=0) + 1e-9 * y.std(axis=0)
+    least = 1e-3 * np.quantile(spread, 0.75, axis=0) + 1e-6 * y.std(axis=0)
     return np.where(least > 0, np.maximum(typical, least), 1.0)
 
 
@@ -55,6 +55,13 @@ def with_scale(loss: Loss, deviation: Floats, rows: int, columns: int) -> Loss:
     # The quantile's rounding shrinks as the bandwidth of smoothed quantile regression does.
     share = 1.0 if isinstance(loss, Huber) else min((columns + np.log(rows)) / rows, 0.3) ** 0.4 / 3
     return replace(loss, scale=share * deviation)
+
+
+def loss_of_targets(loss: Loss, targets: slice | Indices) -> Loss:
+    """A scale that came from the data has a value for each target."""
+    if isinstance(loss, Huber | Quantile) and np.size(loss.scale) > 1:
+        return replace(loss, scale=loss.scale[targets])
+    return loss
 
 
 def _check_counts(dataset: Dataset) -> None:
@@ -71,6 +78,12 @@ def _check_counts(dataset: Dataset) -> None:
         )
     if not minus_highest.all():
         raise RidgekitError("the Poisson loss needs a count above 0, but the target is 0 in every row")
+
+
+def constant_losses(loss: Loss, block: Block) -> Floats:
+    """Each target's mean loss at its best constant."""
+    y, weights = to_numpy(block.y).astype(np.float64), to_numpy(block.weights)
+    return np.asarray(weights @ loss.value(y, best_constants(loss, y, weights) + 0 * y) / weights.sum())
 
 
 def best_constants(loss: Loss, y: Floats, weights: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The scale of a Huber or quantile loss, where the user left it out."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from ridgekit.tuning.judging import Tested
 from ridgekit.tuning.losses import noise_deviation, with_scale
 from ridgekit.tuning.setup import Setup
 
-MOST_SCALE_ROUNDS, SCALE_SETTLED = 5, 0.75
+MOST_SCALE_ROUNDS, SCALE_SETTLED = 10, 0.75
 # A residual this many deviations out belongs to an outlier that no setting will predict.
 HOPELESS = 10.0
 
@@ -22,7 +23,14 @@ def with_scale_from_data(setup: Setup) -> Comparison:
     First from those of least squares, which outliers inflate, and then from the loss's own while it keeps
     falling.
     """
-    pilot = replace(setup.spec, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")
+    spec = setup.spec
+    if isinstance(spec.cv, Iterator):
+        # Every round needs the splits.
+        setup = replace(setup, spec=replace(spec, cv=list(spec.cv)))
+    # A penalty or a solver keeps the default to the linear basis, and so its pilot too.
+    linear = spec.automatic and (spec.penalty is not None or spec.is_iterative)
+    pilot = replace(spec, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")
+    pilot = replace(pilot, basis="linear") if linear else pilot
     found, previous = compared(replace(setup, spec=pilot, loss=Squared())), np.array(np.inf)
     for _ in range(MOST_SCALE_ROUNDS):
         tested = Tested.of(found.choice.held_out, setup.block)
@@ -36,7 +44,7 @@ def with_scale_from_data(setup: Setup) -> Comparison:
     return found
 
 
-def _outliers_loss(setup: Setup, tested: Tested, residuals: Floats, deviation: Floats) -> float:
+def _outliers_loss(setup: Setup, tested: Tested, residuals: Floats, deviation: Floats) -> Floats:
     within = residuals.clip(-HOPELESS * deviation, HOPELESS * deviation)
     excess = setup.loss.value(residuals, 0 * residuals) - setup.loss.value(within, 0 * within)
-    return float(tested.mean(excess).mean())
+    return tested.mean(excess)

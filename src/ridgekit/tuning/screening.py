@@ -7,7 +7,7 @@ from ridgekit.bases.shapes import SHAPES
 from ridgekit.linalg.backend import add_to_diagonal, cholesky, solve_upper
 from ridgekit.tuning.kernel_routes import Recipe, kernel_trial
 from ridgekit.tuning.setup import Setup
-from ridgekit.tuning.trial import Contest, Trial
+from ridgekit.tuning.trial import Contest, Table, Trial
 
 # With fewer rows, the full fit costs less than learning the widths did.
 FEWEST_ROWS = 4000
@@ -24,10 +24,14 @@ def sufficient_trial(contest: Contest, recipe: Recipe) -> Trial | None:
         return None
     # The linear basis is no yardstick where it alone sees a category with many levels.
     rivals = {"polynomial", "spline"} | (set() if setup.has_many_levels else {"linear"})
-    errors = (table["error"].min() for basis, table in contest.tables if basis.name in rivals)
+    errors = (_least(setup, table) for basis, table in contest.tables if basis.name in rivals)
     simpler = min(errors, default=np.inf)
     trial = kernel_trial(Contest(setup), recipe, CENTRES)
-    return trial if trial.table["error"].min() > (1 - NO_GAIN) * simpler else None
+    return trial if _least(setup, trial.table) > (1 - NO_GAIN) * simpler else None
+
+
+def _least(setup: Setup, table: Table) -> float:
+    return float((setup.merit(table["errors"]) if "errors" in table else table["error"]).min())
 
 
 def _detail(setup: Setup, recipe: Recipe) -> float:

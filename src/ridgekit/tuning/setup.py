@@ -19,7 +19,8 @@ from ridgekit.losses.classification import Softmax
 from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
 from ridgekit.solvers.solver import Problem
-from ridgekit.tuning.spec import Spec, by_name_or_position
+from ridgekit.tuning.losses import constant_losses
+from ridgekit.tuning.spec import Spec, by_name_or_position, is_word
 
 SAMPLE_NUMBERS = 4_000_000
 MANY_TARGETS, PREDICTION_BYTES, FEWEST_REPORTED_ROWS = 1000, 400_000_000, 200
@@ -33,7 +34,9 @@ class Setup:
     loss: Loss
     budget: Budget
     seed: int
-    irreducible: float = 0.0  # the part of the mean loss that is the outliers'; gains are measured without it
+    # The part of each target's mean loss that is the outliers'. Gains are measured without it.
+    irreducible: Floats | float = 0.0
+    target_scales: Scales | None = None  # of all rows, where they are known and only a sample is resident
 
     @property
     def block(self) -> Block:
@@ -66,6 +69,34 @@ class Setup:
     def alpha_per_target(self) -> bool:
         """The classes of a softmax share one loss, and so one α."""
         return self.spec.alpha_per_target and not isinstance(self.loss, Softmax)
+
+    @cached_property
+    def null_errors(self) -> Floats:
+        """What there is to gain on each target: its error without features. 0 for a constant."""
+        resident, targets = self.dataset.source.resident, self.dataset.target.count
+        scales = self.target_scales or Scales.of(resident, lambda block: block.y, targets)
+        squares = scales.variance + (0.0 if self.spec.fit_intercept else scales.mean**2)
+        if isinstance(self.loss, Squared):
+            return squares
+        errors = constant_losses(self.loss, resident.sample(20_000, self.seed))
+        return np.maximum(errors - self.irreducible, 1e-6 * np.abs(errors)) * (scales.variance > 0)
+
+    @cached_property
+    def target_weights(self) -> Floats:
+        """How much each target's error counts in a choice that they share, so that their units do not."""
+        spec, target = self.spec, self.dataset.target
+        if target.count == 1 or target.classes is not None:
+            return np.ones(target.count)
+        # A linear fit has only α to share, and picks from a list of them as scikit-learn does.
+        plain = spec.bases() == [Linear()] if not (spec.automatic or spec.is_banded) else False
+        if plain and (spec.alpha_per_target or not is_word(spec.alpha, "auto")):
+            return np.ones(target.count)
+        return 1 / np.where(self.null_errors > 0, self.null_errors, np.inf)
+
+    def merit(self, errors: Floats) -> Floats:
+        """What settings are compared by, from errors whose last axis is the targets. Lower is better."""
+        weights = self.target_weights
+        return np.asarray(np.where(weights > 0, errors - self.irreducible, 0.0) @ weights / len(weights))
 
     def columns_of(self, X: Array) -> Floats:
         """The columns that the curved bases see, as a float64 copy on the host."""

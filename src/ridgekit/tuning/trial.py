@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from statistics import fmean
 
 import numpy as np
 
@@ -52,7 +51,8 @@ class Trial:
 
     def finished(self) -> Entry:
         solution = self.solver.solve(self.alpha)
-        member = Member(self.basis, self.features, solution, self.alpha)
+        alpha = self.alpha * getattr(self.solver, "alpha_units", 1.0)
+        member = Member(self.basis, self.features, solution, alpha)
         table, has_formula = self.table, isinstance(self.features, LinearMap | PolynomialMap)
         if (
             has_formula
@@ -87,7 +87,7 @@ class Contest:
         best = best_rows(tried, values) if fixed is None else np.searchsorted(tried, fixed)
         chosen_errors = errors[best, np.arange(errors.shape[1])]
         chosen_values = values[best, np.arange(values.shape[1])]
-        merit = fmean(chosen_errors) - self.setup.irreducible if spec.scorer is None else fmean(chosen_values)
+        merit = float(self.setup.merit(chosen_errors) if spec.scorer is None else chosen_values.mean())
         if not math.isfinite(merit):
             raise RidgekitError(
                 f"the held-out error of {basis} is not finite; rescale huge values, or raise α"
@@ -107,14 +107,32 @@ class Contest:
 def honest(setup: Setup, entry: Entry, blind: list[Mask]) -> Entry:
     """The entry as judged by the rows that its search did not see."""
     trusted = np.any(blind, axis=0)
-    held_out = judging.only(entry.held_out, trusted)
+    return judged(setup, replace(entry, trusted=None if trusted.all() else trusted))
+
+
+def judged(setup: Setup, entry: Entry) -> Entry:
+    """With the errors and the merit of its trusted held-out predictions."""
+    held_out = judging.only(entry.held_out, entry.trusted)
     errors = judging.mean_losses(setup, held_out)
     merit = (
-        errors.mean() - setup.irreducible
+        setup.merit(errors)
         if setup.spec.scorer is None
-        else -judging.scores(setup, held_out, per_target=False).mean()
+        else -judging.scores(setup, held_out, setup.alpha_per_target).mean()
     )
-    return replace(entry, errors=errors, merit=float(merit), trusted=None if trusted.all() else trusted)
+    return replace(entry, errors=errors, merit=float(merit))
+
+
+def restated(before: Entry, after: Entry) -> Table:
+    """The table of `before`, with every α's error and score moved as those of the chosen α have."""
+    table = dict(before.table)
+    if "errors" in table:
+        table["errors"] = table["errors"] * (after.errors / np.where(before.errors > 0, before.errors, 1.0))
+        table["error"] = _mean(table["errors"])
+    else:
+        table["error"] = table["error"] * (after.errors.mean() / (before.errors.mean() or 1.0))
+    if "score" in table:
+        table["score"] = table["score"] + (before.merit - after.merit)
+    return table
 
 
 class Best:
@@ -153,7 +171,6 @@ class _Rounds:
         errors = None if is_word(spec.cv, "gcv") else solver.held_out(alphas)
         path = solver.path(alphas)
         errors = path.gcv() if errors is None else errors
-        values = errors - setup.irreducible
         per_target = setup.alpha_per_target
         table = {"alpha": alphas, "error": _mean(errors), "train_error": _mean(path.train_error)}
         table |= {"df": path.df, "norm": path.norm.sum(axis=1), "errors": errors}
@@ -165,7 +182,9 @@ class _Rounds:
         elif is_word(spec.cv, "evidence"):
             values = path.evidence_loss()
             values = values if per_target else np.exp(np.log(values.clip(1e-300)).mean(axis=1, keepdims=True))
-        table["value"] = values if per_target else _mean(values)[:, None]
+        else:
+            values = errors - setup.irreducible if per_target else setup.merit(errors)[:, None]
+        table["value"] = values
         self._tables.append(table)
         return np.asarray(table["value"])
 

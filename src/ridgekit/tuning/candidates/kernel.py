@@ -21,7 +21,7 @@ from ridgekit.tuning.kernel_routes import Recipe, centre_count, kernel_trial
 from ridgekit.tuning.screening import sufficient_trial
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import Spec, is_word
-from ridgekit.tuning.trial import Best, Contest, Entry, honest
+from ridgekit.tuning.trial import Best, Contest, Entry, honest, restated
 from ridgekit.tuning.widths.blind import blind_sets, row_units
 from ridgekit.tuning.widths.learning import learn_metrics, widths_by_name
 from ridgekit.tuning.widths.scale import search_scale
@@ -93,7 +93,9 @@ def _shared_width(setup: Setup, shape: str) -> float:
     spec = Spec(
         alpha=setup.spec.alpha if setup.has_closed_form else "auto", fit_intercept=setup.spec.fit_intercept
     )
-    some = replace(setup, spec=spec, dataset=dataset, validation=LeaveOut(units), loss=Squared())
+    some = replace(
+        setup, spec=spec, dataset=dataset, validation=LeaveOut(units), loss=Squared(), irreducible=0.0
+    )
 
     def merit(width: float) -> float:
         return kernel_trial(Contest(some), _textbook(setup, shape, width, "rows"), None).merit
@@ -114,8 +116,7 @@ def _learnt_entries(contest: Contest, shapes: list[str], centers: Any, count: in
         ]
         entry = honest(setup, _averaged(fits, blind), blind)
         # The search's optimism is in every α's error, and is known at the chosen one.
-        listed = entry.table["error"]
-        table = entry.table | {"error": listed * entry.errors.mean() / (listed.min() or 1)}
+        table = restated(fits[0], entry)
         contest.tables.append((entry.member.basis, table))
         entries.append(replace(entry, table=table))
     return entries

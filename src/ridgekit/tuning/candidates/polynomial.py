@@ -5,7 +5,7 @@ import numpy as np
 from ridgekit.bases.maps import Affine, Penalty
 from ridgekit.bases.polynomial import PolynomialMap, term_counts
 from ridgekit.bases.specs import Polynomial, choices
-from ridgekit.errors import TooLargeError
+from ridgekit.errors import ConvergenceError, TooLargeError
 from ridgekit.solvers.primal import shared_summaries
 from ridgekit.tuning.candidates.linear import penalty_factors
 from ridgekit.tuning.routes import feature_solver, is_wide
@@ -48,7 +48,13 @@ def polynomial_entries(contest: Contest, basis: Polynomial) -> list[Entry]:
         penalty = Penalty(factors[:size], root=None if root is None else root[:size, :size])
         features = everything.leading(size)
         solver = feature_solver(setup, setup.problem(features, penalty), summaries if size <= tall else None)
-        misses = 0 if best.offer(contest.run(Polynomial(degree), features, solver)) else misses + 1
+        try:
+            misses = 0 if best.offer(contest.run(Polynomial(degree), features, solver)) else misses + 1
+        except ConvergenceError:
+            if not best.entries:
+                raise
+            # A higher degree is no easier to minimise, and a lower one serves.
+            break
         if searching and misses >= (1 if setup.spec.automatic else PATIENCE):
             break
     return best.entries
