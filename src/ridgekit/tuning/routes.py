@@ -24,6 +24,8 @@ from ridgekit.tuning.spec import is_word
 # Past this order, a sparse matrix is solved faster by Krylov steps than by decomposing its Gram matrix.
 LARGEST_SPARSE_GRAM = 2500
 MOST_BESIDE_LEVELS = 400
+# Both sparse routes hold each row's fold weights, and its predictions at several α, for each target.
+SPARSE_NUMBERS_PER_ROW = 20
 # OpenBLAS has been seen to crash on symmetric matrices from about 46,000 rows.
 LARGEST_GRAM = 40_000
 EIGH_MATRICES, CHOLESKY_MATRICES = 3.3, 1.3
@@ -98,6 +100,8 @@ def _eliminable_levels(setup: Setup, problem: Problem) -> int:
 def _squared_loss_solver(setup: Setup, problem: Problem, summaries: Summaries | None = None) -> Solver:
     size, linear = problem.features.size, isinstance(problem.features, LinearMap)
     if linear and isinstance(problem.validation, Folds) and needs_krylov(setup.dataset, setup.budget):
+        if (need := 8 * SPARSE_NUMBERS_PER_ROW * setup.rows * (problem.targets + 1)) > TRIVIAL_BYTES:
+            setup.budget.require(need, f"A sparse fit of {setup.rows:,} rows", "use fewer rows")
         levels = _eliminable_levels(setup, problem)
         return Levels(problem, levels) if levels else Krylov(problem)
     if is_wide(setup, size) and problem.penalty.root is None:
