@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -178,3 +179,9 @@ def test_near_copies_do_not_flatter_the_error(random, basis):
     )
     assert np.mean((model.predict(X[100:]) - y[100:]) ** 2) < 0.4
     assert model.cv_error_ > 0.15
+
+
+def test_copies_in_a_streamed_table(random):
+    X, y = table(random, 50, 100)
+    frame = pd.DataFrame(random.normal(np.tile(X, (2, 1)), 0.01)).add_prefix("x").assign(y=np.tile(y, 2))
+    assert rk.RidgeRegressor("linear").fit(dd.from_pandas(frame, 3), "y").cv_error_ > 0.25

@@ -116,4 +116,4 @@ def _ability(setup: Setup, bases: list[Named]) -> Ability:
 
 def _capacity(setup: Setup, bases: list[Named]) -> int:
     """About the most coefficients that a basis may get."""
-    return max(setup.block.X.shape[1], 0 if bases == [Linear()] else EXACT_ROWS)
+    return max(len(setup.dataset.encoding.owners), 0 if bases == [Linear()] else EXACT_ROWS)

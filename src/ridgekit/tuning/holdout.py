@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.data.copies import copied_units
+from ridgekit.data.copies import ROWS_PER_COEFFICIENT, copied_units
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.frames import Labels
 from ridgekit.data.pairs import from_pairs
@@ -86,7 +86,7 @@ def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> 
     if dataset.times is not None:
         return forward_folds(dataset.times, DEFAULT_FOLDS, _group_units(dataset), seed)
     count, units, kind = dataset.source.count, _group_units(dataset), "groups"
-    if dataset.in_memory and not dataset.grouped:
+    if not dataset.grouped and (dataset.in_memory or _is_sampled_whole(dataset, capacity)):
         block, classes = dataset.source.resident.block, dataset.target.classes is not None
         units, kind = copied_units(block, dataset.encoding, classes, capacity, seed), "copied rows"
     if dataset.in_memory and (ability is Ability.GROUPS or (ability is Ability.ROWS and units is None)):
@@ -108,6 +108,12 @@ def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> 
     return Folds(
         (partition,), f"one in {folds} {'groups' if dataset.grouped else 'rows'} held out", True, units
     )
+
+
+def _is_sampled_whole(dataset: Dataset, capacity: int) -> bool:
+    """Asking costs a pass, which is spared where the model is too small for copies to matter."""
+    source = dataset.source
+    return source.count < ROWS_PER_COEFFICIENT * capacity and source.resident.count == source.count
 
 
 def _leaving_out(cv: str, dataset: Dataset, ability: Ability) -> Validation:
@@ -146,10 +152,10 @@ def _folds(
 
 
 def _cells(dataset: Dataset, units: Indices | None, folds: int, seed: int) -> Dealt | HashedGroups | Listed:
-    if not dataset.in_memory:
-        return (HashedGroups if dataset.grouped else Dealt)(folds, seed)
     if units is not None:
         return Listed(grouped_folds(units, folds, seed))
+    if not dataset.in_memory:
+        return (HashedGroups if dataset.grouped else Dealt)(folds, seed)
     if dataset.target.classes is not None:
         return Listed(stratified_folds(class_numbers(dataset.source.resident.block.y), folds, seed))
     return Dealt(folds, seed)
