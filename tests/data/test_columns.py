@@ -235,3 +235,12 @@ def test_whole_numbers_of_any_width_side_by_side(dtype):
     frame = pl.DataFrame({"a": np.arange(9), "b": pl.Series(np.arange(9) ** 2).cast(dtype)})
     model = rk.RidgeRegressor("linear", alpha=0).fit(frame, np.arange(9.0))
     assert_allclose(model.predict(frame), np.arange(9), atol=1e-9)
+
+
+def test_many_levels_are_encoded_as_few_are():
+    shops = [f"s{k % 200:03}" for k in range(600)]
+    frame = pd.DataFrame({"x": np.arange(600.0) % 7, "shop": shops, "kind": ["a", "b", None] * 200})
+    encoding = rk.RidgeRegressor("linear").fit(frame, frame.x).model_.encoding
+    expected = pd.get_dummies(frame, prefix_sep="=").assign(**{"kind missing": frame.kind.isna()})
+    frame.loc[5, "shop"], expected.loc[5, "shop=s005"] = "unseen", False
+    assert_allclose(encoding.encode(frame).toarray(), expected[encoding.outputs].astype(float))

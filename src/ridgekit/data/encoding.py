@@ -202,13 +202,26 @@ class Encoding:
         parallel_map(write, parts, len(parts) > 4)
         if not sizes:
             return matrix
-        places = np.stack([category.places(frame) for category in self.categories])
-        which, rows = np.nonzero(places >= 0)
-        columns = np.cumsum([0, *sizes])[which] + places[which, rows]
-        if stays_dense:
-            matrix[rows, first + columns] = 1.0
-            return matrix
+        starts = first + np.cumsum([0, *sizes])
+        if not stays_dense:
+            return self._with_sparse_levels(matrix, frame, starts)
+        for start, category in zip(starts, self.categories):
+            rows = np.flatnonzero((places := category.places(frame)) >= 0)
+            matrix[rows, start + places[rows]] = 1.0
+        return matrix
+
+    def _with_sparse_levels(self, matrix: Floats, frame: Frame, starts: Indices) -> Array:
+        """Every row has one slot for each category, so the CSR arrays can be written without a copy."""
         from scipy import sparse
 
-        levels = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(frame), sum(sizes)))
-        return sparse.hstack([sparse.csr_array(matrix), levels], format="csr")
+        count, first = matrix.shape
+        values = np.empty((count, first + len(self.categories)))
+        columns = np.empty(values.shape, dtype=np.int32 if values.size < 2**31 else np.int64)
+        values[:, :first], columns[:, :first] = matrix, np.arange(first)
+        for slot, (start, category) in enumerate(zip(starts, self.categories), first):
+            places = category.places(frame)
+            values[:, slot], columns[:, slot] = places >= 0, start + places.clip(0)
+        ends = np.arange(count + 1, dtype=columns.dtype) * values.shape[1]
+        encoded = sparse.csr_array((values.ravel(), columns.ravel(), ends), (count, len(self.owners)))
+        encoded.eliminate_zeros()
+        return encoded

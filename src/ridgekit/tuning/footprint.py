@@ -23,7 +23,9 @@ def needs_parts(spec: Spec, budget: Budget, size: Size) -> bool:
     if spec.is_iterative or not is_word(spec.loss, "squared"):
         numbers += 2 * size.columns + PER_TARGET_WITH_CURVES * size.targets
     whole = 8 * size.rows * numbers
-    if whole < max(size.summary_bytes, TRIVIAL_BYTES) or budget.allows((whole + size.summary_bytes / 2) / SHARE_FOR_ROWS):
+    if whole < max(size.summary_bytes, TRIVIAL_BYTES) or budget.allows(
+        (whole + size.summary_bytes / 2) / SHARE_FOR_ROWS
+    ):
         return False
     return budget.allows(size.summary_bytes) and _can_stream(spec)
 
