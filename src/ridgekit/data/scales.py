@@ -8,7 +8,7 @@ import numpy as np
 from ridgekit.data.source import Block, Source
 from ridgekit.linalg.backend import Array, Floats, Mask, double, to_numpy
 from ridgekit.linalg.memory import block_rows
-from ridgekit.linalg.moments import Moments
+from ridgekit.linalg.moments import Moments, Summary
 from ridgekit.linalg.rounding import rounded_to_single, variance
 
 
@@ -29,8 +29,12 @@ class Scales:
         # A few blocks are over before a thread pool has started.
         rows = source.count if source.count <= 4 * rows else rows
         moments, single = source.reduce(summarise, lambda a, b: (a[0].merge(b[0]), a[1] & b[1]), rows)
-        mean = to_numpy(moments.y_mean)
-        return cls(moments.weight, mean, variance(to_numpy(moments.yy), moments.weight, mean, single))
+        return cls.of_targets(moments, single)
+
+    @classmethod
+    def of_targets(cls, summary: Summary, single: Mask | bool = False) -> "Scales":
+        mean = to_numpy(summary.y_mean)
+        return cls(summary.weight, mean, variance(to_numpy(summary.y_squares), summary.weight, mean, single))
 
     @property
     def deviation(self) -> Floats:

@@ -200,6 +200,29 @@ class Factor(Summary):
         root, rest = roots * rows * norms * (xx.diagonal() > 0), (yy - row_squares(projected.T)).clip(0)
         return cls(**parts, root=root, projected=projected, rest=rest)
 
+    def without(self, part: "Factor") -> "Factor":
+        """The summary of the other rows, on the host. Whitening by the whole first keeps its digits."""
+        weight = max(self.weight - part.weight, EPSILON * self.weight)
+        x_gap, y_gap = self.x_mean - part.x_mean, self.y_mean - part.y_mean
+        between = (part.weight * self.weight / weight) ** 0.5
+        rows, targets = np.vstack([part.root, between * x_gap]), np.vstack([part.projected, between * y_gap])
+        norms = np.sqrt(np.where(self.x_variance() > 0, self.x_squares, np.inf))
+        white = np.linalg.lstsq((self.root / norms).T, (rows / norms).T, rcond=1e-12)[0]
+        shares, vectors = np.linalg.eigh(np.eye(len(white)) - white @ white.T)
+        roots, turn = np.sqrt(shares[shares > 1e-12])[:, None], vectors.T[shares > 1e-12]
+        projected = turn @ (self.projected - white @ targets) / roots
+        rest = self.y_squares - part.rest - row_squares(targets.T) - row_squares(projected.T)
+        return replace(
+            self,
+            count=self.count - part.count,
+            weight=weight,
+            x_mean=self.x_mean + x_gap * (part.weight / weight),
+            y_mean=self.y_mean + y_gap * (part.weight / weight),
+            root=roots * (turn @ self.root),
+            projected=projected,
+            rest=rest.clip(0),
+        )
+
     @property
     def x_squares(self) -> Array:
         return row_squares(self.root.T)

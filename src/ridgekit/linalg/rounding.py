@@ -11,7 +11,7 @@ LARGEST_SINGLE = 1e6
 MOST_ROUNDED_VALUES = 32
 
 
-def variance(squares: Floats, weight: float, mean: Floats, single: Mask) -> Floats:
+def variance(squares: Floats, weight: float, mean: Floats, single: Mask | bool) -> Floats:
     """The variance, or exactly 0 where rounding explains it. `single` comes from `rounded_to_single`."""
     spread = squares / weight
     return np.where(spread > (np.where(single, SINGLE_ROUNDING, DOUBLE_ROUNDING) * mean) ** 2, spread, 0.0)

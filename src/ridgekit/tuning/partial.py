@@ -3,7 +3,6 @@
 The summaries of the folds are exact, and so is the α chosen on them.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -13,12 +12,15 @@ import numpy as np
 
 from ridgekit.bases.maps import LinearMap
 from ridgekit.data.dataset import Dataset
+from ridgekit.data.formats import reading_formats
 from ridgekit.data.frames import Labels
 from ridgekit.data.hashing import scramble
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
+from ridgekit.data.scales import Scales
 from ridgekit.data.source import Block, MemorySource, joined
 from ridgekit.data.targets import Target, Task
-from ridgekit.data.validation import Dealt, Folds, HashedGroups, Partition
+from ridgekit.data.typed import typed_inputs
+from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import dense, to_numpy
 from ridgekit.linalg.memory import Budget, block_rows
@@ -26,17 +28,16 @@ from ridgekit.linalg.moments import Factor
 from ridgekit.losses.regression import Squared
 from ridgekit.model.model import Model
 from ridgekit.solvers.primal import Primal
-from ridgekit.solvers.primal_fit import Cells, cell_summaries, merged
+from ridgekit.solvers.primal_fit import Cells, cell_summaries, merged, pooled
 from ridgekit.tuning.candidates.linear import linear_problem
 from ridgekit.tuning.choice import Choice
 from ridgekit.tuning.comparing import Comparison
 from ridgekit.tuning.holdout import DEFAULT_FOLDS
 from ridgekit.tuning.result import assembled
+from ridgekit.tuning.resuming import NO_GROUP, Folding, sample_size
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import Spec, is_word
 from ridgekit.tuning.trial import Contest
-
-SAMPLE_NUMBERS, FEWEST_SAMPLED, MOST_SAMPLED = 200_000, 500, 5000
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Seen:
     """The rows so far. It serves as their source, though only their summaries and a sample are left."""
 
     coding: Coding
+    folding: Folding
+    formats: dict[str, Any]  # how the first chunk's text was read
     cells: Cells
     count: int = 0
     sample: Block | None = None
@@ -55,22 +58,37 @@ class Seen:
 
     @classmethod
     def after_fit(cls, spec: Spec, model: Model) -> "Seen":
-        """The rows of a whole fit stay in every fold's training rows, as a cell that is never tested."""
-        summary = model.predictor.leader.solution.summary
-        if summary is None:
+        solution = model.predictor.leader.solution
+        if solution.summary is None or (kept := solution.kept) is None:
             raise RidgekitError(
                 "this model kept no summary of its rows to add to; call partial_fit from the start"
             )
-        return cls(
-            _coding(spec, model.encoding, model.target), {(0, _folds(spec)): Factor.of_summary(summary)}
-        )
+        coding, folding = _coding(spec, model.encoding, model.target), Folding(kept.folds, kept.seed)
+        seen = cls(coding, folding, model.formats, {}).adding(kept.sample)
+        cells, whole = seen.cells, Factor.of_summary(solution.summary)
+        if kept.cells is not None:
+            cells = {key: Factor.of_summary(part) for key, part in kept.cells.items()}
+        elif seen.count < whole.count:
+            # The rows outside the sample train every fold, as a cell that is never tested.
+            cells = cells | {(0, kept.folds): _rest(whole, seen)}
+        return replace(seen, cells=cells, count=whole.count)
 
-    def adding(self, block: Block, cells: Callable[[Block], Any], seed: int) -> "Seen":
-        summarise = partial(cell_summaries, LinearMap(block.X.shape[1]), Factor, [cells])
-        added = MemorySource(block).reduce(summarise, merged, 4 * block_rows(block.X.shape[1], least=1024))
-        room = int(np.clip(SAMPLE_NUMBERS // block.X.shape[1], FEWEST_SAMPLED, MOST_SAMPLED))
-        sample = _luckiest(joined([*filter(None, [self.sample]), _luckiest(block, room, seed)]), room, seed)
-        return Seen(self.coding, merged(self.cells, added), self.count + len(block), sample)
+    def pooled(self, cells: int) -> Factor:
+        """The summary of the first so many cells."""
+        summary = pooled(self.cells, 0, 1.0 * (np.arange(self.folding.folds + 1) < cells))
+        assert isinstance(summary, Factor)
+        return summary
+
+    def adding(self, block: Block) -> "Seen":
+        X, y, weight = dense(to_numpy(block.X)), to_numpy(block.y), to_numpy(block.weight)
+        block, columns, seed = Block(X, y, weight, block.group, block.place), X.shape[1], self.folding.seed
+        summarise = partial(cell_summaries, LinearMap(columns), Factor, [self.folding])
+        added = MemorySource(block).reduce(summarise, merged, 4 * block_rows(columns, least=1024))
+        parts = [*filter(None, [self.sample]), _luckiest(block, sample_size(columns), seed)]
+        if any(part.group is not None for part in parts):
+            parts = [_grouped(part) for part in parts]
+        sample = _luckiest(joined(parts), sample_size(columns), seed)
+        return replace(self, cells=merged(self.cells, added), count=self.count + len(block), sample=sample)
 
 
 def add_rows(spec: Spec, seen: Seen | None, inputs: Inputs, task: Task, classes: Any = None) -> Seen:
@@ -78,33 +96,46 @@ def add_rows(spec: Spec, seen: Seen | None, inputs: Inputs, task: Task, classes:
         raise RidgekitError(
             "partial_fit is exact, and so takes only the squared loss and fixed penalty factors"
         )
-    rows, seed = Rows(inputs, task), spec.seed()
+    stored = None if seen is None else reading_formats(seen.formats, seen.coding.encoding, seen.coding.target)
+    (inputs, reading), folds = typed_inputs(inputs, task, stored), _folds(spec)
+    rows = Rows(inputs, task)
     if seen is None:
         layout = rows.layout()
-        seen = Seen(_coding(spec, rows.survey(layout).encoding(layout), _target(rows, classes)), {})
+        coding = _coding(spec, rows.survey(layout).encoding(layout), _target(rows, classes))
+        seen = Seen(coding, Folding(folds, spec.seed()), reading.formats if reading else {}, {})
+    elif folds != seen.folding.folds:
+        raise RidgekitError(
+            f"the rows so far were dealt into {seen.folding.folds} folds; keep that cv, or start again"
+        )
     _check_chunk(rows, seen.coding)
-    if not len(rows):
-        return seen
-    block = rows.block(seen.coding, seen.count)
-    block = Block(
-        dense(to_numpy(block.X)), to_numpy(block.y), to_numpy(block.weight), block.group, block.place
-    )
-    return seen.adding(block, _cells(spec, block, seed), seed)
+    return seen.adding(rows.block(seen.coding, seen.count)) if len(rows) else seen
 
 
 def model_of(spec: Spec, seen: Seen) -> Model:
     if seen.sample is None or len(seen.cells) < 2:
         raise RidgekitError("the rows so far fill only one fold; add more with partial_fit")
-    folds, seed, coding = _folds(spec), spec.seed(), seen.coding
-    partition = Partition.k_fold(_cells(spec, seen.sample, seed), folds + 1, tested=folds)
-    dataset = Dataset(seen, coding.encoding, coding.target)  # type: ignore[arg-type]
-    setup = Setup(
-        spec, dataset, Folds((partition,), f"{folds}-fold cross-validation"), Squared(), Budget(), seed
-    )
+    folds, coding = seen.folding.folds, seen.coding
+    partition = Partition.k_fold(seen.folding, folds + 1, tested=folds)
+    validation = Folds((partition,), f"{folds}-fold cross-validation")
+    dataset = Dataset(seen, coding.encoding, coding.target, formats=seen.formats)  # type: ignore[arg-type]
+    scales, tested = (Scales.of_targets(seen.pooled(count)) for count in (folds + 1, folds))
+    setup = Setup(spec, dataset, validation, Squared(), Budget(), seen.folding.seed, target_scales=scales)
     contest, problem = Contest(setup), linear_problem(setup)
     entry = contest.run(spec.bases()[0], problem.features, Primal(problem, lambda _: seen.cells)).finished()
     model = assembled(Comparison(contest, Choice.of_one(setup, entry)))
-    return replace(model, record=replace(model.record, rows=sum(cell.count for cell in seen.cells.values())))
+    if coding.target.classes is not None:
+        return model
+    # The baseline has to rest on the rows that the error does.
+    share = tested.variance / scales.deviation**2
+    return replace(model, record=replace(model.record, baseline_errors=share * model.record.baseline_errors))
+
+
+def _rest(whole: Factor, sampled: Seen) -> Factor:
+    """A column that varies within the sample alone is made exactly constant in the other rows."""
+    rest, X = whole.without(sampled.pooled(sampled.folding.folds)), sampled.resident.block.X
+    nearest = X[np.abs(X - rest.x_mean).argmin(axis=0), np.arange(X.shape[1])]
+    flat = rest.x_squares + rest.weight * (rest.x_mean - nearest) ** 2 <= 1e-20 * whole.x_squares
+    return replace(rest, root=rest.root * ~flat, x_mean=np.where(flat, nearest, rest.x_mean))
 
 
 def _folds(spec: Spec) -> int:
@@ -117,8 +148,9 @@ def _folds(spec: Spec) -> int:
     return int(spec.cv)
 
 
-def _cells(spec: Spec, block: Block, seed: int) -> Dealt | HashedGroups:
-    return (Dealt if block.group is None else HashedGroups)(_folds(spec), seed)
+def _grouped(block: Block) -> Block:
+    """Rows that came without groups are each a group of their own."""
+    return block if block.group is not None else replace(block, group=NO_GROUP - block.positions)
 
 
 def _luckiest(block: Block, count: int, seed: int) -> Block:

@@ -62,6 +62,11 @@ class Setup:
         return self.dataset.encoding.measured[: self.columns]
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the linear basis alone was asked for."""
+        return not self.spec.automatic and self.spec.bases() == [Linear()]
+
+    @property
     def has_closed_form(self) -> bool:
         return isinstance(self.loss, Squared) and not self.spec.is_iterative
 
@@ -88,8 +93,11 @@ class Setup:
         if target.count == 1 or target.classes is not None:
             return np.ones(target.count)
         # A linear fit has only α to share, and picks from a list of them as scikit-learn does.
-        plain = spec.bases() == [Linear()] if not (spec.automatic or spec.is_banded) else False
-        if plain and (spec.alpha_per_target or not is_word(spec.alpha, "auto")):
+        if (
+            self.is_linear
+            and not spec.is_banded
+            and (spec.alpha_per_target or not is_word(spec.alpha, "auto"))
+        ):
             return np.ones(target.count)
         return 1 / np.where(self.null_errors > 0, self.null_errors, np.inf)
 
@@ -149,7 +157,7 @@ class Setup:
             8 * target.count
         )
         # Anything that compares predictions needs them all.
-        count, alone = len(self.block), spec.automatic or spec.bases() == [Linear()]
+        count, alone = len(self.block), spec.automatic or self.is_linear
         if count <= room or spec.scorer is not None or spec.is_banded or not (alone and self.has_closed_form):
             return None
         return sample_rows(count, max(room // 8, FEWEST_REPORTED_ROWS), self.seed)

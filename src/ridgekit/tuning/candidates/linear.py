@@ -1,6 +1,7 @@
 """The linear and spline bases, which have nothing to tune but α."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from ridgekit.bases.specs import Basis, Linear, Spline, choices
 from ridgekit.bases.spline import SplineMap
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats
+from ridgekit.solvers.primal import shared_summaries
 from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.banded import banded_entry
+from ridgekit.tuning.resuming import kept_rows
 from ridgekit.tuning.routes import feature_solver
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import non_negative
@@ -26,10 +29,16 @@ def linear_problem(setup: Setup) -> Problem:
 
 
 def linear_entries(contest: Contest, basis: Linear) -> list[Entry]:
-    problem = linear_problem(contest.setup)
-    return [
-        banded_entry(contest, problem) if contest.setup.spec.is_banded else entry_of(contest, basis, problem)
-    ]
+    setup, problem = contest.setup, linear_problem(contest.setup)
+    if setup.spec.is_banded:
+        return [banded_entry(contest, problem)]
+    summaries = shared_summaries(problem)
+    entry = contest.run(basis, problem.features, feature_solver(setup, problem, summaries)).finished()
+    solution = entry.member.solution
+    if solution.summary is None or not setup.is_linear:
+        return [entry]
+    solution = replace(solution, kept=kept_rows(setup, problem, summaries))
+    return [replace(entry, member=replace(entry.member, solution=solution))]
 
 
 def spline_entries(contest: Contest, basis: Spline) -> list[Entry]:
