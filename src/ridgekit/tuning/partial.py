@@ -75,7 +75,7 @@ class Seen:
 
     def pooled(self, cells: int) -> Factor:
         """The summary of the first so many cells."""
-        summary = pooled(self.cells, 0, 1.0 * (np.arange(self.folding.folds + 1) < cells))
+        summary = pooled(self.cells, 0, (np.arange(self.folding.folds + 1) < cells).astype(np.float64))
         assert isinstance(summary, Factor)
         return summary
 
@@ -134,7 +134,8 @@ def _rest(whole: Factor, sampled: Seen) -> Factor:
     """A column that varies within the sample alone is made exactly constant in the other rows."""
     rest, X = whole.without(sampled.pooled(sampled.folding.folds)), sampled.resident.block.X
     nearest = X[np.abs(X - rest.x_mean).argmin(axis=0), np.arange(X.shape[1])]
-    flat = rest.x_squares + rest.weight * (rest.x_mean - nearest) ** 2 <= 1e-20 * whole.x_squares
+    flat = rest.x_squares <= 1e-8 * whole.x_squares
+    flat &= rest.weight * (rest.x_mean - nearest) ** 2 <= 1e-20 * whole.x_squares
     return replace(rest, root=rest.root * ~flat, x_mean=np.where(flat, nearest, rest.x_mean))
 
 

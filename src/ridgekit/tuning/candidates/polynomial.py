@@ -1,12 +1,17 @@
 """The polynomial's degree. The moments of the highest one serve all the lower ones."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ridgekit.bases.maps import Affine, Penalty
 from ridgekit.bases.polynomial import PolynomialMap, term_counts
 from ridgekit.bases.specs import Polynomial, choices
 from ridgekit.errors import ConvergenceError, TooLargeError
-from ridgekit.solvers.primal import shared_summaries
+from ridgekit.linalg.memory import TRIVIAL_BYTES
+from ridgekit.solvers.primal import partitions_of, shared_summaries
+from ridgekit.solvers.primal_fit import summary_bytes
+from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.candidates.linear import penalty_factors
 from ridgekit.tuning.routes import feature_solver, is_wide
 from ridgekit.tuning.setup import Setup
@@ -41,23 +46,33 @@ def polynomial_entries(contest: Contest, basis: Polynomial) -> list[Entry]:
     root = (
         np.sqrt(factors)[:, None] * everything.in_own_units(np.eye(everything.size))[0] if converted else None
     )
-    tall = max((size for size in sizes.values() if not is_wide(setup, size)), default=setup.columns)
-    summaries = shared_summaries(setup.problem(everything.leading(tall), Penalty(factors[:tall])))
+    problems = {
+        size: setup.problem(everything.leading(size), Penalty(factors[:size])) for size in sizes.values()
+    }
+    tall = max((size for size, problem in problems.items() if _can_summarise(setup, problem)), default=0)
+    summaries = shared_summaries(problems[tall]) if tall else None
     best, misses = Best(MARGIN if searching else 1e-9), 0
     for degree, size in sizes.items():
         penalty = Penalty(factors[:size], root=None if root is None else root[:size, :size])
-        features = everything.leading(size)
-        solver = feature_solver(setup, setup.problem(features, penalty), summaries if size <= tall else None)
+        problem = replace(problems[size], penalty=penalty)
         try:
-            misses = 0 if best.offer(contest.run(Polynomial(degree), features, solver)) else misses + 1
-        except ConvergenceError:
-            if not best.entries:
+            solver = feature_solver(setup, problem, summaries if size <= tall else None)
+            misses = (
+                0 if best.offer(contest.run(Polynomial(degree), problem.features, solver)) else misses + 1
+            )
+        except (ConvergenceError, TooLargeError):
+            if not (searching and best.entries):
                 raise
-            # A higher degree is no easier to minimise, and a lower one serves.
+            # A higher degree would fare no better, and a lower one serves.
             break
         if searching and misses >= (1 if setup.spec.automatic else PATIENCE):
             break
     return best.entries
+
+
+def _can_summarise(setup: Setup, problem: Problem) -> bool:
+    need = summary_bytes(problem, partitions_of(problem))
+    return not is_wide(setup, problem.features.size) and (need < TRIVIAL_BYTES or setup.budget.allows(need))
 
 
 def _with_exact_zeros(setup: Setup, inputs: Affine) -> Affine:
@@ -82,7 +97,7 @@ def _searched_sizes(setup: Setup) -> dict[int, int]:
             degree: size for degree, size in counts.items() if counts.get(degree - 1, size) < size <= most
         }
     # With few rows the dual form is cheap, however many terms there are.
-    most = max(most, 20_000_000 // setup.rows if setup.rows <= most else 0)
+    most = max(most, 20_000_000 // setup.rows if setup.rows <= most and setup.dataset.in_memory else 0)
     return {
         degree: size
         for degree, size in counts.items()
