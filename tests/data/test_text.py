@@ -113,3 +113,10 @@ def test_numbers_alone_do_not_import_polars():
         "rk.RidgeRegressor('linear').fit(t, 'y').predict(t); assert 'polars' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_later_chunks_are_read_as_the_first(table):
+    model = linear().partial_fit(table[:100], "y")
+    for row in range(100, 120):
+        model.partial_fit(table[row : row + 1], "y")
+    assert model.score(table, "y") > 0.99
