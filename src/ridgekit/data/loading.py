@@ -1,5 +1,6 @@
 """From whatever the user passed to a dataset: encoded whole if that fits, and a part at a time if not."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.data.arrays import as_weights
 from ridgekit.data.census import Census, taken_census, task_of
 from ridgekit.data.dataset import Dataset, chosen_task, row_notices
 from ridgekit.data.encoding import Encoding
@@ -37,9 +39,16 @@ class Size:
 
     rows: int
     columns: int
+    dense_columns: int
     targets: int  # columns of the target: one for each class, if there are more than two
     classes: bool
     made: int  # the numbers that encoding adds to what the user holds, for each row
+
+    @classmethod
+    def of(cls, rows: int, coding: Coding, made: int) -> "Size":
+        encoding, target = coding.encoding, coding.target
+        classes = target.classes is not None
+        return cls(rows, len(encoding.owners), encoding.dense_size, target.count, classes, made)
 
     @property
     def summary_bytes(self) -> int:
@@ -88,11 +97,8 @@ def _held(inputs: Inputs, loading: Loading) -> Dataset:
 
 def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Dataset | None:
     """None if the rows are better encoded a part at a time."""
-    # Even the survey copies a frame's numbers, and those of an array of whole numbers.
-    if may_cut and getattr(inputs.X, "dtype", None) not in (np.float32, np.float64):
-        count, columns = inputs.X.shape
-        if loading.needs_parts(Size(count, columns, 1, False, columns)):
-            return None
+    if may_cut and loading.needs_parts(_least_size(inputs)):
+        return None
     rows = Rows(inputs, task)
     notices = row_notices(rows.offered, len(rows), rows.without_target)
     layout = rows.layout() if rows.frame is None else Profile.of(rows, is_whole_table=True).layout()
@@ -100,7 +106,7 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
     encoding, target = coding.encoding, coding.target
     as_given = len(encoding.owners) == len(encoding.fill) and (rows.kept is None or not may_cut)
     made = (0 if as_given else _row_numbers(encoding)) + (0 if target.classes is None else target.count)
-    size = Size(len(rows), len(encoding.owners), target.count, target.classes is not None, made)
+    size = Size.of(len(rows), coding, made)
     if may_cut and loading.needs_parts(size):
         return None
     if 8 * size.rows * made > TRIVIAL_BYTES:
@@ -115,6 +121,15 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
         rows.as_offered,
         rows.groups is not None,
     )
+
+
+def _least_size(inputs: Inputs) -> Size:
+    """Before the survey, which itself copies the numbers unless they are an array of floats, all used."""
+    rows, columns = inputs.X.shape
+    targets = math.prod(getattr(inputs.y, "shape", ())[1:]) * len(inputs.target_names or "y")
+    as_given = isinstance(inputs.X, np.ndarray) and inputs.X.dtype.kind == "f"
+    as_given = as_given and (inputs.weight is None or as_weights(inputs.weight, rows).all())
+    return Size(rows, columns, columns, targets, False, 0 if as_given else columns)
 
 
 def _streamed(parts: Parts, loading: Loading) -> Dataset:
@@ -137,14 +152,16 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
     coding = _coding(census, layout, loading, streamed=True)
     encoding, target, budget = coding.encoding, coding.target, loading.budget
     width = _row_numbers(encoding) + target.count
-    size = Size(count, len(encoding.owners), target.count, target.classes is not None, width)
+    size = Size.of(count, coding, width)
     # The moments of many levels can be far larger than their sparse rows, which are then gathered instead.
     gathered = (
-        encoding.dense_size < size.columns
+        size.dense_columns < size.columns
         and not budget.allows(size.summary_bytes)
         and 8 * count * width <= max(budget.bytes, TRIVIAL_BYTES)
     )
-    sampled = sample_rows(count, count if gathered else _sample_size(budget, width), loading.seed)
+    # Calibration holds many more copies of the sample's class scores than anything does of its columns.
+    sample_size = _sample_size(budget, width + 2 * size.classes * size.targets)
+    sampled = sample_rows(count, count if gathered else sample_size, loading.seed)
     at_once = max(min(budget.bytes // 100, MOST_ENCODED_AT_ONCE) // width, FEWEST_SAMPLED)
     source = StreamSource(parts, Reader(coding, starts, at_once), count, sampled)
     dataset = Dataset(source, encoding, target, notices + layout.notices, grouped=first.groups is not None)
@@ -155,7 +172,7 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
 
 
 def _sample_size(budget: Budget, width: int) -> int:
-    least = np.clip(max(budget.bytes, TRIVIAL_BYTES) // (64 * width), FEWEST_SAMPLED, USUALLY_SAMPLED)
+    least = np.clip(max(budget.bytes, TRIVIAL_BYTES) // (100 * width), FEWEST_SAMPLED, USUALLY_SAMPLED)
     return int(np.clip(budget.bytes // (100 * width), least, MOST_SAMPLED))
 
 
