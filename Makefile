@@ -3,14 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # One release, so that a CPU build that is already at hand is taken.
 TORCH ?= torch==2.13.0
+LOWEST := $(VENV)/lowest
+# The tests that lean on other libraries. The rest is arithmetic.
+LOWEST_TESTS := tests/cli tests/data tests/estimators tests/linalg/test_threads.py tests/model tests/reading tests/report
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test test-lowest lint benchmark clean
 
 demo: $(VENV)/.installed
 	$(BIN)/ridgekit demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadgroup $(LOWEST_TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -34,6 +40,14 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[dev,dask]" "$(TORCH)"
+	touch $@
+
+# Each dependency at the lowest version that pyproject.toml allows. Without torch: PyPI's build takes gigabytes.
+$(LOWEST)/.installed: pyproject.toml $(VENV)/.dev
+	rm -rf $(LOWEST)
+	$(BIN)/uv venv -q --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install -q --python $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra dask
+	$(BIN)/uv pip install -q --python $(LOWEST) -e . hypothesis mpmath pytest pytest-xdist
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.dev
