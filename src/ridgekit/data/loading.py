@@ -101,7 +101,7 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
         return None
     rows = Rows(inputs, task)
     notices = row_notices(rows.offered, len(rows), rows.without_target)
-    layout = rows.layout() if rows.frame is None else Profile.of(rows, is_whole_table=True).layout()
+    layout = rows.layout()
     coding = _coding(Census.of(rows, layout), layout, loading, streamed=False)
     encoding, target = coding.encoding, coding.target
     as_given = len(encoding.owners) == len(encoding.fill) and (rows.kept is None or not may_cut)

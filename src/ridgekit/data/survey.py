@@ -1,7 +1,7 @@
 """Learning an encoding from the training rows, in one pass whose parts merge."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
@@ -32,14 +32,6 @@ class Layout:
     left_out: dict[str, str] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     text_names: bool = False
-
-    @classmethod
-    def of(cls, frame: Frame, names: list[str]) -> "Layout":
-        from ridgekit.data.profile import Profile
-        from ridgekit.data.rows import Inputs, Rows
-
-        rows = Rows(Inputs(frame, np.arange(len(frame)), features=tuple(names)), "regression")
-        return replace(Profile.of(rows, is_whole_table=True).layout(), notices=())
 
     @property
     def columns(self) -> tuple[tuple[str, ...] | None, ...]:

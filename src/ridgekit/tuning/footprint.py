@@ -23,12 +23,11 @@ def needs_parts(spec: Spec, budget: Budget, size: Size) -> bool:
     linear = not spec.automatic and spec.bases() == [Linear()]
     numbers = size.made + size.targets * (PER_TARGET if linear else PER_TARGET_WITH_CURVES) + PER_ROW
     if spec.is_iterative or not is_word(spec.loss, "squared"):
-        numbers += 2 * size.columns + PER_TARGET_WITH_CURVES * size.targets
+        numbers += 2 * size.dense_columns + PER_TARGET_WITH_CURVES * size.targets
     copied = 0 if linear else COPIES_FOR_CURVES * min(size.rows, MOST_ROWS_COPIED) * size.dense_columns
     whole = 8 * (size.rows * numbers + copied)
-    if whole < max(size.summary_bytes, TRIVIAL_BYTES) or budget.allows(
-        (whole + size.summary_bytes / 2) / SHARE_FOR_ROWS
-    ):
+    need = (whole + size.summary_bytes / 2) / SHARE_FOR_ROWS
+    if whole < max(size.summary_bytes, TRIVIAL_BYTES) or budget.allows(need):
         return False
     return budget.allows(size.summary_bytes) and _can_stream(spec)
 
