@@ -16,6 +16,8 @@ from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, ro
 MOST_COLUMNS, SPARSE_COLUMNS = 128, 16
 # With more rows than this to each coefficient, a model cannot learn single rows by heart.
 ROWS_PER_COEFFICIENT = 16
+# So few copies cannot sway a fit or its error.
+NEGLIGIBLE_SHARE = 0.015
 MOST_PAIRS = 2000
 
 
@@ -40,7 +42,7 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
         labels = class_numbers(block.y)
         leaders = np.where(np.bincount(leaders)[leaders] < np.bincount(labels)[labels], leaders, rows)
     units: Indices = (np.cumsum(leaders == rows) - 1)[leaders]
-    return units if FEWEST_FOUND <= units.max() < len(block) - 1 else None
+    return units if FEWEST_FOUND <= units.max() < (1 - NEGLIGIBLE_SHARE) * len(block) - 1 else None
 
 
 def has_more_distinct_rows(X: Array, count: int) -> bool:

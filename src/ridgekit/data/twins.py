@@ -20,7 +20,7 @@ MOST_TWINS, FEW_KINDS = 10, 30
 GAP = 0.5
 # Many real tables have some loose families of rows, to which new rows belong too. So near twins count where
 # a large share of the rows has them, or a smaller share has very near ones: (gap, its chance, share).
-EVIDENCE = ((GAP, 0.03, 0.3), (0.04, 0.01, 0.1))
+EVIDENCE = ((GAP, 0.03, 0.3), (0.04, 0.01, 0.14))
 TIMES_CHANCE, FEWEST_FOUND = 3, 4
 # Copies differ in their targets by at most this share of what neighbours do.
 DISAGREEMENT = 0.25
