@@ -110,6 +110,11 @@ def test_a_copied_grid(random):
     assert_together(units_of(X[origins], random.normal(X.sum(axis=1))[origins]), origins)
 
 
+def test_copies_among_features_and_targets_that_tie_by_chance(random):
+    x, origins = random.integers(80, size=(130, 1)), np.arange(260) % 130
+    assert_together(units_of(x[origins], random.normal(x[:, 0], 20).round()[origins]), origins)
+
+
 @pytest.mark.parametrize("noise", [0.01, 1])
 def test_the_replicates_of_a_design_are_not_copies(random, noise):
     X = np.repeat(grid(3, 3), 3, axis=0)

@@ -113,24 +113,32 @@ def _target_links(points: Points, seed: int) -> Indices | None:
     """
     if repeats(points.y) < FEWEST_FOUND:
         return None
-    shuffled = np.random.default_rng(seed).permutation(len(points.y))
-    order = shuffled[np.argsort(points.y[shuffled], kind="stable")]
-    pairs, tied = np.stack([order[:-1], order[1:]]), np.diff(points.y[order]) == 0
-    values = np.r_[0, np.cumsum(~tied)]
-    sizes = np.bincount(values)
+    _, values, sizes = np.unique(points.y, return_inverse=True, return_counts=True)
     rare = sizes <= max(MOST_TWINS, 2 * np.median(sizes) * (len(sizes) > FEW_KINDS))
-    links = pairs[:, tied & rare[values[1:]]]
-    if links.shape[1] < FEWEST_FOUND or len(sizes) <= 2 * FEWEST_FOUND or _is_lookup(points):
+    if not (shared := rare & (sizes > 1)).any() or 2 * len(sizes) <= FEW_KINDS or _is_lookup(points):
         return None
 
-    def distances(rows: Indices) -> Floats:
-        first, second = rows[:, sample_rows(rows.shape[1], MOST_PAIRS, seed)]
+    def neighbours(tiebreak: Array) -> Indices:
+        order = np.lexsort((tiebreak, values))
+        return np.stack([order[:-1], order[1:]])
+
+    def distances(pairs: Indices) -> Floats:
+        first, second = pairs[:, sample_rows(pairs.shape[1], MOST_PAIRS, seed)]
         return np.asarray(np.sqrt(row_squares(points.X[first] - points.X[second])))
 
-    ours, others = distances(links), distances(pairs[:, ~tied])
+    pairs = neighbours(np.random.default_rng(seed).permutation(len(values)))
+    tied = values[pairs[0]] == values[pairs[1]]
+    candidates, others = tied & rare[values[pairs[0]]], distances(pairs[:, ~tied])
     radius = GAP**2 * np.median(others)
-    alike = ours < radius
-    return links if alike.mean() > 2 / 3 and is_beyond_chance(alike, (others < radius).mean()) else None
+    alike = distances(pairs[:, candidates]) < radius
+    if alike.mean() > 2 / 3 and is_beyond_chance(alike, (others < radius).mean()):
+        return pairs[:, candidates]
+    # Among targets that also tie by chance, sorting brings exact copies together. Each has that many tries.
+    pairs = neighbours(points.hashes)
+    equal = tied & (points.hashes[pairs[0]] == points.hashes[pairs[1]])
+    chance = (others == 0).mean() * sizes[shared].mean() / 2
+    found = equal[candidates].mean() > 1 / 3 and is_beyond_chance(equal[candidates], chance)
+    return pairs[:, equal] if found else None
 
 
 def _is_lookup(points: Points) -> bool:
