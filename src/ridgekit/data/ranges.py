@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, like, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, like, namespace, to_numpy
 
 # NumPy reduces short rows slowly, so several are laid side by side until they are this long.
 LONG_ROW = 1024
@@ -39,7 +39,12 @@ class Ranges:
         return np.where(self.high > self.low, self.high - self.low, np.inf)
 
     def values(self, X: Array) -> Array:
-        return dense(X[:, like(self.columns, X)])
+        leading = len(self.columns) == self.columns.max(initial=-1) + 1
+        return dense(X[:, : len(self.columns)] if leading else X[:, like(self.columns, X)])
+
+    def outside(self, X: Array) -> Mask:
+        values = self.values(X)
+        return np.asarray(((values < self.low) | (values > self.high)).any(axis=1))
 
     def overshoot(self, X: Array) -> Array:
         """How far each row lies below each range, as negative numbers, and then how far above."""

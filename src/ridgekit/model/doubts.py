@@ -9,7 +9,7 @@ import numpy as np
 
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.ranges import Ranges
-from ridgekit.linalg.backend import Array, Floats, dense, is_sparse
+from ridgekit.linalg.backend import Array, Floats, is_sparse
 from ridgekit.model.novelty import NewRows, gap_row
 from ridgekit.model.predictor import Predictor
 
@@ -30,15 +30,11 @@ class Extrapolation:
     line: Floats | None = None  # (columns, targets): slopes that the curves should not stray from
 
     def variance(self, predictor: Predictor, X: Array, predicted: Floats) -> Floats:
-        overshoot, variance = self.ranges.overshoot(X), np.zeros_like(predicted)
-        if not len(rows := np.flatnonzero(overshoot.any(axis=1))):
-            return variance
-        variance[rows] = self.of_overshoot(overshoot[rows])
+        variance = self.of_overshoot(overshoot := self.ranges.overshoot(X))
         if self.line is not None:
-            beyond = np.add(*np.split(overshoot[rows], 2, axis=1))
-            inside = dense(X[rows]).astype(np.float64)
+            beyond, inside = np.add(*np.split(overshoot, 2, axis=1)), X.astype(np.float64)
             inside[:, self.ranges.columns] -= beyond
-            variance[rows] += (predicted[rows] - predictor.predict(inside) - beyond @ self.line) ** 2
+            variance += (predicted - predictor.predict(inside) - beyond @ self.line) ** 2
         return np.maximum(variance - self.ordinary, 0)
 
     def of_overshoot(self, overshoot: Floats) -> Floats:

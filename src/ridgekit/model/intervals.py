@@ -90,10 +90,11 @@ class Intervals:
 
         def widen(part: slice) -> None:
             X, centre, ceiling = rows.X if len(parts) == 1 else rows.X[part], predicted[part], self.limits[1]
-            if self.extrapolation is not None:
-                doubt[part] += (outside := self.extrapolation.variance(predictor, X, centre))
+            if self.extrapolation and (outside := self.extrapolation.ranges.outside(X)).any():
+                some = np.flatnonzero(outside)
+                doubt[part][some] += self.extrapolation.variance(predictor, X[some], centre[some])
                 # A trend can pass 1 or 100 where no training row did, but a price stays positive.
-                ceiling = np.where((outside > 0) & (ceiling > 0) & (centre > ceiling), np.inf, ceiling)
+                ceiling = np.where(outside[:, None] & (ceiling > 0) & (centre > ceiling), np.inf, ceiling)
             centre = centre.clip(self.limits[0], ceiling)
             reach = self._reach(
                 predictor, X, centre, None if rows.weight is None else rows.weight[part], level

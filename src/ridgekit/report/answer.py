@@ -24,11 +24,7 @@ def answer(model: Model) -> Answer:
         sentence = f"The model beats the baseline on {better:,} of {counted(len(record.errors), 'target')}."
         return Answer(sentence, [*wording.verdicts(model), *wording.caveats(model)], [])
     if np.isnan(record.errors[0]):
-        return Answer(
-            "The error on new rows is unknown.",
-            [f"{wording.UNKNOWN.capitalize()}.", *wording.caveats(model)],
-            [],
-        )
+        return Answer("The error on new rows is unknown.", wording.caveats(model), [])
     error, baseline = float(record.errors[0]), float(record.baseline_errors[0])
     measure, ours = wording.measure_name(model), error_text(model, error)
     left = error / baseline if baseline else 1.0

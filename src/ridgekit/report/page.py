@@ -1,5 +1,6 @@
 """The report: one HTML page that needs no other file, no network and no scripts."""
 
+import math
 import os
 from dataclasses import dataclass
 from functools import partial
@@ -69,6 +70,10 @@ def _targets(model: Model) -> dict[int, str]:
     return {k: f": {printable(label)}" * (len(labels) > 1) for k, label in enumerate(labels[:TARGETS_SHOWN])}
 
 
+def _has_error(model: Model) -> bool:
+    return not math.isnan(model.record.errors[0])
+
+
 def _has_curve(model: Model) -> bool:
     return model.insight.value.checks.by_feature is not None and bool(model.insight.value.features)
 
@@ -100,7 +105,9 @@ def _choice(model: Model) -> Section:
     if len(model.target.labels) > 1:
         caption += " All targets are taken together."
     errors = picture("Error against the penalty", caption, partial(plot.error_curve, model))
-    return Section("How the model was chosen", text, [tables.candidates(model), errors])
+    return Section(
+        "How the model was chosen", text, [tables.candidates(model), *[errors] * _has_error(model)]
+    )
 
 
 def _accuracy(model: Model) -> Section:
@@ -113,7 +120,7 @@ def _accuracy(model: Model) -> Section:
     if len(model.target.labels) > TARGETS_SHOWN:
         text += f" The first {TARGETS_SHOWN} targets are shown."
     parts = _regression_checks(model) if model.target.classes is None else _class_checks(model)
-    return Section("How well it predicts", text, parts)
+    return Section("How well it predicts", text, parts if _has_error(model) else [])
 
 
 def _regression_checks(model: Model) -> list[Picture | Table]:
@@ -183,6 +190,6 @@ def _rows_and_columns(model: Model) -> list[Section]:
     used, left_out = len(model.encoding.used), len(model.encoding.left_out)
     columns = f"{counted(used, 'column')} used, and {left_out or 'none'} left out."
     return [
-        Section("Worst-predicted rows", worst, [tables.worst_rows(model)]),
+        Section("Worst-predicted rows", worst, [tables.worst_rows(model)] * _has_error(model)),
         Section("What was done to each column", columns, [tables.columns(model)]),
     ]

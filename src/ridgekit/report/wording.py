@@ -13,7 +13,6 @@ GIVES_AWAY = 0.98
 # Less than this share of the baseline's error is "no better".
 LEAST_GAIN = 0.01
 LEAST_NATS = 3.0
-UNKNOWN = "no row could be held out and still be predicted from the others"
 LONGEST_NAME = 60
 
 
@@ -64,7 +63,7 @@ def verdicts(model: Model, most: int = 8) -> list[str]:
     """The expected error beside the baseline's, for each of the first few targets."""
     record, target = model.record, model.target
     if np.isnan(record.errors).all():
-        return [f"unknown, since {UNKNOWN}"]
+        return ["unknown"]
     lines = []
     for label, error, plain in list(zip(target.labels, record.errors, record.baseline_errors))[:most]:
         line = _against_baseline(model, error, plain)

@@ -69,8 +69,9 @@ def chosen(setup: Setup, entries: list[Entry]) -> Choice:
 def _fenced(setup: Setup, choice: Choice, linear: Entry) -> Choice:
     if (ranges := training_ranges(setup.dataset)) is None:
         return choice
-    fence = fitted_fence(setup, choice.predictor, linear.member.solution.coef, choice.held_out, ranges)
-    if not choice.shares[1:].any() and not fence.limited.any():
+    slopes = linear.member.solution.coef[: setup.columns]
+    fence = fitted_fence(setup, choice.predictor, slopes, choice.held_out, ranges)
+    if not choice.shares[1:].any() and np.array_equal(fence.straight, np.tile(slopes, (2, 1))):
         return choice
     return replace(choice, predictor=replace(choice.predictor, fence=fence))
 

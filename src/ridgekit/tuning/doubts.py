@@ -11,8 +11,9 @@ from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.edges import Edges
 from ridgekit.tuning.leftovers import Leftovers
 
-BENDS_FOR = 1.5
-BEND_EVIDENCE = 2.5  # standard errors
+# A bend is measured on the way to the edge, and past it may be sharper, for up to so many widths.
+BEND_GROWTH, BENDS_FOR = 1.5, 1.5
+BEND_EVIDENCE = 3.0  # standard errors
 BACKGROUND_ROWS = 24
 
 
@@ -39,10 +40,10 @@ def fitted_extrapolation(
     ) * (not kept.row_by_row)
     variance, edges = np.tile(variance, (2, 1)), Edges.of(values, ranges.columns)
     if len(places := edges.places(ranges.columns)):
-        bends, errors = edges.slopes((kept.y - straight)[edges.rows], noise)
-        variance[places] += (bends**2 - (BEND_EVIDENCE * errors) ** 2).clip(0) * np.tile(widths, 2)[
-            places, None
-        ] ** 2
+        # A straight model's errors hold its misfit too, so the noise may be well below them.
+        bends, errors = edges.slopes((kept.y - straight)[edges.rows], noise / 2)
+        bends *= np.abs(bends) > BEND_EVIDENCE * errors
+        variance[places] += (BEND_GROWTH * bends * np.tile(widths, 2)[places, None]) ** 2
     # The default's fence keeps it near a line. Other curves may do anything.
     line = (
         line[ranges.columns]
@@ -75,7 +76,7 @@ def _line(X: Floats, predicted: Floats) -> tuple[Floats, Floats]:
 
 
 def fitted_background(encoding: Encoding, kept: Leftovers) -> Background:
-    """Each column's quantiles, in the order of random mixtures of all rows, which keeps the correlations."""
+    """Each column's quantiles, ordered so as to keep the columns' correlations."""
     numbers, measured = len(encoding.fill), np.flatnonzero(encoding.measured)
     levels = [
         _levels(kept, np.flatnonzero(encoding.owners == k)) for k in range(len(measured), len(encoding.used))
@@ -85,10 +86,18 @@ def fitted_background(encoding: Encoding, kept: Leftovers) -> Background:
     quantiles = np.quantile(cells, shares, axis=0, method="nearest")
     quantiles[:, : len(measured)] = rounded(quantiles[:, : len(measured)])
     quantiles[:, numbers : len(measured)] *= DAY
-    mixtures = np.random.default_rng(0).standard_normal((BACKGROUND_ROWS, len(cells))) @ (
-        cells - cells.mean(axis=0)
-    )
-    return Background(np.take_along_axis(quantiles, mixtures.argsort(axis=0).argsort(axis=0), 0))
+    return Background(np.take_along_axis(quantiles, _correlated(cells).argsort(axis=0).argsort(axis=0), 0))
+
+
+def _correlated(cells: Floats) -> Floats:
+    """A few rows with the cells' correlations: exactly, while there are fewer columns than such rows."""
+    deviation, random = cells.std(axis=0), np.random.default_rng(0)
+    scaled = (cells - cells.mean(axis=0)) / np.where(deviation > 0, deviation, np.inf)
+    _, sizes, components = np.linalg.svd(scaled, full_matrices=False)
+    components *= (sizes * np.sign(components @ random.standard_normal(cells.shape[1])))[:, None]
+    normal = random.standard_normal((BACKGROUND_ROWS, BACKGROUND_ROWS - 1))
+    directions = np.linalg.qr(normal - normal.mean(axis=0))[0]
+    return np.asarray(directions[:, np.arange(len(sizes)) % directions.shape[1]] @ components)
 
 
 def _levels(kept: Leftovers, columns: Indices) -> Indices:

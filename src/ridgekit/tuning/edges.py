@@ -63,11 +63,13 @@ class Edges:
     def slopes(self, rises: Floats, noise: Floats) -> tuple[Floats, Floats]:
         """The (edges, targets) slopes that explain the rows' `rises`, and their standard errors.
 
-        They are fitted together, since correlated columns have the same rows on their edges.
+        `noise` is the least that the rows are taken to have. The slopes are fitted together,
+        since correlated columns have the same rows on their edges.
         """
         scaled = self.overshoot / self.deviation
         inverse = np.linalg.inv(add_to_diagonal(scaled.T @ scaled, PRIOR_PRECISION))
         slopes = inverse @ (scaled.T @ rises)
-        noise = np.maximum(noise, np.sqrt(((rises - scaled @ slopes) ** 2).mean(axis=0)))
+        freedom = max(len(rises) - len(slopes), 1)
+        noise = np.maximum(noise, np.sqrt(((rises - scaled @ slopes) ** 2).sum(axis=0) / freedom))
         errors = np.sqrt(inverse.diagonal())[:, None] * noise
         return slopes / self.deviation[:, None], errors / self.deviation[:, None]

@@ -22,7 +22,7 @@ def fitted_fence(
     setup: Setup, predictor: Predictor, linear: Floats, held_out: Floats, ranges: Ranges
 ) -> Fence:
     """`linear` holds the linear model's slopes. One that an edge does not bear out gives way to its own."""
-    straight = np.tile(linear[: setup.columns], (2, 1))
+    straight = np.tile(linear, (2, 1))
     limited, X = (
         np.zeros_like(straight),
         to_numpy(setup.dataset.source.resident.sample(SAMPLE_ROWS, setup.seed).X),
@@ -35,11 +35,11 @@ def fitted_fence(
         rises = predictor.scores(rows) - predictor.scores(_inside(rows, edges))
         slopes, errors = edges.slopes(rises - edges.overshoot @ expected, noise)
         slopes += expected
-        shown = (np.abs(line) > CLEARLY * errors) & (
-            np.abs(line) * edges.shared_reach[:, None] > CLEARLY * noise
-        )
-        goes_on = (np.abs(slopes - line) <= CLEARLY * errors + 1e-3 * np.abs(line)) & (shown | ~long_tailed)
-        straight[places], limited[places] = line * goes_on, slopes * ~goes_on
+        # The least slope that shows clearly, and in more rows than the very last.
+        least = CLEARLY * np.maximum(errors, noise / edges.shared_reach[:, None].clip(1e-100)) * long_tailed
+        agrees = np.abs(slopes - line) <= CLEARLY * errors + 1e-3 * np.abs(line)
+        goes_on = agrees & (np.abs(line) >= least)
+        straight[places], limited[places] = line * goes_on, slopes * (~goes_on & (np.abs(slopes) > least))
     low, high = np.full(setup.columns, -NO_END), np.full(setup.columns, NO_END)
     margin = MARGIN * (ranges.high - ranges.low)
     low[ranges.columns], high[ranges.columns] = ranges.low - margin, ranges.high + margin

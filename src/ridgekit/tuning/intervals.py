@@ -83,7 +83,14 @@ def _residuals(scores: Floats, X: Floats, predicted: Floats, kept: Leftovers) ->
     noise, levels = zip(
         *(_noise(np.column_stack([one, X]), theirs, kept) for one, theirs in zip(predicted.T, scores.T))
     )
-    return Residuals(noise, fitted_quantiles(scores / np.column_stack(levels), predicted, kept.worth))
+    scores = scores / np.column_stack(levels)
+    # A row that lies on a limit, and was predicted past it, says only that the bound has to reach the limit.
+    for past, extreme in (
+        (kept.predicted < kept.y, scores.min(axis=0)),
+        (kept.predicted > kept.y, scores.max(axis=0)),
+    ):
+        scores = np.where((scores == 0) & past, extreme, scores)
+    return Residuals(noise, fitted_quantiles(scores, predicted, kept.worth))
 
 
 def _if_skilled(predicted: Floats, y: Floats) -> Floats:

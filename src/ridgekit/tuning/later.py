@@ -56,7 +56,7 @@ def _time_column(setup: Setup, ranges: Ranges) -> int | None:
         ends = np.where((ranges.low[dates] < 0) | (ranges.high[dates] > 1), ranges.high[dates], -np.inf)
         return int(ranges.columns[dates][ends.argmax()]) if np.isfinite(ends).any() else None
     rows = sample_rows(len(times), 100, 0)
-    values = to_numpy(ranges.values(setup.block[rows].X))
+    values = to_numpy(ranges.values(setup.block[rows].X)).astype(np.float64)
     values[:, dates] *= DAY
     same = np.isclose(values, times[rows, None], rtol=1e-9, atol=0).all(axis=0)
     return int(ranges.columns[same.argmax()]) if same.any() else None

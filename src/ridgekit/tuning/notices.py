@@ -97,5 +97,7 @@ def _serial_correlation(setup: Setup, block: Block, predicted: Floats) -> float 
         return None
     # A table that is sorted by its target, or one that is fitted exactly, has no series to speak of.
     steps = np.diff(y)
-    in_order = min((steps > 0).sum(), (steps < 0).sum()) == 0 or np.count_nonzero(steps) < len(np.unique(y))
+    in_order = min((steps > 0).sum(), (steps < 0).sum()) == 0
+    if dataset.target.classes is not None:
+        in_order = np.count_nonzero(steps) < len(dataset.target.classes)
     return None if in_order or residuals.std() < 1e-3 * y.std() else float(correlation)

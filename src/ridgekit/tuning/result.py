@@ -33,7 +33,7 @@ RESULT_COLUMNS = ("alpha", "error", "train_error", "df", "norm", "score", "error
 
 def assembled(comparison: Comparison) -> Model:
     model, setup = _assembled(comparison), comparison.contest.setup
-    linear = model.record.basis == Linear()
+    linear = isinstance(model.record.basis, Linear)
     return replace(
         model, later=deferred_later(setup, model.ranges, linear, lambda past: _assembled(compared(past)))
     )
@@ -44,7 +44,7 @@ def _assembled(comparison: Comparison) -> Model:
     setup, predictor = contest.setup, choice.predictor
     dataset, target, block = setup.dataset, setup.dataset.target, setup.block
     stated = stated_error(setup, choice)
-    predicted = stated.predicted
+    predicted, notices = stated.predicted, (*dataset.notices, *comparison.notices)
     reported = block if setup.some_rows is None else block[setup.some_rows]
     offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)
     kept = Leftovers.of(reported, judging.only(predicted, choice.trusted), setup.validation, setup.seed)
@@ -59,12 +59,14 @@ def _assembled(comparison: Comparison) -> Model:
         _candidates(setup, choice, stated),
         Deferred(partial(_results, contest.tables, target.count)),
         {name: column for name, column in leader.table.items() if name != "errors"},
-        (*dataset.notices, *comparison.notices, *residual_notices(setup, reported, predicted, offered)),
+        (*notices, *residual_notices(setup, reported, predicted, offered)),
         len(leader.member.alpha) > 1 or (setup.spec.alpha_per_target and not target.flat),
         _for_offered_rows(predicted, dataset.kept) if dataset.in_memory and setup.some_rows is None else None,
         None if setup.spec.scorer is None else _score(setup, choice),
         choice.levels_added,
     )
+    if comparison.unknown:
+        record = _with_unknown_error(record, comparison.unknown, notices)
     encoding, ranges = dataset.encoding, training_ranges(dataset)
     if not dataset.in_memory and not len(encoding.flagged):
         # A table without gaps may have been surveyed by its first part alone.
@@ -81,6 +83,17 @@ def _assembled(comparison: Comparison) -> Model:
         _deferred_insight(setup, predictor, kept, reported, predicted, offered),
         pruned_formats(dataset.formats, encoding, target),
         ranges,
+    )
+
+
+def _with_unknown_error(record: Record, reason: str, notices: tuple[str, ...]) -> Record:
+    return replace(
+        record,
+        errors=np.nan * record.errors,
+        candidates=tuple(replace(candidate, error=np.nan) for candidate in record.candidates),
+        notices=(*notices, f"The error on new rows is unknown, as {reason}."),
+        predictions=None if record.predictions is None else np.nan * record.predictions,
+        score=None if record.score is None else np.nan,
     )
 
 

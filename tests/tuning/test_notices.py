@@ -1,0 +1,112 @@
+"""What a fit and a prediction say about the rows, and that they say nothing about ordinary ones."""
+
+import warnings
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import slow
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+import ridgekit as rk
+
+
+def said(action, *arguments, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        action(*arguments, **options)
+    ours = [one for one in caught if one.category is rk.RidgekitWarning]
+    assert all(one.filename == __file__ for one in ours)
+    return [str(one.message) for one in ours]
+
+
+def linear(**settings):
+    return rk.RidgeRegressor("linear", **settings)
+
+
+@pytest.fixture(params=[4, 150])
+def cars(request):
+    random = np.random.default_rng(0)
+    make, days = np.arange(600) % request.param, random.integers(900, size=600)
+    frame = pd.DataFrame({"miles": random.normal(size=600), "seats": random.integers(1, 4, 600)})
+    frame = frame.assign(make=[f"m{k}" for k in make], sold=days.astype("M8[D]"))
+    return frame, frame.miles + make % 4 + random.normal(size=600)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "what"),
+    [
+        ("miles", 1e3, "far outside"),
+        ("miles", np.nan, "gap"),
+        ("make", "other", "level"),
+        ("make", None, "gap"),
+        ("sold", pd.NaT, "gap"),
+        ("sold", pd.Timestamp("2100-01-01"), "far outside"),
+    ],
+)
+def test_one_warning_names_the_column_through_every_interface(cars, column, value, what, tmp_path):
+    frame, y = cars
+    model, new = linear().fit(frame, y), frame.copy()
+    new.loc[[3, 500], column] = value
+    new.to_parquet(tmp_path / "new.parquet")
+    model.save(tmp_path / "m")
+    for table in (new, pl.from_pandas(new), tmp_path / "new.parquet", dd.from_pandas(new, 3)):
+        (message,) = said(model.predict, table)
+        assert f"column {column!r}" in message and what in message and "2 rows" in message
+    assert said(rk.load(tmp_path / "m").predict_interval, new) == [message]
+    assert said(rk.RidgeClassifier("linear").fit(frame, y > 1).predict_proba, new) == [message]
+    assert not said(model.predict, frame)
+
+
+def test_a_new_gap_is_filled_with_the_mean_and_the_input_is_left_alone():
+    X, y = slow.table(50, 2)
+    model, new = linear().fit(X, y), np.array([[np.nan, 1], [X[:, 0].mean(), 1]])
+    assert len(said(model.predict, new, return_std=True)) == 1
+    with pytest.warns(rk.RidgekitWarning, match="'x0' has a gap"):
+        assert_allclose(*model.predict(new))
+    assert np.isnan(new[0, 0])
+
+
+@pytest.mark.parametrize("noise", ["normal", "laplace", "exponential"])
+def test_ordinary_rows_raise_nothing(noise):
+    for random in map(np.random.default_rng, range(30)):
+        X = random.normal(size=(600, 3))
+        y = X[:, 0] + getattr(random, noise)(size=600)
+        for rows in (np.arange(100), np.argsort(y[:100])):
+            assert not said((model := linear()).fit, X[rows], y[rows])
+            assert not said(rk.RidgeClassifier("linear").fit, X[rows], y[rows] > 0.5)
+        assert not said(model.predict, X)
+
+
+@pytest.mark.parametrize("settings", [{}, {"loss": "huber"}, {"cv": 5}])
+@pytest.mark.parametrize("rows", [25, 2000])
+def test_a_wild_target_is_named_by_its_row(settings, rows):
+    X, y = slow.table(rows, 3)
+    frame = pd.DataFrame(X, columns=[*"abc"]).assign(price=y)
+    frame.loc[[2, 11], "price"] = np.nan, 9999
+    model = linear(**settings)
+    assert any(
+        "'price'" in line and "row 12 (counting from 1" in line for line in said(model.fit, frame, "price")
+    )
+    assert "row 12" in model.summary() and "9999" not in model.summary()
+
+
+def test_a_far_target_that_the_columns_explain_is_not_wild():
+    X = slow.table(200, 1)[0]
+    X[5] = 300
+    assert not said(linear().fit, X, 2 * X[:, 0] + 0.01 * np.sin(np.arange(200) ** 2))
+
+
+@pytest.mark.parametrize("estimator", [rk.RidgeRegressor, rk.RidgeClassifier])
+def test_residuals_in_series_point_to_time(estimator):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 2))
+    y = X[:, 0] + lfilter([1], [1, -0.9], random.normal(size=500))
+    y = y if estimator is rk.RidgeRegressor else y > 0
+    (message,) = said(estimator("linear").fit, X, y)
+    assert "in series" in message and "time=" in message
+    assert not said((model := estimator("linear")).fit, X, y, time=np.arange(500))
+    assert "forward in time" in model.summary()

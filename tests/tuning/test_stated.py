@@ -1,0 +1,102 @@
+"""The stated error, its baseline, and what the summary makes of them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import slow
+from numpy.testing import assert_allclose
+from sklearn.feature_selection import SelectFromModel
+from sklearn.model_selection import TimeSeriesSplit
+
+import ridgekit as rk
+from ridgekit.report.page import page_html
+from ridgekit.report.summary import summary_data
+
+pytestmark = pytest.mark.filterwarnings("ignore::ridgekit.RidgekitWarning")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"basis": ["linear", rk.Kernel("gaussian", centers=30)]},
+        {"basis": rk.Kernel("gaussian", centers=30)},
+        {"basis": "linear", "memory": "100KB"},
+        {"basis": "linear", "memory": "2MB", "loss": rk.Huber(1.0), "alpha": 1},
+        {"basis": "linear", "cv": TimeSeriesSplit(3)},
+    ],
+)
+def test_noise_with_one_huge_target_shows_no_skill_whichever_rows_judge(settings, tmp_path):
+    random, rows = np.random.default_rng(0), 40_000 if "memory" in settings else 3100
+    frame = pd.DataFrame(random.normal(size=(rows, 3)), columns=[*"aby"])
+    for row in (0, 1):
+        frame.assign(y=frame.y + 1e4 * (frame.index == row)).to_parquet(tmp_path / "t.parquet")
+        found = summary_data(rk.RidgeRegressor(**settings).fit(tmp_path / "t.parquet", "y").model_)
+        assert found["cv_error"] > 0.97 * found["baseline_error"]
+        assert "cv" in settings or found["cv_error"] < 1.05 * found["baseline_error"]
+
+
+def test_a_rare_class_that_is_ranked_well_is_not_called_no_better():
+    random = np.random.default_rng(0)
+    X, chance = random.normal(size=(3000, 2)), random.random(3000)
+    ranked = rk.RidgeClassifier("linear").fit(X, chance < 1 / (1 + np.exp(4.2 - X[:, 0])))
+    assert "log loss" in ranked.summary() and "no better" not in ranked.summary() + page_html(ranked.model_)
+    assert "no better" in rk.RidgeClassifier("linear").fit(X, chance < 0.03).summary()
+
+
+def test_a_flat_model_has_no_relevant_column():
+    model = rk.RidgeRegressor("linear", alpha=1e9).fit(*slow.table(100, 3))
+    assert set(model.feature_relevance_.values()) == {0}
+    assert "relevant" not in model.summary()
+
+
+def test_a_blends_weights_sum_to_one_beside_many_levels():
+    random = np.random.default_rng(0)
+    x, shop = random.normal(size=900), np.arange(900) % 150
+    y = 3 * np.sin(2 * x) + random.normal(size=150)[shop] + 0.1 * random.normal(size=900)
+    model = rk.RidgeRegressor().fit(pd.DataFrame({"x": x, "shop": [f"s{k}" for k in shop]}), y)
+    assert sum(model.basis_.weights) == pytest.approx(1)
+    assert sum(one["weight"] for one in summary_data(model.model_)["candidates"]) == pytest.approx(1)
+    assert "plus a linear fit" in model.summary()
+
+
+@pytest.mark.parametrize("other", ["gappy", "a date first"])
+def test_a_selector_never_takes_one_columns_coefficient_for_anothers(other):
+    X, y = slow.table(50, 2)
+    first = {
+        "gappy": {"id": np.arange(50), "c": [np.nan, *X[1:, 1]]},
+        "a date first": {"day": (np.arange(50) % 3).astype("M8[D]")},
+    }[other]
+    frame = pd.DataFrame({**first, "good": X[:, 0]})
+    model = rk.RidgeRegressor("linear").fit(frame, 5 * X[:, 0] + 0.01 * y)
+    assert np.abs(model.coef_).argmax() == list(frame).index("good")
+    assert model.get_feature_names_out()[np.abs(model.coef_).argmax()] == "good"
+    if other == "a date first":
+        selector = SelectFromModel(rk.RidgeRegressor("linear"), max_features=1).fit(frame, X[:, 0])
+        assert list(selector.get_feature_names_out()) == ["good"]
+
+
+@pytest.mark.parametrize("task", ["squared", "poisson", "linear wins"])
+def test_long_tails_do_not_carry_a_slope_that_their_edges_lack(task):
+    random = np.random.default_rng(5)
+    X = random.standard_cauchy(size=(3300, 4))
+    X[:, 0] = random.normal(size=3300) if task == "linear wins" else X[:, 0]
+    truth = X[:, 0] if task == "linear wins" else 2 + np.tanh(X[:, 0]) - np.tanh(X[:, 1]) / 2
+    y = random.poisson(10 * truth) / 10 if task == "poisson" else truth + 0.3 * random.normal(size=3300)
+    model = rk.RidgeRegressor(loss="poisson" if task == "poisson" else "squared").fit(X[:300], y[:300])
+    assert np.mean((model.predict(X[300:]) - truth[300:]) ** 2) < 0.1
+
+
+def test_a_slope_that_a_long_tail_bears_out_goes_on():
+    random = np.random.default_rng(0)
+    X = np.c_[random.lognormal(0, 1.5, 300), random.normal(size=300)]
+    model = rk.RidgeRegressor().fit(X, 2 * X[:, 0] + 3 * np.sin(2 * X[:, 1]) + 0.3 * random.normal(size=300))
+    assert_allclose(model.predict([[2000.0, 0]]), 4000, rtol=0.02)
+
+
+def test_with_one_example_a_class_the_error_is_unknown(tmp_path):
+    with pytest.warns(rk.RidgekitWarning, match="unknown"):
+        rk.RidgeClassifier().fit([[0, 1], [1, 0], [5, 5]], [*"abc"]).save(tmp_path / "m")
+    model = rk.load(tmp_path / "m")
+    assert np.isnan(model.cv_error_) and "Expected error: unknown" in model.summary()
+    assert "Confusion" not in page_html(model.model_)
+    assert list(model.predict([[0, 1.2], [4, 6]])) == ["a", "c"]
