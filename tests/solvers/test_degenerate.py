@@ -105,3 +105,11 @@ def test_wide_data_with_an_unpenalised_column_keeps_its_posterior():
         for factor in (0.0, 1e-5)
     )
     assert_allclose(free, nearly, rtol=1e-3)
+
+
+def test_a_split_may_train_on_fewer_rows_than_there_are_huge_columns():
+    X, y = slow.table(12, 20)
+    X[:, :5] *= 1e4
+    pairs = [(np.arange(3), np.arange(3, 12))]
+    model = rk.RidgeRegressor("linear", alpha=10, standardize=False, cv=pairs).fit(X, y)
+    assert_allclose(model.cv_error_, slow.held_out_ridge(X, y, 10, pairs), rtol=1e-5)

@@ -1,5 +1,7 @@
 """Adding rows to a fit."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,3 +82,17 @@ def test_chunks_read_text_as_a_fit_does():
     frame = pd.DataFrame({"x": X[:, 0].round(3).astype(str), "y": y})
     model = rk.RidgeRegressor("linear", alpha=1).partial_fit(frame[:30], "y").partial_fit(frame[30:], "y")
     assert_allclose(model.predict(frame), rk.RidgeRegressor("linear", alpha=1).fit(frame, "y").predict(frame))
+
+
+@pytest.mark.parametrize("added", [1, 3])
+@pytest.mark.parametrize("rows", [300, 7000])
+def test_a_pickle_goes_on_without_the_rows(rows, added):
+    X, y = slow.table(rows + 2000, 4)
+    new, fitted = slice(rows, rows + added), rk.RidgeRegressor("linear").fit(X[:rows], y[:rows])
+    model = pickle.loads(pickle.dumps(fitted)).partial_fit(X[new], y[new])
+    assert_allclose(model.cv_error_, fitted.partial_fit(X[new], y[new]).cv_error_)
+    assert coverage(model, X[rows:], y[rows:]) == pytest.approx(0.9, abs=0.05)
+    assert f"{rows + added:,} rows" in model.summary()
+    fitted = rk.RidgeClassifier("linear").fit(X[:rows], y[:rows] > 0)
+    model = pickle.loads(pickle.dumps(fitted)).partial_fit(X[new], y[new] > 0)
+    assert_allclose(model.predict_proba(X), fitted.predict_proba(X), atol=0.05)

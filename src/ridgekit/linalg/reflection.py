@@ -10,10 +10,10 @@ class Reflection:
     """Q = I − Y·T·Yᵀ, for which Qᵀ·`columns` is `triangle` above rows of zeros."""
 
     def __init__(self, columns: Floats) -> None:
-        count = columns.shape[1]
+        count = min(columns.shape)
         packed, scales = np.linalg.qr(columns, mode="raw") if count else (columns.T, np.zeros(0))
         self.triangle = np.triu(packed.T[:count])
-        self._normals = np.tril(packed.T, -1) + np.eye(*columns.shape)
+        self._normals = np.tril(packed.T[:, :count], -1) + np.eye(len(columns), count)
         overlaps, self._mixing = self._normals.T @ self._normals, np.diag(scales)
         for k in range(1, count):
             self._mixing[:k, k] = -scales[k] * self._mixing[:k, :k] @ overlaps[:k, k]

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ridgekit.bases.maps import FeatureMap, Penalty
-from ridgekit.data.source import Block, MemorySource, Source
+from ridgekit.data.source import MemorySource, Source
 from ridgekit.data.validation import Validation
 from ridgekit.linalg.backend import Array, Floats, Indices, dense, like
 from ridgekit.linalg.memory import Budget
@@ -131,16 +131,6 @@ class Covariance:
 
 
 @dataclass(frozen=True)
-class KeptRows:
-    """What it takes to go on validating on the rows of a fit, once more are added."""
-
-    sample: Block
-    cells: dict[tuple[int, int], Summary] | None  # each fold's summary, where the sample will not do
-    folds: int
-    seed: int
-
-
-@dataclass(frozen=True)
 class Solution:
     coef: Floats  # (features, targets)
     intercept: Floats
@@ -149,7 +139,7 @@ class Solution:
     history: Floats | None = None  # the objective at each step, for solvers that are run for it
     converged: bool = True
     summary: Summary | None = field(default=None, metadata={"saved": False})  # of the rows, to add more to
-    kept: KeptRows | None = field(default=None, metadata={"saved": False})
+    kept: Any = field(default=None, metadata={"saved": False})  # what partial_fit goes on validating with
 
 
 class Solver(Protocol):

@@ -4,13 +4,11 @@ The summaries of the folds are exact, and so is the α chosen on them.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.maps import LinearMap
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.formats import reading_formats
 from ridgekit.data.frames import Labels
@@ -22,19 +20,17 @@ from ridgekit.data.targets import Target, Task
 from ridgekit.data.typed import typed_inputs
 from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import dense, to_numpy
-from ridgekit.linalg.memory import Budget, block_rows
-from ridgekit.linalg.moments import Factor
+from ridgekit.linalg.memory import Budget
 from ridgekit.losses.regression import Squared
 from ridgekit.model.model import Model
 from ridgekit.solvers.primal import Primal
-from ridgekit.solvers.primal_fit import Cells, cell_summaries, merged, pooled
+from ridgekit.solvers.primal_fit import Cells, merged
 from ridgekit.tuning.candidates.linear import linear_problem
 from ridgekit.tuning.choice import Choice
 from ridgekit.tuning.comparing import Comparison
 from ridgekit.tuning.holdout import DEFAULT_FOLDS
 from ridgekit.tuning.result import assembled
-from ridgekit.tuning.resuming import NO_GROUP, Folding, sample_size
+from ridgekit.tuning.resuming import FEWEST_SAMPLED, NO_GROUP, Folding, on_host, sample_size
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import Spec, is_word
 from ridgekit.tuning.trial import Contest
@@ -50,6 +46,7 @@ class Seen:
     cells: Cells
     count: int = 0
     sample: Block | None = None
+    earlier: Model | None = None  # the whole fit that the rows are added to
 
     @property
     def resident(self) -> MemorySource:
@@ -58,32 +55,16 @@ class Seen:
 
     @classmethod
     def after_fit(cls, spec: Spec, model: Model) -> "Seen":
-        solution = model.predictor.leader.solution
-        if solution.summary is None or (kept := solution.kept) is None:
+        if (kept := model.predictor.leader.solution.kept) is None:
             raise RidgekitError(
                 "this model kept no summary of its rows to add to; call partial_fit from the start"
             )
-        coding, folding = _coding(spec, model.encoding, model.target), Folding(kept.folds, kept.seed)
-        seen = cls(coding, folding, model.formats, {}).adding(kept.sample)
-        cells, whole = seen.cells, Factor.of_summary(solution.summary)
-        if kept.cells is not None:
-            cells = {key: Factor.of_summary(part) for key, part in kept.cells.items()}
-        elif seen.count < whole.count:
-            # The rows outside the sample train every fold, as a cell that is never tested.
-            cells = cells | {(0, kept.folds): _rest(whole, seen)}
-        return replace(seen, cells=cells, count=whole.count)
-
-    def pooled(self, cells: int) -> Factor:
-        """The summary of the first so many cells."""
-        summary = pooled(self.cells, 0, (np.arange(self.folding.folds + 1) < cells).astype(np.float64))
-        assert isinstance(summary, Factor)
-        return summary
+        coding, sample = _coding(spec, model.encoding, model.target), kept.sample and on_host(kept.sample)
+        return cls(coding, kept.folding, model.formats, kept.summaries(), kept.whole.count, sample, model)
 
     def adding(self, block: Block) -> "Seen":
-        X, y, weight = dense(to_numpy(block.X)), to_numpy(block.y), to_numpy(block.weight)
-        block, columns, seed = Block(X, y, weight, block.group, block.place), X.shape[1], self.folding.seed
-        summarise = partial(cell_summaries, LinearMap(columns), Factor, [self.folding])
-        added = MemorySource(block).reduce(summarise, merged, 4 * block_rows(columns, least=1024))
+        block, columns, seed = on_host(block), block.X.shape[1], self.folding.seed
+        added = self.folding.summaries(block)
         parts = [*filter(None, [self.sample]), _luckiest(block, sample_size(columns), seed)]
         if any(part.group is not None for part in parts):
             parts = [_grouped(part) for part in parts]
@@ -118,11 +99,13 @@ def model_of(spec: Spec, seen: Seen) -> Model:
     partition = Partition.k_fold(seen.folding, folds + 1, tested=folds)
     validation = Folds((partition,), f"{folds}-fold cross-validation")
     dataset = Dataset(seen, coding.encoding, coding.target, formats=seen.formats)  # type: ignore[arg-type]
-    scales, tested = (Scales.of_targets(seen.pooled(count)) for count in (folds + 1, folds))
+    scales, tested = (Scales.of_targets(seen.folding.pooled(seen.cells, every)) for every in (True, False))
     setup = Setup(spec, dataset, validation, Squared(), Budget(), seen.folding.seed, target_scales=scales)
     contest, problem = Contest(setup), linear_problem(setup)
     entry = contest.run(spec.bases()[0], problem.features, Primal(problem, lambda _: seen.cells)).finished()
     model = assembled(Comparison(contest, Choice.of_one(setup, entry)))
+    if seen.earlier is not None:
+        model = _with_earlier(model, seen.earlier, len(seen.sample))
     if coding.target.classes is not None:
         return model
     # The baseline has to rest on the rows that the error does.
@@ -130,13 +113,18 @@ def model_of(spec: Spec, seen: Seen) -> Model:
     return replace(model, record=replace(model.record, baseline_errors=share * model.record.baseline_errors))
 
 
-def _rest(whole: Factor, sampled: Seen) -> Factor:
-    """A column that varies within the sample alone is made exactly constant in the other rows."""
-    rest, X = whole.without(sampled.pooled(sampled.folding.folds)), sampled.resident.block.X
-    nearest = X[np.abs(X - rest.x_mean).argmin(axis=0), np.arange(X.shape[1])]
-    flat = rest.x_squares <= 1e-8 * whole.x_squares
-    flat &= rest.weight * (rest.x_mean - nearest) ** 2 <= 1e-20 * whole.x_squares
-    return replace(rest, root=rest.root * ~flat, x_mean=np.where(flat, nearest, rest.x_mean))
+def _with_earlier(model: Model, earlier: Model, sampled: int) -> Model:
+    """A pickle has no sample. Until the added rows make up for it, what was learnt from it still holds."""
+    if model.ranges is not None and earlier.ranges is not None:
+        model = replace(model, ranges=model.ranges.merge(earlier.ranges))
+    if sampled >= min(earlier.record.rows, FEWEST_SAMPLED):
+        return model
+    if earlier.calibration is not None:
+        errors, baseline = earlier.record.errors, earlier.record.baseline_errors
+        model = replace(model, record=replace(model.record, errors=errors, baseline_errors=baseline))
+    return replace(
+        model, calibration=earlier.calibration, intervals=earlier.intervals, insight=earlier.insight
+    )
 
 
 def _folds(spec: Spec) -> int:

@@ -1,19 +1,23 @@
 """What a linear fit keeps, so that `partial_fit` can go on to validate on old rows as well as new ones."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
+from ridgekit.bases.maps import LinearMap
 from ridgekit.data.frames import Labels
 from ridgekit.data.rows import _group_numbers
 from ridgekit.data.source import Block, MemorySource, sample_rows
 from ridgekit.data.validation import Dealt, Folds, HashedGroups, Partition
-from ridgekit.linalg.backend import Indices, to_numpy
-from ridgekit.linalg.moments import Moments
+from ridgekit.linalg.backend import Floats, Indices, dense, to_numpy
+from ridgekit.linalg.memory import block_rows
+from ridgekit.linalg.moments import Factor, Moments, Summary
 from ridgekit.solvers.primal import Summaries
-from ridgekit.solvers.primal_fit import summarise
-from ridgekit.solvers.solver import KeptRows, Problem
+from ridgekit.solvers.primal_fit import Cells, cell_summaries, merged, pooled, summarise
+from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.holdout import DEFAULT_FOLDS
 from ridgekit.tuning.setup import Setup
 
@@ -34,12 +38,50 @@ class Folding:
             return dealt
         return np.where(block.group <= NO_GROUP, dealt, HashedGroups(self.folds, self.seed)(block))
 
+    def summaries(self, block: Block) -> Cells:
+        columns = block.X.shape[1]
+        summarise = partial(cell_summaries, LinearMap(columns), Factor, [self])
+        return MemorySource(block).reduce(summarise, merged, 4 * block_rows(columns, least=1024))
+
+    def pooled(self, cells: Cells, untested: bool) -> Factor:
+        """The folds together, with or without the cell that is never tested."""
+        summary = pooled(cells, 0, np.append(np.ones(self.folds), untested))
+        assert isinstance(summary, Factor)
+        return summary
+
+
+@dataclass(frozen=True)
+class KeptRows:
+    whole: Summary
+    folding: Folding
+    sample: Block | None
+    cells: Cells | None = None  # where the sample will not do
+
+    def summaries(self) -> Cells:
+        """The rows outside the sample train every fold, as a cell that is never tested."""
+        if self.cells is not None:
+            return {key: Factor.of_summary(part) for key, part in self.cells.items()}
+        assert self.sample is not None
+        cells = self.folding.summaries(sample := on_host(self.sample))
+        if len(sample) == self.whole.count:
+            return cells
+        rest = _rest(Factor.of_summary(self.whole), self.folding.pooled(cells, False), sample.X)
+        return cells | {(0, self.folding.folds): rest}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle gets summaries alone, never training rows.
+        return KeptRows, (self.whole, self.folding, None, self.summaries())
+
+
+def on_host(block: Block) -> Block:
+    return replace(block, X=dense(to_numpy(block.X)), y=to_numpy(block.y), weight=to_numpy(block.weight))
+
 
 def sample_size(columns: int) -> int:
     return min(max(SAMPLE_NUMBERS // columns, FEWEST_SAMPLED), MOST_SAMPLED)
 
 
-def kept_rows(setup: Setup, problem: Problem, summaries: Summaries) -> KeptRows:
+def kept_rows(setup: Setup, problem: Problem, summaries: Summaries, whole: Summary) -> KeptRows:
     """A sample of the rows. A sample cuts groups apart, so with those, the folds' summaries too."""
     dataset, block, cv = setup.dataset, setup.block, setup.spec.cv
     folds = int(cv) if isinstance(cv, Integral) else DEFAULT_FOLDS
@@ -48,9 +90,6 @@ def kept_rows(setup: Setup, problem: Problem, summaries: Summaries) -> KeptRows:
         numbers = _group_numbers(Labels(np.arange(len(groups.values)), groups.values), streamed=True)
         block = replace(block, group=numbers[block.group])
     sample = block[sample_rows(len(block), sample_size(block.X.shape[1]), setup.seed)]
-    sample = Block(
-        to_numpy(sample.X), to_numpy(sample.y), to_numpy(sample.weight), sample.group, sample.place
-    )
     cells = None
     if block.group is not None and len(sample) < setup.rows:
         if dataset.in_memory:
@@ -59,4 +98,13 @@ def kept_rows(setup: Setup, problem: Problem, summaries: Summaries) -> KeptRows:
         else:
             assert isinstance(setup.validation, Folds)
             cells = summaries(Moments)
-    return KeptRows(sample, cells, folds, setup.seed)
+    return KeptRows(whole, Folding(folds, setup.seed), sample, cells)
+
+
+def _rest(whole: Factor, sampled: Factor, X: Floats) -> Factor:
+    """A column that varies within the sample `X` alone is made exactly constant in the other rows."""
+    rest = whole.without(sampled)
+    nearest = X[np.abs(X - rest.x_mean).argmin(axis=0), np.arange(X.shape[1])]
+    flat = rest.x_squares <= 1e-8 * whole.x_squares
+    flat &= rest.weight * (rest.x_mean - nearest) ** 2 <= 1e-20 * whole.x_squares
+    return replace(rest, root=rest.root * ~flat, x_mean=np.where(flat, nearest, rest.x_mean))

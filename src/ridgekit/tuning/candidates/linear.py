@@ -37,7 +37,7 @@ def linear_entries(contest: Contest, basis: Linear) -> list[Entry]:
     solution = entry.member.solution
     if solution.summary is None or not setup.is_linear:
         return [entry]
-    solution = replace(solution, kept=kept_rows(setup, problem, summaries))
+    solution = replace(solution, kept=kept_rows(setup, problem, summaries, solution.summary))
     return [replace(entry, member=replace(entry.member, solution=solution))]
 
 
