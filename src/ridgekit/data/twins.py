@@ -11,6 +11,7 @@ import numpy as np
 from ridgekit.data.hashing import Hashes, projected, row_hashes
 from ridgekit.data.source import sample_rows
 from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares, scipy_module
+from ridgekit.linalg.memory import slices
 
 # The test looks at the neighbours of a sample of rows, the probes.
 MOST_PROBES, FEWEST_PROBES, MOST_DISTANCES, NEIGHBOURS = 256, 32, 20_000_000, 24
@@ -25,7 +26,7 @@ TIMES_CHANCE, FEWEST_FOUND = 3, 4
 # Copies differ in their targets by at most this share of what neighbours do.
 DISAGREEMENT = 0.25
 MANY_VALUES = 0.9  # the share of pairs of rows that differ in a column
-TREE_COLUMNS = 12
+TREE_COLUMNS, NUMBERS_AT_ONCE = 12, 500_000
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,13 @@ def _next_equal(settings: Indices) -> Indices:
 def _nearest(X: Floats, probes: Indices, rows: Indices, own: Indices) -> tuple[Indices, Floats]:
     """The nearest of `rows` to each probe, in order, and their distances. `own` is its place among them."""
     candidates, count = X[rows], min(NEIGHBOURS, len(rows) - 1)
-    squares = (-2 * X[probes]) @ candidates.T
-    squares += row_squares(candidates)
-    squares[np.arange(len(probes)), own] = np.inf
-    near = np.argpartition(squares, count - 1)[:, :count]
-    squares = np.take_along_axis(squares, near, 1) + row_squares(X[probes])[:, None]
+    near, squares = np.empty((len(probes), count), dtype=np.intp), np.empty((len(probes), count))
+    lengths = row_squares(candidates)
+    for part in slices(len(probes), NUMBERS_AT_ONCE // len(rows) + 1):
+        block = (-2 * X[probes[part]]) @ candidates.T + lengths
+        block[np.arange(len(block)), own[part]] = np.inf
+        near[part] = np.argpartition(block, count - 1)[:, :count]
+        squares[part] = np.take_along_axis(block, near[part], 1) + row_squares(X[probes[part]])[:, None]
     # Below the floor, the product's rounding rules.
     return rows[np.take_along_axis(near, np.argsort(squares), 1)], np.sqrt(np.sort(squares).clip(1e-12))
 
@@ -153,10 +156,11 @@ def _within(X: Floats, radius: float, gap: float) -> Indices:
     """Each row paired with the neighbours within the radius that come before a gap so wide."""
     if X.shape[1] > TREE_COLUMNS:
         X, radius = projected(X, TREE_COLUMNS), 1.3 * radius
-    tree = scipy_module("spatial").KDTree(X)
-    distances, near = tree.query(X, range(2, 2 * MOST_TWINS), distance_upper_bound=radius / GAP)
-    size, ratio = _widest_gaps(distances.clip(1e-6, radius / GAP))
-    rows, places = np.nonzero(
-        (np.arange(near.shape[1]) < (size * (ratio < gap))[:, None]) & (distances < radius)
-    )
-    return np.stack([rows, near[rows, places]])
+    tree, pairs = scipy_module("spatial").KDTree(X), []
+    for part in slices(len(X), NUMBERS_AT_ONCE // (10 * MOST_TWINS)):
+        distances, near = tree.query(X[part], range(2, 2 * MOST_TWINS), distance_upper_bound=radius / GAP)
+        size, ratio = _widest_gaps(distances.clip(1e-6, radius / GAP))
+        before_gap = np.arange(near.shape[1]) < (size * (ratio < gap))[:, None]
+        rows, places = np.nonzero(before_gap & (distances < radius))
+        pairs.append(np.stack([part.start + rows, near[rows, places]]))
+    return np.hstack(pairs)

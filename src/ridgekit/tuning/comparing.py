@@ -85,7 +85,12 @@ def _bases(setup: Setup) -> list[Named]:
         and spec.penalty is None
         and is_word(spec.solver, "auto")
     )
-    return [Linear(), Polynomial(), Spline(), Kernel()] if curves else [Linear()]
+    if not curves:
+        return [Linear()]
+    # Products of a date's trend and waves fit their own period well, and run wild after it.
+    if dataset.encoding.dates and dataset.times is None:
+        return [Linear(), Spline(), Kernel()]
+    return [Linear(), Polynomial(), Spline(), Kernel()]
 
 
 def _check_curved(setup: Setup) -> None:
