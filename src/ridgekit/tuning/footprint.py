@@ -10,8 +10,8 @@ from ridgekit.tuning.spec import Spec, is_word
 
 # Numbers held for each row, as measured: for each column of the target, and besides.
 PER_TARGET, PER_TARGET_WITH_CURVES, PER_ROW = 4, 16, 12
-# The searches for knots, widths and copied rows each work on a copy of the columns, or of a sample.
-COPIES_FOR_CURVES, MOST_ROWS_COPIED = 4, 100_000
+# The searches for widths and for copied rows each work on a copy of the columns, or of a sample.
+COPIES_FOR_KERNELS, MOST_ROWS_COPIED = 4, 100_000
 # The solver's matrices and blocks need the rest.
 SHARE_FOR_ROWS = 0.7
 
@@ -24,7 +24,8 @@ def needs_parts(spec: Spec, budget: Budget, size: Size) -> bool:
     numbers = size.made + size.targets * (PER_TARGET if linear else PER_TARGET_WITH_CURVES) + PER_ROW
     if spec.is_iterative or not is_word(spec.loss, "squared"):
         numbers += 2 * size.dense_columns + PER_TARGET_WITH_CURVES * size.targets
-    copied = 0 if linear else COPIES_FOR_CURVES * min(size.rows, MOST_ROWS_COPIED) * size.dense_columns
+    kernels = spec.automatic or any(isinstance(basis, Kernel) for basis in spec.bases())
+    copied = kernels * COPIES_FOR_KERNELS * min(size.rows, MOST_ROWS_COPIED) * size.dense_columns
     whole = 8 * (size.rows * numbers + copied)
     need = (whole + size.summary_bytes / 2) / SHARE_FOR_ROWS
     if whole < max(size.summary_bytes, TRIVIAL_BYTES) or budget.allows(need):
