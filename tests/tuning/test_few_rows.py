@@ -1,5 +1,6 @@
 """Classes with few examples, and tables from which little or nothing can be held out."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,6 +10,7 @@ import ridgekit as rk
 from ridgekit.data.source import Block
 from ridgekit.data.validation import forward_folds
 
+pytestmark = pytest.mark.filterwarnings("ignore:The error on new rows is unknown")
 BASES = ["auto", "linear", "polynomial", "spline", "rbf", "kernel"]
 
 
@@ -51,6 +53,7 @@ def test_one_example_or_one_group_a_class(basis, loss, examples):
     (X, y), count = blobs(0, 6, 12, apart=2), 6 * examples
     groups = y[:count] if examples > 1 else None
     model = rk.RidgeClassifier(basis, loss=loss).fit(X[:count], y[:count], groups=groups)
+    assert np.isnan(model.cv_error_)
     assert model.score(X, y) > 0.85
     assert log_loss(y, model.predict_proba(X)) < 0.7
     assert_array_equal(model.predict(X[:count]), y[:count])
@@ -62,6 +65,22 @@ def test_one_example_a_class_on_a_line_gives_the_nearest(settings, places):
     x, new = np.array(places)[:, None], np.arange(-10.25, 70)[:, None]
     model = rk.RidgeClassifier(**settings).fit(x, places, sample_weight=1 + np.arange(len(x)))
     assert_array_equal(model.predict(new), x[np.abs(new - x.T).argmin(axis=1), 0])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_examples_that_are_all_alike_give_even_chances(classes):
+    model = rk.RidgeClassifier().fit(np.ones((classes, 2)), np.arange(classes))
+    assert_allclose(model.predict_proba([[1, 1]]), 1 / classes)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_stream_of_few_groups(count):
+    X, y = blobs(0, 3, 4, apart=3, rows=60)
+    for first in range(6):
+        groups = first + np.arange(60) // (60 // count)
+        model = rk.RidgeClassifier("linear").fit(*map(da.from_array, (X, y)), groups=da.from_array(groups))
+        assert model.score(X, y) > 0.9
+        assert np.isnan(model.cv_error_) if count == 1 else model.cv_error_ < 0.1
 
 
 def test_a_single_group_is_tuned_by_its_rows():

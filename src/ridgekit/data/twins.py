@@ -158,7 +158,10 @@ def _within(X: Floats, radius: float, gap: float) -> Indices:
         X, radius = projected(X, TREE_COLUMNS), 1.3 * radius
     tree, pairs = scipy_module("spatial").KDTree(X), []
     for part in slices(len(X), NUMBERS_AT_ONCE // (10 * MOST_TWINS)):
-        distances, near = tree.query(X[part], range(2, 2 * MOST_TWINS), distance_upper_bound=radius / GAP)
+        # Past the radius, an approximate search will do, which is far quicker in many dimensions.
+        distances, near = tree.query(
+            X[part], range(2, 2 * MOST_TWINS), eps=1 / GAP - 1, distance_upper_bound=radius / GAP
+        )
         size, ratio = _widest_gaps(distances.clip(1e-6, radius / GAP))
         before_gap = np.arange(near.shape[1]) < (size * (ratio < gap))[:, None]
         rows, places = np.nonzero(before_gap & (distances < radius))

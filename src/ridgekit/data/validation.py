@@ -135,7 +135,7 @@ def _one_cell(block: Block) -> Indices:
 
 
 TRAINING_ROWS = Folds(
-    (Partition(_one_cell, np.ones((1, 1)), np.zeros(1, dtype=np.intp)),), "nothing held out"
+    (Partition(_one_cell, np.ones((1, 1)), np.zeros(1, dtype=np.intp)),), "the training rows alone"
 )
 """Where no row can be spared, the fit to all rows predicts those very rows."""
 

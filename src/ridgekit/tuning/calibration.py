@@ -101,13 +101,18 @@ def nearest_mean(scores: Floats, classes: Indices, weight: Floats) -> Calibratio
     means = np.stack([np.bincount(classes, weight * column) for column in scores.T], axis=1) / totals[:, None]
     margin = min(np.log(len(classes)), MARGIN)
     if len(totals) == 2:
-        slope = margin / max(float(means[1, 0] - means[0, 0]) / 2, 1e-300)
+        slope = _slope(margin, (means[1, 0] - means[0, 0]) / 2)
         return Calibration(np.array(slope), -slope * means.mean(axis=0))
     centre = totals @ means / totals.sum()
     lengths = (means.diagonal() - centre) / totals
-    slopes = (margin + 2 * np.log(len(totals) - 1)) / max(lengths.mean(), 1e-300)
+    slopes = _slope(margin + 2 * np.log(len(totals) - 1), lengths.mean())
     matrix = np.diag(slopes / totals) if np.ptp(totals) else np.array(slopes / totals[0])
     return Calibration(matrix, -slopes * (centre / totals + lengths / 2))
+
+
+def _slope(logit: float, score: float) -> float:
+    """Flat where the features do not tell the classes apart."""
+    return logit / score if score > 1e-14 else 0.0
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from ridgekit.data.copies import ROWS_PER_COEFFICIENT, copied_units
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.frames import Labels
+from ridgekit.data.loading import MOST_SAMPLED
 from ridgekit.data.pairs import from_pairs
 from ridgekit.data.targets import class_numbers
 from ridgekit.data.validation import (
@@ -86,7 +87,7 @@ def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> 
     if dataset.times is not None:
         return forward_folds(dataset.times, DEFAULT_FOLDS, _group_units(dataset), seed)
     count, units, kind = dataset.source.count, _group_units(dataset), "groups"
-    if not dataset.grouped and (dataset.in_memory or _is_sampled_whole(dataset, capacity)):
+    if not dataset.grouped and _is_at_hand(dataset, ROWS_PER_COEFFICIENT * capacity):
         block, classes = dataset.source.resident.block, dataset.target.classes is not None
         units, kind = copied_units(block, dataset.encoding, classes, capacity, seed), "copied rows"
     if dataset.in_memory and (ability is Ability.GROUPS or (ability is Ability.ROWS and units is None)):
@@ -110,10 +111,14 @@ def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> 
     )
 
 
-def _is_sampled_whole(dataset: Dataset, capacity: int) -> bool:
-    """Asking costs a pass, which is spared where the model is too small for copies to matter."""
+def has_groups_at_hand(dataset: Dataset) -> bool:
+    return dataset.grouped and _is_at_hand(dataset, MOST_SAMPLED)
+
+
+def _is_at_hand(dataset: Dataset, most: int) -> bool:
+    """In memory, or a short stream whose sample holds every row. Asking for the sample costs a pass."""
     source = dataset.source
-    return source.count < ROWS_PER_COEFFICIENT * capacity and source.resident.count == source.count
+    return dataset.in_memory or (source.count <= most and source.resident.count == source.count)
 
 
 def _leaving_out(cv: str, dataset: Dataset, ability: Ability) -> Validation:
@@ -162,12 +167,13 @@ def _cells(dataset: Dataset, units: Indices | None, folds: int, seed: int) -> De
 
 
 def _group_units(dataset: Dataset) -> Indices | None:
-    if not (dataset.grouped and dataset.in_memory):
+    if not has_groups_at_hand(dataset):
         return None
     units: Indices = np.unique(np.asarray(dataset.source.resident.block.group), return_inverse=True)[1]
     if not units.any():
         raise RidgekitError("all rows are in one group, so none can be held out; give at least two groups")
-    return units
+    # A stream's groups are hashed into folds, as partial_fit's are, but a few might all fall into one.
+    return units if dataset.in_memory or units.max() < DEFAULT_FOLDS else None
 
 
 def _as_given(values: Array | Labels) -> Array:

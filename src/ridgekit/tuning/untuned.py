@@ -1,6 +1,7 @@
 """Tables from which nothing can be held out, and the settings that then stand in for a search."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,20 +9,19 @@ from ridgekit.bases.specs import RBF, Kernel, Linear, Named, Polynomial
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.targets import MOST_CLASSES, class_numbers
 from ridgekit.linalg.backend import is_sparse, to_numpy
+from ridgekit.tuning.holdout import has_groups_at_hand
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import Spec, is_word
 
 
 def has_one_group(dataset: Dataset) -> bool:
-    return (
-        dataset.grouped and dataset.in_memory and not np.ptp(np.asarray(dataset.source.resident.block.group))
-    )
+    return has_groups_at_hand(dataset) and not np.ptp(np.asarray(dataset.source.resident.block.group))
 
 
 def without_groups(dataset: Dataset) -> Dataset:
-    return replace(
-        dataset, source=dataset.source.changed(lambda block: replace(block, group=None)), grouped=False
-    )
+    source = dataset.source.changed(partial(replace, group=None))
+    as_offered = dataset.as_offered and (dataset.as_offered[0], None)
+    return replace(dataset, source=source, as_offered=as_offered, grouped=False)
 
 
 def lone_classes(dataset: Dataset) -> str | None:
@@ -30,7 +30,7 @@ def lone_classes(dataset: Dataset) -> str | None:
         return None
     if dataset.source.count == len(classes):
         return "each class has only one example"
-    if dataset.grouped and dataset.in_memory:
+    if has_groups_at_hand(dataset):
         block, homes = dataset.source.resident.block, np.zeros(len(classes), dtype=np.intp)
         labels = class_numbers(block.y)
         homes[labels] = np.asarray(block.group)
