@@ -78,3 +78,14 @@ def test_an_exact_kernel_that_cannot_fit_is_refused_with_its_size():
     assert (
         rk.RidgeRegressor(rk.Kernel("gaussian", 1.0), alpha=1.0, memory="20MB").fit(X, y).score(X, y) > 0.85
     )
+
+
+def test_the_score_and_the_table_describe_the_corrected_kernel(by_gradients, monkeypatch):
+    for name, value in {"EXACT_ROWS": 900, "MOST_CENTRES": 100, "FEWEST_CENTRES": 100}.items():
+        monkeypatch.setattr(kernel_routes, name, value)
+    X, y = surface(2000, noise=0.02)
+    model = rk.RidgeRegressor(rk.Kernel("laplace", 1.0), scoring="neg_mean_squared_error").fit(X, y)
+    assert model.basis_.centers == 900
+    assert model.cv_score_ == pytest.approx(-model.cv_error_)
+    assert model.cv_results_["score"].max() == pytest.approx(model.cv_score_)
+    assert model.cv_results_["error"].min() == pytest.approx(model.cv_error_)

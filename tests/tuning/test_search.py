@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import slow
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.model_selection import KFold
 
 import ridgekit as rk
@@ -79,3 +80,25 @@ def test_noise_is_not_fitted_where_few_degrees_of_freedom_would_be_left():
         random = np.random.default_rng(seed)
         X, y = random.normal(size=(50, 50)), random.normal(size=50)
         assert rk.RidgeRegressor("linear").fit(X, y).predict(random.normal(size=(500, 50))).var() < 0.3
+
+
+@pytest.mark.parametrize("most_steps", [3000, 12])
+def test_a_large_sparse_search_reaches_its_small_columns_if_it_can(monkeypatch, most_steps):
+    X, y = slow.table(300, 40)
+    X[:, :3] *= 300
+    settings = {"basis": "linear", "standardize": False, "cv": 3}
+    exact = rk.RidgeRegressor(**settings).fit(X, y)
+    monkeypatch.setattr("ridgekit.tuning.routes.LARGEST_SPARSE_GRAM", 10)
+    monkeypatch.setattr("ridgekit.solvers.krylov.MOST_STEPS", most_steps)
+    model = rk.RidgeRegressor(**settings).fit(sparse.csr_array(X), y)
+    assert model.cv_error_ < (1.001 * exact.cv_error_ if most_steps > 12 else y.var())
+
+
+def test_gcv_on_wide_rows_that_are_not_in_memory_does_not_mistake_rounding_for_a_fit():
+    array = pytest.importorskip("dask.array")
+    X, y = slow.table(30, 40, noise=8)
+    resident, spread = (
+        rk.RidgeRegressor("linear", cv="gcv").fit(*given)
+        for given in ((X, y), (array.from_array(X, 10), array.from_array(y, 10)))
+    )
+    assert_allclose(spread.cv_error_, resident.cv_error_, rtol=1e-3)

@@ -6,7 +6,7 @@ product.
 
 import numpy as np
 
-from ridgekit.errors import ConvergenceError, RidgekitError
+from ridgekit.errors import ConvergenceError, RidgekitError, TooLargeError
 from ridgekit.linalg.backend import Floats, row_squares
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map, thread_count
@@ -18,7 +18,7 @@ from ridgekit.solvers.spectral import OVERWHELMING
 # The bound on the error of the fitted values, as a share of the target's spread.
 TOLERANCE = 1e-8
 MOST_STEPS = 3000
-SMALLEST_ALPHA = 1e-10
+SMALLEST_ALPHA, GRADED = 1e-10, 1e3
 
 
 class Krylov(BySplit):
@@ -45,16 +45,36 @@ class Krylov(BySplit):
         self._lengths = [self._normalise()]  # of the right-hand side, then the off-diagonal
         self._tested: list[list[Floats]] = []  # for each step, its vector's value on each split's test rows
         self._basis: list[Floats] = []  # the whole fit's vectors
+        self._weakest = np.inf  # the least α that has converged
 
     def range(self) -> Range:
         typical = self._size / min(len(self._features.block), self._problem.features.size)
-        lowest = max(1e-4 * typical, SMALLEST_ALPHA * self._size)
-        return Range(
-            self._size, lowest, max(typical / 10, lowest), 1e3 * typical, OVERWHELMING * self._size, reach=2
-        )
+        # Where a few large columns set that, the small ones still need an α of their own scale.
+        squares = self._features.squares
+        small = float(np.quantile(squares[squares > 0], 0.1)) if squares.any() else typical
+        scale = small if typical > GRADED * small else typical
+        lowest = max(1e-4 * scale, SMALLEST_ALPHA * self._size)
+        first = max(scale / 10, lowest)
+        return Range(self._size, lowest, first, 1e3 * typical, OVERWHELMING * self._size, reach=2)
+
+    def held_out(self, alphas: Floats) -> Floats:
+        """An α that takes too many steps is ruled out, as long as a stronger one serves."""
+        errors = np.full((len(alphas), self._problem.targets), np.inf)
+        for weakest in np.sort(alphas):
+            try:
+                errors[alphas >= weakest] = super().held_out(alphas[alphas >= weakest])
+            except (ConvergenceError, TooLargeError):
+                if weakest == alphas.max() and self._weakest == np.inf:
+                    raise
+            else:
+                self._weakest = min(self._weakest, weakest)
+                break
+        return errors
 
     def path(self, alphas: Floats) -> Path:
-        steps = self._steps(alphas[:, None])[:, :, -1]
+        reached = np.maximum(alphas, self._weakest)
+        steps = self._steps(reached[:, None])[:, :, -1]
+        steps[:, reached > alphas] = np.nan
         norm, weight = (steps**2).sum(axis=0), self._weights.sum()
         squared_error = self._spread[-1] - self._lengths[0][-1] * steps[0] - alphas[:, None] * norm
         return Path(alphas, squared_error.clip(0) / weight, norm, np.full(len(alphas), np.nan))

@@ -97,7 +97,7 @@ class Nystrom:
     def range(self) -> Range:
         guess = self._guess
         return Range(
-            guess, 1e-4 * guess, guess, 3 * guess, 1e3 * guess, per_decade=2, tolerance=2e-3, reach=1
+            guess, 1e-4 * guess, guess, 3 * guess, 1e5 * guess, per_decade=2, tolerance=2e-3, reach=1
         )
 
     def held_out(self, alphas: Floats) -> Floats:

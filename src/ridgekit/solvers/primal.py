@@ -19,6 +19,8 @@ from ridgekit.solvers.spectral import LARGEST_COVARIANCE, noise_variance, spectr
 CONDITION_LIMIT, LEAST_SQUARES_LIMIT = 1e9, 1e4
 # An error this small beside the target's variance has lost too many digits as a difference of moments.
 CANCELLED = 1e-8
+# Near interpolation, the training error is such a difference, and falls as the square of the freedom left.
+LEAST_FREEDOM = CANCELLED**0.5
 
 Summaries = Callable[[type[Summary]], Cells]
 
@@ -161,6 +163,7 @@ class Primal:
             prior = np.log(penalised).sum() + len(penalised) * np.log(np.maximum(alphas, 1e-300))
             return solutions.log_det - prior, fit.intercept + int(fit.live.sum()) - len(penalised)
 
+        rows, weight = summary.count, summary.weight
         return Path(
-            alphas, train_error, norm, solutions.df, summary.count, summary.weight, fit.intercept, complexity
+            alphas, train_error, norm, solutions.df, rows, weight, fit.intercept, complexity, LEAST_FREEDOM
         )

@@ -71,6 +71,7 @@ class Path:
     # When called: Σ log(1 + s/α) over the spectrum, up to a constant, and how many directions are
     # unpenalised.
     complexity: Callable[[], tuple[Floats, int]] | None = None
+    least_freedom: float = 1e-11  # below this, the training error is mostly rounding
 
     @property
     def freedom(self) -> Floats:
@@ -80,7 +81,7 @@ class Path:
     def gcv(self) -> Floats:
         """Infinite where the fit passes through every row."""
         freedom = self.freedom[:, None]
-        return np.where(freedom > 1e-11, self.train_error / freedom.clip(1e-11) ** 2, np.inf)
+        return np.where(freedom > self.least_freedom, self.train_error / freedom.clip(1e-11) ** 2, np.inf)
 
     def evidence_loss(self) -> Floats:
         """Falls as the marginal likelihood rises, with the noise variance at its best value."""
