@@ -16,6 +16,9 @@ from ridgekit.linalg import threads
 from ridgekit.tuning.spec import Spec
 
 on_linux = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
+shared_limit = pytest.mark.skipif(
+    not threads._loaded(per_thread=False), reason="BLAS limits each thread apart"
+)
 
 
 def blas_counts():
@@ -64,6 +67,7 @@ def test_overlapping_fits_leave_blas_as_they_found_it():
     assert set(alphas) == {alone}
 
 
+@shared_limit
 def test_any_thread_can_limit_blas_whoever_did_so_first():
     with threadpool_limits(2):
         with fit_in_another_thread():
@@ -78,6 +82,7 @@ def test_any_thread_can_limit_blas_whoever_did_so_first():
     assert in_thread(limited) == {1}
 
 
+@shared_limit
 def test_a_large_call_gets_threads_only_while_no_other_fit_runs():
     with threadpool_limits(2), threads.using_threads(2):
         with threads.large_call(1e12):
