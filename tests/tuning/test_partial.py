@@ -96,3 +96,10 @@ def test_a_pickle_goes_on_without_the_rows(rows, added):
     fitted = rk.RidgeClassifier("linear").fit(X[:rows], y[:rows] > 0)
     model = pickle.loads(pickle.dumps(fitted)).partial_fit(X[new], y[new] > 0)
     assert_allclose(model.predict_proba(X), fitted.predict_proba(X), atol=0.05)
+
+
+def test_chunks_with_one_example_of_each_class_state_no_error():
+    X = np.eye(6)
+    model = rk.RidgeClassifier("linear").partial_fit(X, np.arange(6))
+    assert np.isnan(model.cv_error_)
+    assert (model.predict(X) == np.arange(6)).all()

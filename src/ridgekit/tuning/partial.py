@@ -34,6 +34,7 @@ from ridgekit.tuning.resuming import FEWEST_SAMPLED, NO_GROUP, Folding, on_host,
 from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import Spec, is_word
 from ridgekit.tuning.trial import Contest
+from ridgekit.tuning.untuned import lone_classes
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def model_of(spec: Spec, seen: Seen) -> Model:
     setup = Setup(spec, dataset, validation, Squared(), Budget(), seen.folding.seed, target_scales=scales)
     contest, problem = Contest(setup), linear_problem(setup)
     entry = contest.run(spec.bases()[0], problem.features, Primal(problem, lambda _: seen.cells)).finished()
-    model = assembled(Comparison(contest, Choice.of_one(setup, entry)))
+    model = assembled(Comparison(contest, Choice.of_one(setup, entry), unknown=lone_classes(dataset)))
     if seen.earlier is not None:
         model = _with_earlier(model, seen.earlier, len(seen.sample))
     if coding.target.classes is not None:
