@@ -110,3 +110,17 @@ def test_residuals_in_series_point_to_time(estimator):
     assert "in series" in message and "time=" in message
     assert not said((model := estimator("linear")).fit, X, y, time=np.arange(500))
     assert "forward in time" in model.summary()
+
+
+@pytest.mark.parametrize("way", ["streamed", "partial_fit"])
+def test_ranges_and_wild_targets_come_from_all_rows_of_a_stream(way, tmp_path):
+    X, y = slow.table(200_000, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(y=y)
+    frame.loc[777, "a"], frame.loc[[777, 150_000], "y"] = 100, (0, 1e6)
+    frame.to_parquet(tmp_path / "t.parquet")
+    model = linear(memory="1MB")
+    if way == "streamed":
+        assert any("row 150001" in line for line in said(model.fit, tmp_path / "t.parquet", "y"))
+    else:
+        model.partial_fit(frame, "y")
+    assert not said(model.predict, frame)

@@ -147,6 +147,16 @@ class Blend(Basis):
         )
 
 
+@dataclass(frozen=True)
+class ByTarget(Basis):
+    """The bases of targets that were fitted apart, one for each. It is a result, never a setting."""
+
+    members: tuple[Basis, ...]
+
+    def __str__(self) -> str:
+        return "a model for each target"
+
+
 Named: TypeAlias = Linear | Polynomial | Spline | RBF | Kernel
 BY_NAME: dict[str, type[Named]] = {
     kind.__name__.lower(): kind for kind in (Linear, Polynomial, Spline, RBF, Kernel)

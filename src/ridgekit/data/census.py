@@ -28,12 +28,22 @@ class Census:
     used: list[int]  # of each part
     offered: int
     without_target: int
+    has_target_gaps: bool
 
     @classmethod
     def of(cls, rows: Rows, layout: Layout, profile: Profile | None = None) -> "Census":
         survey = rows.survey(layout) if profile is None or profile.suits(layout) else None
         answers, classes = rows.answers.take(np.arange(0)), rows.answers.class_weights(rows.weight)
-        return cls(profile, survey, answers, classes, [len(rows)], rows.offered, rows.without_target)
+        return cls(
+            profile,
+            survey,
+            answers,
+            classes,
+            [len(rows)],
+            rows.offered,
+            rows.without_target,
+            rows.has_target_gaps,
+        )
 
     def merge(self, other: "Census") -> "Census":
         profile = self.profile and other.profile and self.profile.merge(other.profile)
@@ -48,6 +58,7 @@ class Census:
             self.used + other.used,
             self.offered + other.offered,
             self.without_target + other.without_target,
+            self.has_target_gaps or other.has_target_gaps,
         )
 
 

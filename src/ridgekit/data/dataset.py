@@ -23,6 +23,7 @@ class Dataset:
     as_offered: tuple[Answers, Labels | None] | None = None  # the targets and groups that a splitter sees
     grouped: bool = False
     formats: dict[str, Any] = field(default_factory=dict)  # how the columns of a file were read
+    has_target_gaps: bool = False  # then the targets hold NaN, and have to be fitted by pattern
 
     @property
     def in_memory(self) -> bool:

@@ -120,6 +120,7 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
         rows.times,
         rows.as_offered,
         rows.groups is not None,
+        has_target_gaps=rows.has_target_gaps,
     )
 
 
@@ -164,7 +165,14 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
     sampled = sample_rows(count, count if gathered else sample_size, loading.seed)
     at_once = max(min(budget.bytes // 100, MOST_ENCODED_AT_ONCE) // width, FEWEST_SAMPLED)
     source = StreamSource(parts, Reader(coding, starts, at_once), count, sampled)
-    dataset = Dataset(source, encoding, target, notices + layout.notices, grouped=first.groups is not None)
+    dataset = Dataset(
+        source,
+        encoding,
+        target,
+        notices + layout.notices,
+        grouped=first.groups is not None,
+        has_target_gaps=census.has_target_gaps,
+    )
     if not gathered:
         return dataset
     kept = None if count == census.offered else np.concatenate(parts.fold(partial(_kept, task), add))
@@ -183,7 +191,13 @@ def _kept(task: Task, part: Part) -> list[Mask]:
 
 def _looks_complete(first: Census, profile: Profile | None) -> bool:
     """Whether the first part has only numbers without gaps, and no column that later rows must judge."""
-    if first.classes or first.used != [first.offered] or not first.survey or first.survey.numbers.gaps.any():
+    if (
+        first.classes
+        or first.has_target_gaps
+        or first.used != [first.offered]
+        or not first.survey
+        or first.survey.numbers.gaps.any()
+    ):
         return False
     return profile is None or (
         profile.count >= FEWEST_ROWS_TO_JUDGE

@@ -168,4 +168,9 @@ def _numberings(
 def _targets(rows: "Rows") -> Floats:
     if isinstance(values := rows.answers.values, Labels):
         return np.asarray(double(_hashes(values.texts))[values.codes, None])
-    return np.asarray(to_numpy(values[:, :MOST_TARGETS]))
+    targets = to_numpy(values[:, :MOST_TARGETS])
+    if not rows.has_target_gaps:
+        return np.asarray(targets)
+    present = ~np.isnan(targets)
+    means = np.nansum(targets, axis=0) / present.sum(axis=0).clip(1)
+    return np.asarray(np.where(present, targets, means))

@@ -1,19 +1,22 @@
 """The least and the greatest value of each column that has units."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, like, namespace, to_numpy
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.threads import parallel_map
 
 # NumPy reduces short rows slowly, so several are laid side by side until they are this long.
-LONG_ROW = 1024
+LONG_ROW, FEW_NUMBERS = 1024, 10_000
 PADDING, STEPS_PER_SPREAD = 1e-3, 200
 
 
 @dataclass(frozen=True)
 class Ranges:
-    columns: Indices  # among the encoded ones
+    columns: Indices  # among the encoded ones, in order
     low: Floats
     high: Floats
 
@@ -22,7 +25,11 @@ class Ranges:
         """A column with a NaN has NaN for both ends."""
         if is_sparse(X):
             return cls(columns, *_ends(dense(X[:, columns])))
-        low, high = _ends(X[:, : columns.max(initial=-1) + 1])
+        X = X[:, : columns.max(initial=-1) + 1]
+        # Both ends are found while a block is in the cache.
+        parts = slices(len(X), 2 * block_rows(X.shape[1], least=32, like=X))
+        ends = parallel_map(lambda rows: _ends(X[rows]), parts, len(parts) > 16)
+        low, high = (reduce(pick, side) for pick, side in zip((np.minimum, np.maximum), zip(*ends)))
         return cls(columns, low[columns], high[columns])
 
     def merge(self, other: "Ranges") -> "Ranges":
@@ -39,8 +46,18 @@ class Ranges:
         return np.where(self.high > self.low, self.high - self.low, np.inf)
 
     def values(self, X: Array) -> Array:
-        leading = len(self.columns) == self.columns.max(initial=-1) + 1
+        leading = not len(self.columns) or len(self.columns) == self.columns[-1] + 1
         return dense(X[:, : len(self.columns)] if leading else X[:, like(self.columns, X)])
+
+    def hold(self, X: Array) -> bool:
+        """Whether every row lies within them, and none has a NaN."""
+        if type(X) is np.ndarray and X.size < FEW_NUMBERS:
+            values = self.values(X)
+            return bool(np.count_nonzero((self.low <= values) & (values <= self.high)) == values.size)
+        if not X.shape[0]:
+            return True
+        seen = Ranges.of(X, self.columns)
+        return bool(((self.low <= seen.low) & (seen.high <= self.high)).all())
 
     def outside(self, X: Array) -> Mask:
         values = self.values(X)

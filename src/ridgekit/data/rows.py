@@ -81,6 +81,7 @@ class Rows:
         self.as_offered = (self.answers, self.groups)
         self.kept: Mask | None = None
         self.without_target = 0
+        self.has_target_gaps = False  # whether a row that is kept lacks one of several targets
         self._leave_out_rows(may_lack_target=inputs.target_names is not None)
 
     def __len__(self) -> int:
@@ -164,11 +165,12 @@ class Rows:
     def _leave_out_rows(self, may_lack_target: bool) -> None:
         dropped = self.answers.missing
         if dropped is not None:
-            self.without_target = int(dropped.sum())
             if not may_lack_target:
-                raise RidgekitError(
-                    f"y is NaN or missing in row {dropped.argmax()} (counting from 0); drop it"
-                )
+                row = dropped.any(axis=1).argmax()
+                raise RidgekitError(f"y is NaN or missing in row {row} (counting from 0); drop it")
+            self.has_target_gaps = bool((dropped.any(axis=1) != dropped.all(axis=1)).any())
+            dropped = np.asarray(dropped.all(axis=1))
+            self.without_target = int(dropped.sum())
         if self.weight is not None and not self.weight.all():
             dropped = (self.weight == 0) | (False if dropped is None else dropped)
         for what, gaps in [

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from ridgekit.data.ranges import Ranges
 from ridgekit.linalg.backend import Array, Indices, is_sparse, join, like, namespace, on_gpu
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map, thread_count
@@ -73,6 +74,9 @@ class Source(Protocol):
         self, summarise: Callable[[Block], Result], merge: Callable[[Result, Result], Result], rows: int
     ) -> Result: ...
 
+    def ranges(self, columns: Indices) -> Ranges:
+        """Of all the rows. `columns` are the encoded ones that have units."""
+
     def changed(self, change: Callable[[Block], Block]) -> "Source":
         """The same rows with `change` applied to each block."""
 
@@ -103,6 +107,9 @@ class MemorySource:
     def map(self, function: Callable[[Block], Result], rows: int) -> list[Result]:
         runs = parallel_map(lambda run: [function(self._part(part)) for part in run], self._runs(rows))
         return [result for run in runs for result in run]
+
+    def ranges(self, columns: Indices) -> Ranges:
+        return Ranges.of(self.block.X, columns)
 
     def changed(self, change: Callable[[Block], Block]) -> "MemorySource":
         return MemorySource(change(self.block))

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ridgekit.data.arrays import is_finite
 from ridgekit.data.parts import Part, Parts, cut
+from ridgekit.data.ranges import Ranges
 from ridgekit.data.rows import Coding, Rows
 from ridgekit.data.source import Block, MemorySource, Result, joined
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Indices
+from ridgekit.linalg.backend import Indices, to_numpy
 from ridgekit.linalg.memory import slices
 
+EXTREME_ROWS, EXTREME_TARGETS = 8, 8
 CHANGED = "the table changed between two passes; fit again once it is complete"
 
 
@@ -41,7 +43,9 @@ class Reader:
             inputs = cut(part.inputs, piece) if len(pieces) > 1 else part.inputs
             rows = Rows(inputs, self.coding.target.task, part.first_row + piece.start)
             if self.starts is None and (
-                rows.kept is not None or not is_finite(rows.numbers(self.coding.encoding.numbers))
+                rows.kept is not None
+                or rows.has_target_gaps
+                or not is_finite(rows.numbers(self.coding.encoding.numbers))
             ):
                 raise SurpriseError
             if len(rows):
@@ -55,49 +59,92 @@ class Reader:
 class StreamSource:
     def __init__(self, parts: Parts, reader: Reader, count: int, sampled: Indices) -> None:
         self._parts, self._reader, self.count, self._sampled = parts, reader, count, sampled
-        self._resident: MemorySource | None = None
+        self._seen: _FirstPass | None = None
+
+    @cached_property
+    def resident(self) -> MemorySource:
+        resident = MemorySource(joined(self._first_pass().sample))
+        self._first_pass().sample.clear()
+        return resident
 
     @property
-    def resident(self) -> MemorySource:
-        if self._resident is None:
-            self.reduce(len, max, rows=self.count)
-        assert self._resident is not None
-        return self._resident
+    def extremes(self) -> Block:
+        """The rows with the highest and the lowest targets, which a sample would miss."""
+        return self._first_pass().extremes
+
+    def ranges(self, columns: Indices) -> Ranges:
+        return self._first_pass().ranges
 
     def reduce(
         self, summarise: Callable[[Block], Result], merge: Callable[[Result, Result], Result], rows: int
     ) -> Result:
-        # The first pass also picks up the sample.
-        sampled = self._sampled if self._resident is None else self._sampled[:0]
+        sampled = self._sampled if self._seen is None else None
         reduce_part = partial(_reduced, self._reader, sampled, summarise, merge, rows)
-        results, sample = self._parts.fold(reduce_part, partial(_merged, merge))
-        if sample:
-            self._resident = MemorySource(joined(sample))
-        result: Result = results[0]
+        result: Result
+        ((result, seen),) = self._parts.fold(reduce_part, partial(_merged, merge))
+        self._seen = self._seen or seen
         return result
+
+    def _first_pass(self) -> "_FirstPass":
+        if self._seen is None:
+            self.reduce(len, max, rows=self.count)
+        assert self._seen is not None
+        return self._seen
 
     def changed(self, change: Callable[[Block], Block]) -> "StreamSource":
         reader = replace(self._reader, changes=(*self._reader.changes, change))
         return StreamSource(self._parts, reader, self.count, self._sampled)
 
 
-Reduced = tuple[list[Any], list[Block]]
-"""The result, unless the rows were all left out, and the sampled rows."""
+@dataclass(frozen=True)
+class _FirstPass:
+    """What the first pass picks up on its way."""
 
+    sample: list[Block]
+    ranges: Ranges
+    extremes: Block
 
-def _reduced(
-    reader: Reader, sampled: Indices, summarise: Callable[[Block], Any], merge: Any, rows: int, part: Part
-) -> Reduced:
-    def reduced(block: Block) -> Reduced:
+    @classmethod
+    def of(cls, block: Block, sampled: Indices, columns: Indices) -> "_FirstPass":
         assert isinstance(block.place, int)
         first, last = np.searchsorted(sampled, [block.place, block.place + len(block)])
         sample = [block[sampled[first:last] - block.place]] if last > first else []
-        return [MemorySource(block).reduce(summarise, merge, rows)], sample
+        return cls(sample, MemorySource(block).ranges(columns), _extremes(block))
 
-    nothing: Reduced = ([], [])
+    def merge(self, other: "_FirstPass") -> "_FirstPass":
+        extremes = _extremes(joined([self.extremes, other.extremes]))
+        return _FirstPass(self.sample + other.sample, self.ranges.merge(other.ranges), extremes)
+
+
+def _extremes(block: Block) -> Block:
+    y, count = to_numpy(block.y[:, :EXTREME_TARGETS]), min(EXTREME_ROWS, len(block))
+    order = np.argpartition(y, [count - 1, len(y) - count], axis=0)
+    return block[np.union1d(order[:count], order[-count:])]
+
+
+Reduced = list[tuple[Any, _FirstPass | None]]
+"""One result, or none if the rows were all left out."""
+
+
+def _reduced(
+    reader: Reader,
+    sampled: Indices | None,
+    summarise: Callable[[Block], Any],
+    merge: Any,
+    rows: int,
+    part: Part,
+) -> Reduced:
+    def reduced(block: Block) -> Reduced:
+        columns = np.flatnonzero(reader.coding.encoding.measured)
+        seen = None if sampled is None else _FirstPass.of(block, sampled, columns)
+        return [(MemorySource(block).reduce(summarise, merge, rows), seen)]
+
+    nothing: Reduced = []
     return reduce(partial(_merged, merge), map(reduced, reader(part)), nothing)
 
 
 def _merged(merge: Callable[[Any, Any], Any], ours: Reduced, theirs: Reduced) -> Reduced:
-    results = ours[0] + theirs[0]
-    return [merge(*results)] if len(results) == 2 else results, ours[1] + theirs[1]
+    if not (ours and theirs):
+        return ours + theirs
+    (result, seen), (other, their_seen) = ours + theirs
+    return [(merge(result, other), seen and their_seen and seen.merge(their_seen))]

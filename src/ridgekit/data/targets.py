@@ -1,7 +1,7 @@
 """What is predicted: one or more numbers, or a class."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -31,6 +31,9 @@ class Target:
     @property
     def labels(self) -> list[str]:
         return list(self.names or (["y"] if self.flat else [f"y{place}" for place in range(self.count)]))
+
+    def only(self, places: list[int]) -> "Target":
+        return replace(self, count=len(places), names=tuple(self.labels[place] for place in places))
 
     @classmethod
     def of_classes(cls, weights: Counter[Any], dtype: Any, names: tuple[str, ...] | None) -> "Target":
@@ -85,14 +88,15 @@ class Answers:
 
     @property
     def missing(self) -> Mask | None:
+        """As (rows, targets), if any is."""
         if isinstance(self.values, Labels):
-            return self.values.codes < 0 if self.values.codes.min(initial=0) < 0 else None
+            return self.values.codes[:, None] < 0 if self.values.codes.min(initial=0) < 0 else None
         if is_finite(self.values):
             return None
         xp = namespace(self.values)
         if len(rows := np.flatnonzero(to_numpy(xp.isinf(self.values).any(1)))):
             raise RidgekitError(f"the target is infinite in row {rows[0]} (counting from 0); mend or drop it")
-        missing: Mask = to_numpy(xp.isnan(self.values).any(1))
+        missing: Mask = to_numpy(xp.isnan(self.values))
         return missing
 
     def take(self, rows: Indices) -> "Answers":

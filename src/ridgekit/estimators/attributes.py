@@ -11,11 +11,12 @@ from ridgekit.model.coefficients import (
     Coefficients,
     coefficients,
     formula_member,
+    model_coefficients,
     standard_errors,
     term_names,
 )
 from ridgekit.model.model import Model
-from ridgekit.model.predictor import Member
+from ridgekit.model.predictor import Predictor
 
 
 class Attributes:
@@ -33,10 +34,9 @@ class Attributes:
         A blend gives its leader's.
         """
         model = self.model_
-        if (bands := model.predictor.leader.bands) is not None:
-            return bands.alphas if model.record.alpha_per_target else bands.alphas[:, 0]
-        alpha = model.predictor.leader.alpha
-        return alpha * np.ones(model.target.count) if model.record.alpha_per_target else float(alpha[0])
+        alphas = model.by_target(_alphas)
+        alphas = alphas if model.record.alpha_per_target else alphas[..., 0]
+        return alphas if alphas.ndim else float(alphas)
 
     @property
     def basis_(self) -> Basis:
@@ -44,11 +44,11 @@ class Attributes:
 
     @property
     def coef_(self) -> Floats:
-        return self._by_term(coefficients(self._formula("coef_")).slopes)
+        return self._by_term(self._coefficients("coef_").slopes)
 
     @property
     def intercept_(self) -> float | Floats:
-        return self._scalar_by_target(coefficients(self._formula("intercept_")).intercept)
+        return self._scalar_by_target(self._coefficients("intercept_").intercept)
 
     @property
     def coef_std_(self) -> Floats:
@@ -61,12 +61,7 @@ class Attributes:
     @property
     def noise_variance_(self) -> float | Floats:
         """The residual sum of squares over the degrees of freedom that are left."""
-        predictor = self.model_.predictor
-        if predictor.shares is not None or (noise := predictor.leader.solution.noise) is None:
-            raise AttributeError(
-                "noise_variance_ needs one basis, fitted in closed form with the squared loss"
-            )
-        return self._scalar_by_target(noise)
+        return self._scalar_by_target(self.model_.predictor.by_target(_noise_variance))
 
     @property
     def objective_history_(self) -> Floats:
@@ -149,15 +144,16 @@ class Attributes:
             raise AttributeError("cv_predictions_ needs one `fit` on rows in memory, and is not saved")
         return predictions
 
-    def _formula(self, attribute: str) -> Member:
-        if (member := formula_member(self.model_)) is None:
+    def _coefficients(self, attribute: str) -> Coefficients:
+        if (found := model_coefficients(self.model_, coefficients)) is None:
             raise AttributeError(
                 f"{attribute} needs a linear or polynomial model, but this one is: {self.basis_}"
             )
-        return member
+        return found
 
     def _standard_errors(self) -> Coefficients:
-        if (errors := standard_errors(self._formula("coef_std_"))) is None:
+        self._coefficients("coef_std_")
+        if (errors := model_coefficients(self.model_, standard_errors)) is None:
             raise AttributeError(
                 "standard errors need the squared loss and a basis of at most 2,000 features"
             )
@@ -186,3 +182,14 @@ class Attributes:
     def _scalar_by_target(self, values: Floats) -> float | Floats:
         values = self._by_target(values)
         return values if values.ndim else float(values)
+
+
+def _alphas(model: Model) -> Floats:
+    leader = model.predictor.leader
+    return (leader.alpha if leader.bands is None else leader.bands.alphas) * np.ones(model.target.count)
+
+
+def _noise_variance(predictor: Predictor) -> Floats:
+    if predictor.shares is not None or (noise := predictor.leader.solution.noise) is None:
+        raise AttributeError("noise_variance_ needs one basis, fitted in closed form with the squared loss")
+    return noise

@@ -12,7 +12,7 @@ from ridgekit.data.rows import Inputs
 from ridgekit.data.targets import class_numbers
 from ridgekit.errors import RidgekitWarning
 from ridgekit.estimators.attributes import Attributes
-from ridgekit.linalg.backend import Array, is_tensor, like, namespace, to_numpy
+from ridgekit.linalg.backend import Array, is_tensor, like, to_numpy
 from ridgekit.losses.classification import log_probabilities, probabilities
 from ridgekit.model import posterior
 from ridgekit.model.applying import applied
@@ -45,11 +45,12 @@ class Fitted(Attributes):
 
     def group_predictions(self, X: Any) -> dict[Any, Array]:
         """With a `Banded` penalty, each group's part of `raw_scores`. The intercept makes up the rest."""
-        parts = self.model_.predictor.bands()
-        scores = self._applied(
-            lambda rows: namespace(rows).stack([one.scores(rows) for one in parts.values()], axis=1), X
+        scores, bands = (
+            self._applied(self.model_.predictor.band_scores, X),
+            self.model_.predictor.leader.bands,
         )
-        return {name: self._flat(scores[:, place]) for place, name in enumerate(parts)}
+        assert bands is not None
+        return {name: self._flat(scores[:, place]) for place, name in enumerate(bands.names)}
 
     def _applied(self, function: Callable[[Array], Array], X: Any) -> Array:
         return self._applied_to_rows(lambda rows: function(rows.X), X, depth=2)

@@ -1,5 +1,6 @@
 """The coefficients of linear and polynomial models, in the user's own units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,14 +19,30 @@ class Coefficients:
 
 
 def formula_member(model: Model) -> Member | None:
-    """The model's only member, if its features are the columns or their products."""
-    member, *others = model.predictor.members
-    plain = (
-        not others
-        and model.predictor.shares is None
-        and isinstance(member.features, LinearMap | PolynomialMap)
-    )
+    """The model's only member, if its features are the columns or their products.
+
+    Of targets that were fitted apart it is the member with the most terms, which include the others'.
+    """
+    if model.parts:
+        members = [member for part in model.parts if (member := formula_member(part))]
+        return max(members, key=lambda one: one.features.size) if len(members) == len(model.parts) else None
+    member = model.predictor.leader
+    plain = model.predictor.shares is None and isinstance(member.features, LinearMap | PolynomialMap)
     return member if plain else None
+
+
+def model_coefficients(model: Model, of: Callable[[Member], Coefficients | None]) -> Coefficients | None:
+    """`coefficients` or `standard_errors` for all targets, if the model has them."""
+    if (longest := formula_member(model)) is None:
+        return None
+    found = [one for part in model.parts or (model,) if (one := of(part.predictor.leader))]
+    if len(found) < max(len(model.parts), 1):
+        return None
+    if not model.parts:
+        return found[0]
+    slopes = [np.pad(one.slopes, ((0, longest.features.size - len(one.slopes)), (0, 0))) for one in found]
+    intercepts = [one.intercept for one in found]
+    return Coefficients(model.predictor.side_by_side(slopes), model.predictor.side_by_side(intercepts))
 
 
 def term_names(model: Model, columns: list[str]) -> list[str]:

@@ -15,7 +15,6 @@ from ridgekit.linalg.backend import Array
 from ridgekit.linalg.memory import size_text
 from ridgekit.model import version1
 from ridgekit.model.model import Model
-from ridgekit.model.novelty import inspected, keeping_new_gaps
 from ridgekit.model.privacy import without_rows
 from ridgekit.model.tree import flattened, rebuilt
 
@@ -104,7 +103,7 @@ def _parsed(archive: zipfile.ZipFile, size: int, name: str) -> Model:
 def _predicts(model: Model) -> bool:
     """Whether its parts fit each other."""
     row = np.zeros((1, len(model.encoding.outputs)))
-    scores = model.predictor.scores(inspected(row, keeping_new_gaps(model.encoding), model.ranges).X)
+    scores = model.predictor.scores(model.inspector.inspected(row).X)
     classifies = model.target.classes is not None
     if (
         not model.column_formats

@@ -1,9 +1,12 @@
 """A fitted model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.formats import reading_formats
@@ -14,7 +17,7 @@ from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.model.calibration import Calibration
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.intervals import Intervals
-from ridgekit.model.novelty import NewRows, inspected, keeping_new_gaps
+from ridgekit.model.novelty import Inspector, NewRows
 from ridgekit.model.predictor import Predictor
 from ridgekit.model.record import Insight, Later, Record
 
@@ -33,6 +36,21 @@ class Model:
     formats: dict[str, Any] = field(default_factory=dict)  # how the training file's columns were read
     ranges: Ranges | None = None  # of the training rows; None for a sparse matrix
     later: Deferred[Later | None] | None = None
+    parts: tuple["Model", ...] = ()  # of targets with gaps in different rows, which were fitted apart
+
+    def by_target(self, function: Callable[["Model"], Array]) -> Array:
+        """`function` gives an array whose last axis is the targets of a model without parts."""
+        if not self.parts:
+            return function(self)
+        return self.predictor.side_by_side([function(part) for part in self.parts])
+
+    def part_with(self, target: int) -> tuple["Model", int]:
+        """The model without parts that predicts a target, and its place there."""
+        if self.predictor.order is None:
+            return self, target
+        return [(part, place) for part in self.parts for place in range(part.target.count)][
+            int(self.predictor.order[target])
+        ]
 
     @cached_property
     def column_formats(self) -> dict[str, Any]:
@@ -41,16 +59,21 @@ class Model:
 
     @property
     def on_later_dates(self) -> Later | None:
-        return self.later.value if self.later else None
+        if not self.parts:
+            return self.later.value if self.later else None
+        found = [later for part in self.parts if (later := part.on_later_dates)]
+        if len(found) < len(self.parts):
+            return None
+        errors = self.predictor.side_by_side([np.stack([one.errors, one.baseline_errors]) for one in found])
+        return Later(found[0].column, errors[0], errors[1], None)
 
     def encoded(self, table: Any, typed: bool = False) -> NewRows:
         """`typed` says that a reader has already made numbers and dates of the table's text."""
-        X = self._keeping_new_gaps.encode(table, None if typed else self.column_formats)
-        return inspected(X, self.encoding, self.ranges)
+        return self.inspector.encoded(table, None if typed else self.column_formats)
 
     @cached_property
-    def _keeping_new_gaps(self) -> Encoding:
-        return keeping_new_gaps(self.encoding)
+    def inspector(self) -> Inspector:
+        return Inspector(self.encoding, self.ranges)
 
     def logits(self, X: Array) -> Array:
         assert self.calibration is not None
@@ -67,6 +90,9 @@ class Model:
             raise RidgekitError(
                 f"the level of an interval must lie between 0 and 1, such as 0.9, not {level!r}"
             )
+        if self.parts:
+            low, high = self.by_target(lambda part: np.stack(part.interval(rows, level)))
+            return low, high
         predicted = to_numpy(self.predictor.predict(rows.X)) if predicted is None else predicted
         rows, drift = (
             replace(rows, X=to_numpy(rows.X)),

@@ -1,7 +1,9 @@
 """What new rows hold that training never had: gaps, levels and far-out values."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,31 +28,58 @@ class NewRows:
     weight: Floats | None = None
 
 
-def keeping_new_gaps(encoding: Encoding) -> Encoding:
-    """The same encoding, except that a gap in a column that had none stays NaN for `inspected` to find."""
-    fill = np.full(len(encoding.fill), np.nan)
-    fill[encoding.flagged] = encoding.fill[encoding.flagged]
-    dates = tuple(date if date.flagged else replace(date, fill=np.nan) for date in encoding.dates)
-    return replace(encoding, fill=fill, dates=dates)
+class Inspector:
+    """Encodes new rows, and finds what is new in them."""
 
+    def __init__(self, encoding: Encoding, ranges: Ranges | None) -> None:
+        self._encoding, self._measured = encoding, np.flatnonzero(encoding.measured)
+        # In this copy of the encoding, a gap in a column that had none stays NaN.
+        fill = np.full(len(encoding.fill), np.nan)
+        fill[encoding.flagged] = encoding.fill[encoding.flagged]
+        dates = tuple(date if date.flagged else replace(date, fill=np.nan) for date in encoding.dates)
+        self._keeping_gaps = replace(encoding, fill=fill, dates=dates)
+        # Far is more than the range's own width past its end.
+        ends = np.full(len(self._measured), np.inf)
+        self._near = Ranges(self._measured, -ends, ends)
+        if ranges is not None:
+            self._near = Ranges(self._measured, ranges.low - ranges.widths, ranges.high + ranges.widths)
 
-def inspected(X: Array, encoding: Encoding, ranges: Ranges | None) -> NewRows:
-    """`X` was encoded by `keeping_new_gaps`. Its new gaps are filled in place."""
-    rows = NewRows(X)
-    if not X.shape[0] or (is_sparse(X) and not encoding.categories):
+    def encoded(self, table: Any, formats: Mapping[str, Any] | None) -> NewRows:
+        return self.inspected(self._keeping_gaps.encode(table, formats))
+
+    def inspected(self, X: Array) -> NewRows:
+        """New gaps are filled in place: the encoder has copied any rows that have one."""
+        rows, has_levels = NewRows(X), bool(self._encoding.categories)
+        if (has_levels or not is_sparse(X)) and not self._near.hold(X):
+            self._note_numbers(rows)
+        if has_levels:
+            self._note_levels(rows)
         return rows
-    seen = Ranges.of(X, np.flatnonzero(encoding.measured) if ranges is None else ranges.columns)
-    if (gappy := np.isnan(seen.low)).any():
-        gaps = np.isnan(to_numpy(seen.values(X))[:, gappy])
-        for place, unknown in zip(encoding.owners[seen.columns[gappy]].tolist(), gaps.T):
-            _note_unknown(rows, encoding, place, unknown, GAP)
-        _fill(X, encoding)
-        seen = Ranges.of(X, seen.columns)
-    if ranges is not None:
-        _note_far(rows, encoding, ranges, seen)
-    if encoding.categories:
-        _note_levels(rows, encoding)
-    return rows
+
+    def _note_numbers(self, rows: NewRows) -> None:
+        encoding, near = self._encoding, self._near
+        values, places = to_numpy(near.values(rows.X)), encoding.owners[self._measured].tolist()
+        gaps, far = np.isnan(values), ((values < near.low) | (values > near.high)).sum(axis=0)
+        for column in np.flatnonzero(far).tolist():
+            rows.novelties[encoding.used[places[column]], FAR] = int(far[column])
+        for column in np.flatnonzero(gaps.any(axis=0)).tolist():
+            self._note_unknown(rows, places[column], gaps[:, column], GAP)
+        if rows.unknown:
+            _fill(rows.X, gap_row(encoding))
+
+    def _note_levels(self, rows: NewRows) -> None:
+        encoding = self._encoding
+        start = len(encoding.owners) - sum(category.size for category in encoding.categories)
+        if rows.X[:, start:].sum() == rows.X.shape[0] * len(encoding.categories):
+            return
+        for place, category in enumerate(encoding.categories, len(self._measured)):
+            if (unknown := to_numpy(rows.X[:, start : start + category.size].sum(axis=1)) == 0).any():
+                self._note_unknown(rows, place, unknown, LEVEL)
+            start += category.size
+
+    def _note_unknown(self, rows: NewRows, place: int, unknown: Mask, what: str) -> None:
+        rows.unknown[place] = unknown
+        rows.novelties[self._encoding.used[place], what] = int(unknown.sum())
 
 
 def novelty_notice(novelties: Novelties) -> str:
@@ -71,36 +100,8 @@ def gap_row(encoding: Encoding) -> Floats:
     return row
 
 
-def _fill(X: Array, encoding: Encoding) -> None:
-    row = gap_row(encoding)
+def _fill(X: Array, row: Floats) -> None:
     if is_sparse(X):
         X.data = np.where(np.isnan(X.data), row[X.indices], X.data)
     else:
         X[...] = namespace(X).where(namespace(X).isnan(X), like(row, X, X.dtype), X)
-
-
-def _note_unknown(rows: NewRows, encoding: Encoding, place: int, unknown: Mask, what: str) -> None:
-    rows.unknown[place] = unknown
-    rows.novelties[encoding.used[place], what] = int(unknown.sum())
-
-
-def _note_far(rows: NewRows, encoding: Encoding, ranges: Ranges, seen: Ranges) -> None:
-    """Far is more than the range's own width past its end."""
-    widths = ranges.widths
-    low, high = ranges.low - widths, ranges.high + widths
-    if not (far := (seen.low < low) | (seen.high > high)).any():
-        return
-    limits = Ranges(ranges.columns[far], low[far], high[far])
-    counts = (to_numpy(limits.overshoot(rows.X)) != 0).sum(axis=0).reshape(2, -1).sum(axis=0)
-    for place, count in zip(encoding.owners[limits.columns].tolist(), counts.tolist()):
-        rows.novelties[encoding.used[place], FAR] = count
-
-
-def _note_levels(rows: NewRows, encoding: Encoding) -> None:
-    start = len(encoding.owners) - sum(category.size for category in encoding.categories)
-    if rows.X[:, start:].sum() == rows.X.shape[0] * len(encoding.categories):
-        return
-    for place, category in enumerate(encoding.categories, len(encoding.fill) + len(encoding.dates)):
-        if (unknown := to_numpy(rows.X[:, start : start + category.size].sum(axis=1)) == 0).any():
-            _note_unknown(rows, encoding, place, unknown, LEVEL)
-        start += category.size

@@ -28,6 +28,8 @@ from ridgekit.model.predictor import Member
 
 def deviation_of(model: Model) -> Callable[[Array], Floats]:
     """The posterior standard deviation of a new observation, as (rows, targets)."""
+    if model.parts:
+        return _side_by_side(model, [deviation_of(part) for part in model.parts])
     member, noise = _member_and_noise(model)
     if member.solution.covariance is not None:
         return lambda X: np.sqrt(noise * (1 + np.asarray(leverage(member, X))))
@@ -39,7 +41,12 @@ def draws_of(model: Model, draws: int, seed: int | None) -> Callable[[Array], Fl
     """Draws of the fitted function, as (rows, draws, targets)."""
     if not isinstance(draws, Integral) or draws < 1:
         raise RidgekitError(f"draws must be a whole number from 1, not {draws!r}")
-    (member, noise), random = _member_and_noise(model), np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
+    if model.parts:
+        return _side_by_side(
+            model, [draws_of(part, draws, int(random.integers(2**31))) for part in model.parts]
+        )
+    member, noise = _member_and_noise(model)
     covariance, targets = member.solution.covariance, len(noise)
     if covariance is None:
         process = _Process.of(member)
@@ -59,6 +66,10 @@ def draws_of(model: Model, draws: int, seed: int | None) -> Callable[[Array], Fl
         return drawn
 
     return function_draws
+
+
+def _side_by_side(model: Model, functions: list[Callable[[Array], Floats]]) -> Callable[[Array], Floats]:
+    return lambda X: model.predictor.side_by_side([function(X) for function in functions])
 
 
 def _member_and_noise(model: Model) -> tuple[Member, Floats]:

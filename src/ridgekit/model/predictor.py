@@ -1,5 +1,6 @@
 """From encoded rows to scores: one fitted basis, or a weighted sum of several."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -73,21 +74,35 @@ class Predictor:
     shares: Floats | None = None  # (members, targets); None for a single member
     fence: Fence | None = None
     logarithmic: bool = False  # whether the scores are the log of the mean
+    # Of targets that were fitted apart: their own predictors, and each target's place among all their scores.
+    parts: tuple["Predictor", ...] = ()
+    order: Indices | None = None
 
     @property
     def leader(self) -> Member:
         return self.members[0 if self.shares is None else int(np.argmax(self.shares.sum(axis=1)))]
 
-    def bands(self) -> dict[str | int, Member]:
-        """For each group of a banded fit, a member with that group's coefficients alone."""
+    def by_target(self, function: Callable[["Predictor"], Array]) -> Array:
+        """`function` gives an array whose last axis is the targets of a predictor without parts."""
+        return self.side_by_side([function(part) for part in self.parts]) if self.parts else function(self)
+
+    def side_by_side(self, values: list[Array]) -> Array:
+        joined = join(values, axis=-1)
+        return joined[..., like(self.order, joined)]
+
+    def band_scores(self, X: Array) -> Array:
+        """Each group's part of the scores of a banded fit, as (rows, groups, targets)."""
+        if self.parts:
+            return self.by_target(lambda part: part.band_scores(X))
         member, bands = self.leader, self.leader.bands
         if bands is None:
             raise RidgekitError("only a model fitted with penalty=Banded(groups) has groups")
         coef, no_intercept = member.solution.coef, 0 * member.solution.intercept
-        return {
-            name: replace(member, solution=Solution(coef * (bands.of_feature == band)[:, None], no_intercept))
-            for band, name in enumerate(bands.names)
-        }
+        solutions = (
+            Solution(coef * (bands.of_feature == band)[:, None], no_intercept)
+            for band in range(len(bands.names))
+        )
+        return namespace(X).stack([replace(member, solution=one).scores(X) for one in solutions], axis=1)
 
     def predict(self, X: Array) -> Array:
         """Values on the target's scale, or class scores, as (rows, targets)."""
@@ -97,6 +112,8 @@ class Predictor:
         return namespace(scores).exp(scores.clip(max=700)) if self.logarithmic else scores
 
     def scores(self, X: Array) -> Array:
+        if self.parts:
+            return self.by_target(lambda part: part.scores(X))
         if self.fence is None:
             return self._blended(X)
         inside, beyond = self.fence.split(X)

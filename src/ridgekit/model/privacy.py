@@ -16,6 +16,7 @@ def without_rows(model: Model) -> Model:
         intervals=model.intervals and known(model.intervals.value.thinned()),
         record=replace(model.record, predictions=None, candidates=candidates),
         insight=known(replace(model.insight.value, sample=None)),
+        parts=tuple(map(without_rows, model.parts)),
     )
 
 

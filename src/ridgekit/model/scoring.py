@@ -16,6 +16,7 @@ from ridgekit.linalg.backend import Floats, to_numpy, without_autocast
 from ridgekit.linalg.moments import Moments
 from ridgekit.losses.classification import log_probabilities
 from ridgekit.model.model import Model
+from ridgekit.model.novelty import gap_row
 
 LEAST_PROBABILITY = 1e-15
 
@@ -59,8 +60,19 @@ def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
     if model.target.classes is not None:
         counts["rows_of_unseen_classes"] = sums.unseen
         return counts | {"accuracy": float(means[0]), "log_loss": float(means[1])}
-    squared, absolute, _ = means.reshape(3, -1)
-    variance = sums.measures.yy.reshape(3, -1)[2] / sums.measures.weight
+    squared, absolute, centred, share = means.reshape(4, -1)
+    if not share.all():
+        raise RidgekitError(
+            f"no row has a value of {model.target.labels[int(share.argmin())]!r} to compare with"
+        )
+    # Each target is measured on the share of the rows that have it. The others count as 0.
+    squared, absolute, share = (
+        squared / share,
+        absolute / share,
+        np.where(np.isclose(share, 1, 1e-12, 0), 1, share),
+    )
+    spread = sums.measures.yy.reshape(4, -1)[2] / sums.measures.weight
+    variance = spread / share - centred**2 * (1 - share) / share**2
     r2 = np.where(variance > 0, 1 - squared / np.where(variance > 0, variance, 1), squared == 0)
     return counts | {"rmse": np.sqrt(squared), "mae": absolute, "r2": r2}
 
@@ -83,7 +95,9 @@ def _sums(model: Model, part: Part, typed: bool = False) -> _Sums:
         y, predicted = to_numpy(answers), to_numpy(model.predictor.predict(X))
         if y.shape != predicted.shape:
             raise RidgekitError(f"y has {y.shape[1]} targets, but the model predicts {predicted.shape[1]}")
-        measures = np.hstack([(y - predicted) ** 2, np.abs(y - predicted), y])
+        present, typical = ~np.isnan(y), model.predictor.predict(gap_row(encoding)[None])
+        misses, centred = np.where(present, y - predicted, 0), np.where(present, y - typical, 0)
+        measures = np.hstack([misses**2, np.abs(misses), centred, present])
     return _Sums(Moments.of(measures[:, :0], measures, rows.weight), rows.without_target, unseen)
 
 

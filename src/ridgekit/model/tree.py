@@ -43,7 +43,18 @@ CLASSES: dict[str, Any] = {
         *(Intervals, Noise, Residuals, Quantiles, Precision, Extrapolation, Background, Drift),
         *(Predictor, Member, Bands, Fence, Solution, Covariance),
         *(LinearMap, Affine, PolynomialMap, SplineMap, Curve, KernelMap, KernelStack, Embedding, Ramps),
-        *(Record, Candidate, Insight, Feature, Checks, Points, Later, specs.Blend, *specs.BY_NAME.values()),
+        *(
+            Record,
+            Candidate,
+            Insight,
+            Feature,
+            Checks,
+            Points,
+            Later,
+            specs.Blend,
+            specs.ByTarget,
+            *specs.BY_NAME.values(),
+        ),
     )
 }
 

@@ -75,7 +75,8 @@ def _has_error(model: Model) -> bool:
 
 
 def _has_curve(model: Model) -> bool:
-    return model.insight.value.checks.by_feature is not None and bool(model.insight.value.features)
+    insights = (part.insight.value for part in model.parts or (model,))
+    return all(insight.checks.by_feature is not None and insight.features for insight in insights)
 
 
 def _curve(model: Model) -> Section:
@@ -102,7 +103,9 @@ def _choice(model: Model) -> Section:
         caption = "Only one α was tried."
     if len(model.record.candidates) > 1:
         caption += f" Shown for: {model.predictor.leader.basis}."
-    if len(model.target.labels) > 1:
+    if model.parts:
+        caption += f" Shown for {printable(model.target.labels[0])}."
+    elif len(model.target.labels) > 1:
         caption += " All targets are taken together."
     errors = picture("Error against the penalty", caption, partial(plot.error_curve, model))
     return Section(

@@ -158,11 +158,10 @@ def curve(
     model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0, level: float = BAND_LEVEL
 ) -> Axes:
     """The data and the fitted curve of a model with one numeric feature."""
-    model = _model(model)
+    model, place = _shown_part(_model(model), target)
     if (points := _along_feature(model)) is None:
         raise RidgekitError("a fitted curve needs a model of one numeric feature; use effect")
     found, ax = effect_of(model, _feature(model, None), level), axes(ax)
-    place = _shown_place(model, target)
     entries = _draw_effect(ax, model, found, place, level)
     if model.target.classes is None:
         deviation = None if points.deviation is None else points.deviation[:, place]
@@ -239,10 +238,11 @@ def _feature(model: Model, name: str | None) -> Feature:
 
 def _held_out(model: Model, target: int | str) -> tuple[str, Floats, Floats, Floats | None]:
     """A target's name, predictions and actual values. A saved model has only bins, each with a deviation."""
+    model, place = _shown_part(model, target)
     points, sample = model.insight.value.checks.by_prediction, model.insight.value.sample
     if points is None:
         raise RidgekitError("this plot needs a regression; for classes, use confusion or calibration")
-    points, place = Points(sample.predicted, sample.actual) if sample else points, _shown_place(model, target)
+    points = Points(sample.predicted, sample.actual) if sample else points
     deviation = None if points.deviation is None else points.deviation[:, place]
     return model.target.labels[place], points.x[:, place], points.y[:, place], deviation
 
@@ -254,11 +254,12 @@ def _along_feature(model: Model) -> Points | None:
     return Points(sample.only_feature[:, None], sample.actual)
 
 
-def _shown_place(model: Model, target: int | str) -> int:
-    points, place = model.insight.value.checks.by_prediction, _target_place(model, target)
+def _shown_part(model: Model, target: int | str) -> tuple[Model, int]:
+    model, place = model.part_with(_target_place(model, target))
+    points = model.insight.value.checks.by_prediction
     if points is not None and place >= (kept := points.x.shape[1]):
         raise RidgekitError(f"held-out values are kept only for the first {kept} targets; choose one of them")
-    return place
+    return model, place
 
 
 def _chosen_alphas(model: Model) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.model.coefficients import coefficients, formula_member, standard_errors, term_names
+from ridgekit.model.coefficients import coefficients, model_coefficients, standard_errors, term_names
 from ridgekit.model.model import Model
 from ridgekit.model.privacy import centres_held
 from ridgekit.report import wording
@@ -39,6 +39,8 @@ def summary_text(model: Model, with_coefficients: bool | None = None, with_notes
 def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any]:
     """Plain JSON types."""
     record, target, alpha = model.record, model.target, model.predictor.leader.alpha
+    if model.parts:
+        alpha = model.by_target(lambda part: part.predictor.leader.alpha * np.ones(part.target.count))
     data = {
         "task": target.task,
         "target": target.labels[0] if target.flat else target.labels,
@@ -66,8 +68,8 @@ def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any
         data["classes"] = [
             label if isinstance(label, int | float) else str(label) for label in target.classes.tolist()
         ]
-    if with_coefficients and (member := formula_member(model)):
-        found, column = coefficients(member), 0 if target.count == 1 else slice(None)
+    if with_coefficients and (found := model_coefficients(model, coefficients)):
+        column = 0 if target.count == 1 else slice(None)
         data["intercept"] = found.intercept[column].tolist()
         data["coefficients"] = dict(
             zip(term_names(model, model.encoding.outputs), found.slopes[:, column].tolist())
@@ -127,16 +129,15 @@ def _relevance_lines(model: Model) -> list[str]:
 
 
 def _coefficient_lines(model: Model, wanted: bool | None) -> list[str]:
-    member = formula_member(model)
-    if member is None:
+    if (found := model_coefficients(model, coefficients)) is None:
         return (
             ["Only a linear or polynomial model has coefficients to list; choose such a basis."]
             if wanted
             else []
         )
-    if not (member.features.size <= FEW_TERMS and model.target.count == 1 if wanted is None else wanted):
+    if not (len(found.slopes) <= FEW_TERMS and model.target.count == 1 if wanted is None else wanted):
         return []
-    found, errors, target = coefficients(member), standard_errors(member), model.target
+    errors, target = model_coefficients(model, standard_errors), model.target
     labels = target.labels if target.classes is None else [str(label) for label in target.classes]
     header, columns = ["term"], []
     for place in range(target.count):

@@ -116,6 +116,8 @@ def _by_log_loss(model: Model) -> str:
 
 def choice_line(model: Model) -> str:
     predictor = model.predictor
+    if model.parts:
+        return f"{counted(len(model.parts), 'model')}, as targets with gaps are each fitted to their own rows"
     if predictor.shares is not None:
         added = ", plus a linear fit to its residuals for the categories with many levels"
         levels_added = model.record.levels_added

@@ -61,7 +61,10 @@ def chosen(setup: Setup, entries: list[Entry]) -> Choice:
     if setup.has_many_levels and setup.spec.blend and setup.has_closed_form and setup.dataset.in_memory:
         options = [choice, _curves_then_levels(setup, entries, trusted)]
         choice = min(
-            options, key=lambda one: judging.mean_losses(setup, judging.only(one.held_out, trusted)).mean()
+            options,
+            key=lambda one: float(
+                setup.merit(judging.mean_losses(setup, judging.only(one.held_out, trusted)))
+            ),
         )
     return _fenced(setup, choice, entries[0])
 

@@ -1,5 +1,6 @@
 """From settings and inputs to a model."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from ridgekit.data.dataset import Dataset
 from ridgekit.data.loading import Loading, load_dataset
 from ridgekit.data.rows import Inputs
 from ridgekit.data.stream import SurpriseError
+from ridgekit.data.target_gaps import by_pattern
 from ridgekit.data.targets import Task
 from ridgekit.data.validation import LeaveOut
 from ridgekit.linalg.backend import free_device_bytes, is_tensor, on_gpu, without_autocast
@@ -16,6 +18,7 @@ from ridgekit.linalg.threads import using_threads
 from ridgekit.model.model import Model
 from ridgekit.tuning.comparing import compared
 from ridgekit.tuning.footprint import needs_parts
+from ridgekit.tuning.joining import for_targets, joined_models
 from ridgekit.tuning.losses import chosen_loss, lacks_scale
 from ridgekit.tuning.noise_scale import with_scale_from_data
 from ridgekit.tuning.result import assembled
@@ -37,6 +40,15 @@ def fit(spec: Spec, inputs: Inputs, task: Task | None) -> Model:
 
 
 def _fitted(spec: Spec, dataset: Dataset, seed: int) -> Model:
+    if isinstance(spec.cv, Iterator):
+        # The splits may be wanted more than once.
+        spec = replace(spec, cv=list(spec.cv))
+    if dataset.has_target_gaps:
+        parts = [
+            (places, _fitted(for_targets(spec, dataset.target, places), some, seed))
+            for places, some in by_pattern(dataset)
+        ]
+        return joined_models(dataset.target, dataset.source.count, parts)
     setup = Setup(spec, dataset, LeaveOut(), chosen_loss(spec.loss, dataset), _budget(spec, dataset), seed)
     # torch runs threads of its own.
     with (

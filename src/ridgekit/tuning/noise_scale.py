@@ -1,6 +1,5 @@
 """The scale of a Huber or quantile loss, where the user left it out."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -24,9 +23,6 @@ def with_scale_from_data(setup: Setup) -> Comparison:
     falling.
     """
     spec = setup.spec
-    if isinstance(spec.cv, Iterator):
-        # Every round needs the splits.
-        setup = replace(setup, spec=replace(spec, cv=list(spec.cv)))
     # A penalty or a solver keeps the default to the linear basis, and so its pilot too.
     linear = spec.automatic and (spec.penalty is not None or spec.is_iterative)
     pilot = replace(spec, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")

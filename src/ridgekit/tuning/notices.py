@@ -3,11 +3,13 @@
 import numpy as np
 
 from ridgekit.data.source import Block
+from ridgekit.data.stream import StreamSource
 from ridgekit.data.targets import class_numbers
 from ridgekit.data.validation import Folds
 from ridgekit.errors import listed
 from ridgekit.linalg.backend import Floats, Indices, to_numpy
 from ridgekit.losses.classification import probabilities
+from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.setup import Setup
 
 TARGETS_CHECKED = 8
@@ -17,15 +19,19 @@ SERIES_ROWS, FEWEST_SERIES_ROWS = 20_000, 30
 SERIAL_CORRELATION, CLEARLY = 0.25, 4.5  # the latter in standard errors
 
 
-def residual_notices(setup: Setup, block: Block, predicted: Floats, offered: Indices | None) -> list[str]:
+def residual_notices(
+    setup: Setup, predictor: Predictor, block: Block, predicted: Floats, offered: Indices | None
+) -> list[str]:
     """`predicted` is held out, with NaN for the block's untested rows; for classes, it holds logits."""
-    target, notices = setup.dataset.target, []
-    if target.classes is None:
-        y = to_numpy(block.y[:, :TARGETS_CHECKED])
-        for place in range(y.shape[1]):
-            if len(wild := _wild_rows(y[:, place], predicted[:, place])):
-                rows = block.positions[wild] if offered is None else offered[block.positions[wild]]
-                notices.append(_wild_notice(target.labels[place], rows))
+    dataset, notices = setup.dataset, []
+    if dataset.target.classes is None:
+        wild = _wild_positions(block, predicted)
+        if isinstance(dataset.source, StreamSource):
+            extremes = dataset.source.extremes
+            wild |= _wild_positions(extremes, to_numpy(predictor.predict(extremes.X)))
+        for place, rows in wild.items():
+            label, among = dataset.target.labels[place], "" if dataset.in_memory else " among those used"
+            notices.append(_wild_notice(label, rows if offered is None else offered[rows], among))
     if (correlation := _serial_correlation(setup, block[:SERIES_ROWS], predicted[:SERIES_ROWS])) is not None:
         notices.append(
             f"The errors of neighbouring rows run in series (correlation {correlation:.2f}), so the "
@@ -33,6 +39,12 @@ def residual_notices(setup: Setup, block: Block, predicted: Floats, offered: Ind
             "or groups= (--group) if they belong together."
         )
     return notices
+
+
+def _wild_positions(block: Block, predicted: Floats) -> dict[int, Indices]:
+    """By target."""
+    found = map(_wild_rows, to_numpy(block.y[:, :TARGETS_CHECKED]).T, predicted.T)
+    return {place: block.positions[rows] for place, rows in enumerate(found) if len(rows)}
 
 
 def _wild_rows(y: Floats, predicted: Floats) -> Indices:
@@ -57,11 +69,11 @@ def _wild_rows(y: Floats, predicted: Floats) -> Indices:
     return none
 
 
-def _wild_notice(name: str, rows: Indices) -> str:
+def _wild_notice(name: str, rows: Indices, among: str) -> str:
     several = "s" * (len(rows) > 1)
     return (
         f"The target {name!r} is far from what the other rows suggest in row{several} "
-        f"{listed((rows + 1).tolist())} (counting from 1; position{several} {listed(rows.tolist())}). "
+        f"{listed((rows + 1).tolist())} (counting from 1{among}; position{several} {listed(rows.tolist())}). "
         "Check it for a mistake, or use the Huber loss."
     )
 

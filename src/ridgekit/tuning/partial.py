@@ -13,13 +13,16 @@ from ridgekit.data.dataset import Dataset
 from ridgekit.data.formats import reading_formats
 from ridgekit.data.frames import Labels
 from ridgekit.data.hashing import scramble
+from ridgekit.data.ranges import Ranges
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.scales import Scales
-from ridgekit.data.source import Block, MemorySource, joined
+from ridgekit.data.source import Block, MemorySource, joined, with_targets
+from ridgekit.data.target_gaps import present
 from ridgekit.data.targets import Target, Task
 from ridgekit.data.typed import typed_inputs
 from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Indices
 from ridgekit.linalg.memory import Budget
 from ridgekit.losses.regression import Squared
 from ridgekit.model.model import Model
@@ -29,6 +32,7 @@ from ridgekit.tuning.candidates.linear import linear_problem
 from ridgekit.tuning.choice import Choice
 from ridgekit.tuning.comparing import Comparison
 from ridgekit.tuning.holdout import DEFAULT_FOLDS
+from ridgekit.tuning.joining import for_targets, joined_models
 from ridgekit.tuning.result import assembled
 from ridgekit.tuning.resuming import FEWEST_SAMPLED, NO_GROUP, Folding, on_host, sample_size
 from ridgekit.tuning.setup import Setup
@@ -48,29 +52,73 @@ class Seen:
     count: int = 0
     sample: Block | None = None
     earlier: Model | None = None  # the whole fit that the rows are added to
+    extent: Ranges | None = None
+    parts: tuple["Seen", ...] = ()  # once a row has lacked one of several targets: each target's own rows
 
     @property
     def resident(self) -> MemorySource:
         assert self.sample is not None
         return MemorySource(self.sample)
 
+    def ranges(self, columns: Indices) -> Ranges:
+        return self.extent or self.resident.ranges(columns)
+
     @classmethod
     def after_fit(cls, spec: Spec, model: Model) -> "Seen":
+        if model.parts:
+            places = map(model.part_with, range(model.target.count))
+            parts = tuple(cls.after_fit(spec, part).of_target(place) for part, place in places)
+            coding = _coding(spec, model.encoding, model.target)
+            return cls(coding, parts[0].folding, model.formats, {}, model.record.rows, parts=parts)
         if (kept := model.predictor.leader.solution.kept) is None:
             raise RidgekitError(
                 "this model kept no summary of its rows to add to; call partial_fit from the start"
             )
         coding, sample = _coding(spec, model.encoding, model.target), kept.sample and on_host(kept.sample)
-        return cls(coding, kept.folding, model.formats, kept.summaries(), kept.whole.count, sample, model)
+        return cls(
+            coding,
+            kept.folding,
+            model.formats,
+            kept.summaries(),
+            kept.whole.count,
+            sample,
+            model,
+            model.ranges,
+        )
 
-    def adding(self, block: Block) -> "Seen":
+    def of_target(self, place: int) -> "Seen":
+        if self.coding.target.count == 1:
+            return self
+        return replace(
+            self,
+            coding=replace(self.coding, target=self.coding.target.only([place])),
+            cells={key: cell.of_targets([place]) for key, cell in self.cells.items()},
+            sample=self.sample and with_targets(np.array([place]), self.sample),
+            earlier=None,
+        )
+
+    def adding(self, block: Block, has_target_gaps: bool = False) -> "Seen":
+        if self.parts or has_target_gaps:
+            return replace(
+                self, cells={}, count=self.count + len(block), sample=None, parts=self._apart(block)
+            )
         block, columns, seed = on_host(block), block.X.shape[1], self.folding.seed
         added = self.folding.summaries(block)
         parts = [*filter(None, [self.sample]), _luckiest(block, sample_size(columns), seed)]
         if any(part.group is not None for part in parts):
             parts = [_grouped(part) for part in parts]
         sample = _luckiest(joined(parts), sample_size(columns), seed)
-        return replace(self, cells=merged(self.cells, added), count=self.count + len(block), sample=sample)
+        extent = Ranges.of(block.X, np.flatnonzero(self.coding.encoding.measured))
+        extent, cells = extent.merge(self.extent or extent), merged(self.cells, added)
+        return replace(self, cells=cells, count=self.count + len(block), sample=sample, extent=extent)
+
+    def _apart(self, block: Block) -> tuple["Seen", ...]:
+        places = range(self.coding.target.count)
+        chunks = (present(np.array([place]), block) for place in places)
+        return tuple(
+            part.adding(replace(rows, place=part.count)) if len(rows) else part
+            for part, rows in zip(self.parts or map(self.of_target, places), chunks)
+        )
 
 
 def add_rows(spec: Spec, seen: Seen | None, inputs: Inputs, task: Task, classes: Any = None) -> Seen:
@@ -90,10 +138,17 @@ def add_rows(spec: Spec, seen: Seen | None, inputs: Inputs, task: Task, classes:
             f"the rows so far were dealt into {seen.folding.folds} folds; keep that cv, or start again"
         )
     _check_chunk(rows, seen.coding)
-    return seen.adding(rows.block(seen.coding, seen.count)) if len(rows) else seen
+    return seen.adding(rows.block(seen.coding, seen.count), rows.has_target_gaps) if len(rows) else seen
 
 
 def model_of(spec: Spec, seen: Seen) -> Model:
+    if seen.parts:
+        target, places = seen.coding.target, np.arange(len(seen.parts))[:, None]
+        fitted = [
+            (place, model_of(for_targets(spec, target, place), part))
+            for place, part in zip(places, seen.parts)
+        ]
+        return joined_models(target, seen.count, fitted)
     if seen.sample is None or len(seen.cells) < 2:
         raise RidgekitError("the rows so far fill only one fold; add more with partial_fit")
     folds, coding = seen.folding.folds, seen.coding
@@ -116,8 +171,6 @@ def model_of(spec: Spec, seen: Seen) -> Model:
 
 def _with_earlier(model: Model, earlier: Model, sampled: int) -> Model:
     """A pickle has no sample. Until the added rows make up for it, what was learnt from it still holds."""
-    if model.ranges is not None and earlier.ranges is not None:
-        model = replace(model, ranges=model.ranges.merge(earlier.ranges))
     if sampled >= min(earlier.record.rows, FEWEST_SAMPLED):
         return model
     if earlier.calibration is not None:

@@ -59,7 +59,7 @@ def _assembled(comparison: Comparison) -> Model:
         _candidates(setup, choice, stated),
         Deferred(partial(_results, contest.tables, target.count)),
         {name: column for name, column in leader.table.items() if name != "errors"},
-        (*notices, *residual_notices(setup, reported, predicted, offered)),
+        (*notices, *residual_notices(setup, predictor, reported, predicted, offered)),
         len(leader.member.alpha) > 1 or (setup.spec.alpha_per_target and not target.flat),
         _for_offered_rows(predicted, dataset.kept) if dataset.in_memory and setup.some_rows is None else None,
         None if setup.spec.scorer is None else _score(setup, choice),
