@@ -23,8 +23,8 @@ from ridgekit.tuning.setup import Setup
 
 LATEST_SHARE, FEWEST_EARLIER_ROWS, FEWEST_LATER_ROWS = 0.2, 20, 5
 MOST_LINEAR_ROWS, MOST_CURVED_ROWS = 100_000, 12_000
-# One stretch of time shows only one future, so the drift is set to cover a little more of it than is asked.
-LEVEL, COVERED = 0.9, 0.93
+# One stretch of time shows only one future, so the drift covers a little more of it, and is then stretched.
+LEVEL, COVERED, CAUTION = 0.9, 0.93, 1.3
 
 
 def deferred_later(
@@ -104,4 +104,4 @@ def _drift_rate(model: Model, latest: Block, unit: Drift) -> Floats:
     lacking = np.sqrt(((latest.y - predicted) ** 2 - reach**2).clip(0))
     # Rounding stands in for the reach of a model that fitted the earlier rows exactly.
     ordinary = np.maximum((high - low) / 2, 1e-12 * np.abs(latest.y).max(axis=0) + 1e-100)
-    return np.asarray(np.quantile(lacking / (ordinary * unit.multiple(latest.X)), COVERED, axis=0))
+    return np.asarray(CAUTION * np.quantile(lacking / (ordinary * unit.multiple(latest.X)), COVERED, axis=0))
