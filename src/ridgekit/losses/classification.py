@@ -1,11 +1,11 @@
 """Losses for classes, whose codes in y are ±1."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from ridgekit.linalg.backend import Array, double, namespace
+from ridgekit.linalg.backend import Array, Floats, double, namespace
+from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import sigmoid, softplus
 
 # NumPy reduces rows shorter than this far faster if they lie in memory by column.
@@ -13,10 +13,12 @@ SHORT_ROW = 64
 
 
 @dataclass(frozen=True)
-class Logistic:
+class Logistic(Loss):
     """log(1 + exp(−y·f))"""
 
-    name: ClassVar[str] = "logistic"
+    name = "logistic"
+    for_classes = True
+    gives_logits = True
 
     def value(self, y: Array, f: Array) -> Array:
         return softplus(-y * f)
@@ -30,10 +32,13 @@ class Logistic:
 
 
 @dataclass(frozen=True)
-class Softmax:
+class Softmax(Loss):
     """The logistic loss for many classes. It couples a row's scores: the Hessian is diag(p) − ppᵀ."""
 
-    name: ClassVar[str] = "logistic"
+    name = "logistic"
+    for_classes = True
+    gives_logits = True
+    couples_targets = True
 
     def value(self, y: Array, f: Array) -> Array:
         return self.value_and_gradient(y, f)[0]
@@ -52,12 +57,16 @@ class Softmax:
         """The p of the Hessian."""
         return probabilities(f)
 
+    def best_constants(self, y: Floats, weights: Floats) -> Floats:
+        return np.asarray(np.log(np.maximum(weights @ (y > 0) / weights.sum(), 1e-300)))
+
 
 @dataclass(frozen=True)
-class SquaredHinge:
+class SquaredHinge(Loss):
     """max(0, 1 − y·f)²"""
 
-    name: ClassVar[str] = "squared_hinge"
+    name = "squared_hinge"
+    for_classes = True
 
     def value(self, y: Array, f: Array) -> Array:
         return (1 - y * f).clip(min=0) ** 2

@@ -1,31 +1,88 @@
 """The contract of a loss, and the checks around a user's own."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, like, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, like, namespace, to_numpy
+from ridgekit.losses.links import Link
 
 PARTS = ("value", "gradient", "curvature")
 
 
-class Loss(Protocol):
-    """Each method takes targets y and scores f of one shape, and works cell by cell. Classes are ±1 in y."""
+class Loss(ABC):
+    """A value, a gradient and a curvature. Everything else has a default.
+
+    Those three take targets y and scores f of one shape, and work cell by cell. Classes are ±1 in y.
+    """
+
+    link: ClassVar[Link] = Link.IDENTITY
+    is_squared: ClassVar[bool] = False  # the one loss whose fit has a closed form
+    for_classes: ClassVar[bool] = False  # it keeps falling as separable classes move apart
+    gives_logits: ClassVar[bool] = False  # the scores are log odds, which need no calibration
+    couples_targets: ClassVar[bool] = False  # a row's scores share one loss, and so one α
+    alpha_has_target_units: ClassVar[bool] = False  # one α cannot suit targets in different units
 
     @property
+    @abstractmethod
     def name(self) -> str: ...
 
+    @abstractmethod
     def value(self, y: Array, f: Array) -> Array: ...
 
+    @abstractmethod
     def gradient(self, y: Array, f: Array) -> Array: ...
 
+    @abstractmethod
     def curvature(self, y: Array, f: Array) -> Array: ...
+
+    def value_and_gradient(self, y: Array, f: Array) -> tuple[Array, Array]:
+        return self.value(y, f), self.gradient(y, f)
+
+    def check_domain(self, extremes: Callable[[], tuple[Floats, Floats]]) -> None:
+        """Refuses targets for which the loss has no minimum.
+
+        `extremes` gives each target's lowest and highest value, at the cost of a pass over the rows.
+        """
+        return
+
+    def best_constants(self, y: Floats, weights: Floats) -> Floats:
+        """Each target's best score without features: where the summed gradient changes sign."""
+        low, high = self._constant_bounds(y)
+        for _ in range(30):
+            middle = (low + high) / 2
+            rising = weights @ self.gradient(y, middle + 0 * y) > 0
+            low, high = np.where(rising, low, middle), np.where(rising, middle, high)
+        return np.asarray((low + high) / 2)
+
+    def _constant_bounds(self, y: Floats) -> tuple[Floats, Floats]:
+        """Wide enough for scores on the target's scale, and for logarithms and log odds."""
+        return np.minimum(y.min(axis=0), -40.0), np.maximum(y.max(axis=0), 40.0)
+
+    def typical_curvatures(self, y: Floats, constants: Floats, weights: Floats) -> Floats:
+        """Each target's mean curvature around its constant, which sets the scale of α."""
+        return np.asarray(weights @ self.curvature(y, constants + 0 * y) / weights.sum())
+
+    @property
+    def lacks_scale(self) -> bool:
+        """Whether `with_scale` must be called before the loss can be evaluated."""
+        return False
+
+    def with_scale(self, deviation: Floats, rows: int, columns: int) -> "Loss":
+        """The loss for noise of this deviation, one for each target."""
+        return self
+
+    def of_targets(self, targets: slice | Indices) -> "Loss":
+        """The loss for only these columns of y."""
+        return self
 
 
 @dataclass(frozen=True)
-class Own:
+class Own(Loss):
     """A user's loss. It is handed NumPy vectors, whatever the fit runs on."""
 
     loss: Any

@@ -1,20 +1,24 @@
 """Losses for quantities. Those with a `scale` take it from the data when it is left as None."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, double, like, namespace
+from ridgekit.linalg.backend import Array, Floats, Indices, double, like, namespace
+from ridgekit.losses.links import Link
+from ridgekit.losses.loss import Loss
 
 
 @dataclass(frozen=True)
-class Squared:
+class Squared(Loss):
     """(y − f)²"""
 
-    name: ClassVar[str] = "squared"
+    name = "squared"
+    is_squared = True
 
     def value(self, y: Array, f: Array) -> Array:
         return (y - f) ** 2
@@ -25,16 +29,50 @@ class Squared:
     def curvature(self, y: Array, f: Array) -> Array:
         return 0 * f + 2
 
+    def best_constants(self, y: Floats, weights: Floats) -> Floats:
+        # Measured from the first row, a constant target's mean is exact.
+        return np.asarray(y[0] + weights @ (y - y[0].astype(np.float64)) / weights.sum())
+
+
+class RobustLoss(Loss):
+    """A loss of the residual that bends only within about `scale` of 0, and is straight beyond."""
+
+    scale: Any  # None, a number, or one number for each target
+
+    def __post_init__(self) -> None:
+        scale = self.scale
+        if scale is not None and not (isinstance(scale, Real | np.ndarray) and np.all(np.asarray(scale) > 0)):
+            raise RidgekitError(f"a loss's scale must be a positive number or None, not {scale!r}")
+
+    @property
+    def lacks_scale(self) -> bool:
+        return self.scale is None
+
+    def with_scale(self, deviation: Floats, rows: int, columns: int) -> Loss:
+        return self._scaled(deviation)
+
+    def of_targets(self, targets: slice | Indices) -> Loss:
+        return self._scaled(self.scale[targets]) if np.size(self.scale) > 1 else self
+
+    def typical_curvatures(self, y: Floats, constants: Floats, weights: Floats) -> Floats:
+        """The gradient's secant, because no row may lie where the loss bends around the constant."""
+        slopes = np.abs(self.gradient(y, constants + 0 * y))
+        return np.asarray(weights @ slopes / (weights @ (np.abs(y - constants) + self.scale)))
+
+    def _constant_bounds(self, y: Floats) -> tuple[Floats, Floats]:
+        return y.min(axis=0), y.max(axis=0)
+
+    def _scaled(self: Any, scale: Floats) -> Loss:
+        scaled: Loss = replace(self, scale=scale)
+        return scaled
+
 
 @dataclass(frozen=True)
-class Huber:
+class Huber(RobustLoss):
     """r² up to |r| = δ and 2δ|r| − δ² beyond, where δ is 1.345 times `scale`, the noise's deviation."""
 
     scale: Any = None
-    name: ClassVar[str] = "huber"
-
-    def __post_init__(self) -> None:
-        _check_scale(self.scale)
+    name = "huber"
 
     def value(self, y: Array, f: Array) -> Array:
         inner = self._clipped(f - y)
@@ -52,7 +90,7 @@ class Huber:
 
 
 @dataclass(frozen=True)
-class Quantile:
+class Quantile(RobustLoss):
     """The pinball loss of the quantile q, with its corner rounded: q·r + s·log(1 + exp(−r/s)) for r = y − f.
 
     The rounding s is `scale`: by default a small share of the noise's deviation, which shrinks with more
@@ -61,11 +99,12 @@ class Quantile:
 
     q: float
     scale: Any = None
+    alpha_has_target_units = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.q, Real) or not 0 < self.q < 1:
             raise RidgekitError(f"a quantile must lie between 0 and 1, such as 0.9, not {self.q!r}")
-        _check_scale(self.scale)
+        super().__post_init__()
 
     @property
     def name(self) -> str:
@@ -83,12 +122,18 @@ class Quantile:
         rarer = sigmoid(-abs(f - y) / scale)
         return rarer * (1 - rarer) / scale
 
+    def with_scale(self, deviation: Floats, rows: int, columns: int) -> Loss:
+        """The rounding shrinks as the bandwidth of smoothed quantile regression does."""
+        return self._scaled(min((columns + np.log(rows)) / rows, 0.3) ** 0.4 / 3 * deviation)
+
 
 @dataclass(frozen=True)
-class Poisson:
+class Poisson(Loss):
     """The negative log-likelihood of a count with mean exp(f), less a perfect fit's: half the deviance."""
 
-    name: ClassVar[str] = "poisson"
+    name = "poisson"
+    link = Link.LOG
+    alpha_has_target_units = True
 
     def value(self, y: Array, f: Array) -> Array:
         return self.curvature(y, f) - y * (f + 1 - namespace(y).log(double(y).clip(min=1e-300)))
@@ -99,10 +144,17 @@ class Poisson:
     def curvature(self, y: Array, f: Array) -> Array:
         return namespace(f).exp(f.clip(max=300))
 
+    def check_domain(self, extremes: Callable[[], tuple[Floats, Floats]]) -> None:
+        lowest, highest = extremes()
+        if lowest.min() < 0:
+            raise RidgekitError(
+                f"the Poisson loss needs counts, but the target has the negative value {lowest.min():g}"
+            )
+        if not highest.all():
+            raise RidgekitError("the Poisson loss needs a count above 0, but the target is 0 in every row")
 
-def _check_scale(scale: Any) -> None:
-    if scale is not None and not (isinstance(scale, Real | np.ndarray) and np.all(np.asarray(scale) > 0)):
-        raise RidgekitError(f"a loss's scale must be a positive number or None, not {scale!r}")
+    def best_constants(self, y: Floats, weights: Floats) -> Floats:
+        return np.asarray(np.log(np.maximum(weights @ y / weights.sum(), 1e-300)))
 
 
 def sigmoid(x: Array) -> Array:

@@ -19,7 +19,6 @@ from ridgekit.linalg.backend import (
     row_squares,
     to_numpy,
 )
-from ridgekit.losses.classification import Softmax
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.objective import Objective, Quadratic, scores_of
 
@@ -48,7 +47,7 @@ class Curvature:
     def inverse(self, objective: Objective, theta: Floats) -> "Inverse":
         size, targets = theta.shape
         alpha = objective.alpha * np.ones(targets)
-        centred = isinstance(objective.loss, Softmax) and isinstance(objective.regulariser, Quadratic)
+        centred = objective.loss.couples_targets and isinstance(objective.regulariser, Quadratic)
         centred = centred and self.form != "joint" and not np.ptp(alpha)
         if self.form == "diagonal":
             total = self.matrices + alpha * objective.regulariser.diagonal[:, None] + self.ridge
@@ -114,7 +113,7 @@ def centred_step(inverse: Callable[[Floats], Floats], gradient: Floats, axis: in
 
 def _curvature(loss: Loss, theta: Floats, form: Form, block: Block, weights: Array) -> list[Array]:
     xp, curvature = namespace(block.y), loss.curvature(block.y, scores_of(block, theta)).clip(min=0)
-    if isinstance(loss, Softmax) and form != "joint":
+    if loss.couples_targets and form != "joint":
         curvature = curvature * (1 - curvature)
     if form == "diagonal":
         return [(block.X * block.X).T @ (weights * curvature)]

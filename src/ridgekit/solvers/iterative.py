@@ -15,9 +15,7 @@ from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import ConvergenceError
 from ridgekit.linalg.backend import Array, Floats, is_sparse, to_numpy
 from ridgekit.linalg.memory import block_rows
-from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import Loss
-from ridgekit.losses.regression import Huber, Quantile
 from ridgekit.solvers import newton
 from ridgekit.solvers.coordinates import Coordinates
 from ridgekit.solvers.descent import GradientDescent
@@ -72,7 +70,7 @@ class Iterative:
         curvatures = self._typical_curvatures(constants)
         self._curvature = float(np.exp(np.log(curvatures).mean()))
         self.alpha_units = curvatures / self._curvature if relative else np.ones(1)
-        exact = method == "joint" or (method == "blocks" and not isinstance(loss, Softmax))
+        exact = method == "joint" or (method == "blocks" and not loss.couples_targets)
         typical = 2 * np.outer(coordinates.squares, curvatures)
         self._method = method if isinstance(method, GradientDescent) else Newton(method, exact, typical)
         self._fits: dict[bytes, _Fit] = {}
@@ -87,7 +85,7 @@ class Iterative:
         start = float(np.sum(spectrum) / self._problem.source.count / min(len(spectrum), 10))
         unit, least, given = float(spectrum.sum()), float(spectrum.min()), self._problem.penalty
         # Separable classes gain without end as α falls. A precise quantity needs a far weaker one than they.
-        lowest = min(1e-3 * least, 1e-4 * start) * (1.0 if self._has_classes else 1e-4)
+        lowest = min(1e-3 * least, 1e-4 * start) * (1.0 if self._objective.loss.for_classes else 1e-4)
         if given.alike:
             # Features that share a scale have a tail of directions that mean nothing.
             lowest = max(lowest, 1e-7 * start)
@@ -142,7 +140,7 @@ class Iterative:
         if self._rough:
             fit = self._minimised(self._at(alpha), fit.theta, final=True)
         theta = fit.theta.copy()
-        if isinstance(loss, Softmax):
+        if loss.couples_targets:
             # What is added to every class changes nothing, and no penalty holds it at 0 in a free direction.
             free = self._coordinates.penalty == 0
             theta[free] -= theta[free].mean(axis=1, keepdims=True)
@@ -153,13 +151,9 @@ class Iterative:
         return block_rows(self._start.size, least=512)
 
     @property
-    def _has_classes(self) -> bool:
-        return isinstance(self._objective.loss, Logistic | Softmax | SquaredHinge)
-
-    @property
     def _columns_per_loss(self) -> int:
         """The classes of one row share its loss, so that their mean has to be that loss."""
-        return self._problem.targets if isinstance(self._objective.loss, Softmax) else 1
+        return self._problem.targets if self._objective.loss.couples_targets else 1
 
     def _at(self, alpha: Floats) -> Objective:
         return replace(self._objective, alpha=alpha * self.alpha_units)
@@ -231,7 +225,7 @@ class Iterative:
             return _Fit(*self._method.descend(objective, self._start))
         tolerance = ROUGH_TOLERANCE if self._rough and not final else newton.TOLERANCE
         theta = self._method.minimum(objective, start, tolerance, floor=1e-8 * self._null_loss)
-        unbounded = self._has_classes and not objective.alpha.any()
+        unbounded = self._objective.loss.for_classes and not objective.alpha.any()
         if unbounded and objective.counts is None and objective(theta)[0] < 1e-10 * self._null_loss:
             raise ConvergenceError(
                 "the classes are separable, so at α = 0 no coefficients are best; use α > 0"
@@ -242,14 +236,8 @@ class Iterative:
         """Half the loss's mean curvature, for each target: 1 for the squared loss."""
         block, loss = self._problem.source.resident.sample(5000, 0), self._objective.loss
         y, weights = to_numpy(block.y).astype(np.float64), to_numpy(block.weights)
-        if isinstance(loss, Huber | Quantile):
-            # These bend only near the fit, where the constants may have no row. The secant always tells.
-            pull = np.abs(loss.gradient(y, constants + 0 * y))
-            reach = np.abs(y - constants) + loss.scale
-            curvatures = weights @ pull / (weights @ reach)
-        else:
-            curvatures = weights @ loss.curvature(y, constants + 0 * y) / weights.sum()
-        if self._has_classes:
+        curvatures = loss.typical_curvatures(y, constants, weights)
+        if self._objective.loss.for_classes:
             curvatures = np.full(len(curvatures), curvatures.mean())
         return np.where(curvatures > 0, curvatures / 2, 1.0)
 

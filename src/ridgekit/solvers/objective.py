@@ -11,7 +11,6 @@ from ridgekit.data.source import Block, MemorySource, Source
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, is_sparse, like, to_numpy
 from ridgekit.linalg.memory import block_rows
-from ridgekit.losses.classification import Softmax
 from ridgekit.losses.loss import Loss
 
 RowCounts = Callable[[Block], Floats]
@@ -139,11 +138,7 @@ def _added(ours: list[Floats], theirs: list[Floats]) -> list[Floats]:
 
 
 def _value_and_gradient(loss: Loss, theta: Floats, block: Block, weights: Array) -> list[Array]:
-    scores = scores_of(block, theta)
-    if isinstance(loss, Softmax):
-        value, gradient = loss.value_and_gradient(block.y, scores)
-    else:
-        value, gradient = loss.value(block.y, scores), loss.gradient(block.y, scores)
+    value, gradient = loss.value_and_gradient(block.y, scores_of(block, theta))
     return [weights[:, 0] @ value, block.X.T @ (weights * gradient)]
 
 
