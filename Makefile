@@ -13,10 +13,10 @@ demo: $(VENV)/.installed
 	$(BIN)/ridgekit demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -rfEs -n 2 --dist loadgroup
 
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest -q -n 2 --dist loadgroup $(LOWEST_TESTS)
+	$(LOWEST)/bin/pytest -q -rfEs -n 2 --dist loadgroup $(LOWEST_TESTS)
 # scikit-learn 1.6 imports its estimator checks only with this set, if array-api-compat is installed.
 	SCIPY_ARRAY_API=1 $(LOWEST)/bin/pytest -q -n 2 tests/estimators -k linear
 

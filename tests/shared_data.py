@@ -1,5 +1,6 @@
-"""Access to the real tables that may lie beside the checkout."""
+"""Access to the real tables that may lie beside the checkout. `.ci/run` requires them."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -10,5 +11,6 @@ FOLDER = Path(__file__).parents[2] / "shared" / "data"
 def shared(name):
     path = FOLDER / name
     if not path.exists():
-        pytest.skip(f"../shared/data/{name} is not beside this checkout")
+        give_up = pytest.fail if os.environ.get("REQUIRE_SHARED_DATA") else pytest.skip
+        give_up(f"../shared/data/{name} is not beside this checkout")
     return path

@@ -15,7 +15,8 @@ from ridgekit.tuning import kernel_routes
 # Two test processes, each with a pool of spinning threads, would crowd each other out.
 torch.set_num_threads(1)
 
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_card)]
 EXACT = {
     "leave-one-out": {"basis": "linear"},
     "folds": {"basis": "linear", "cv": 4, "alpha_per_target": True},
