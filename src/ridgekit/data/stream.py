@@ -135,7 +135,8 @@ def _reduced(
     part: Part,
 ) -> Reduced:
     def reduced(block: Block) -> Reduced:
-        columns = np.flatnonzero(reader.coding.encoding.measured)
+        # A change may leave fewer columns than the encoding has.
+        columns = np.flatnonzero(reader.coding.encoding.measured[: block.X.shape[1]])
         seen = None if sampled is None else _FirstPass.of(block, sampled, columns)
         return [(MemorySource(block).reduce(summarise, merge, rows), seen)]
 
