@@ -205,3 +205,30 @@ def test_killing_a_worker_changes_nothing(client, numeric, tmp_path):
     shaken = rk.RidgeRegressor("linear").fit(X.map_blocks(dying_in_the_second_pass, meta=X._meta), y)
     assert len(list(tmp_path.iterdir())) > 2
     assert_array_equal(shaken.coef_, calm.coef_)
+
+
+ROW_FAULTS = [("g", np.nan), ("w", -1), ("y", np.inf), ("a", np.inf)]
+
+
+@pytest.mark.parametrize("form", ["memory", "files", "dask"])
+@pytest.mark.parametrize(("column", "value"), ROW_FAULTS)
+def test_an_error_counts_rows_from_the_start_of_the_table(numeric, tmp_path, form, column, value):
+    frame = numeric.assign(g=np.arange(ROWS) // 10 * 1.0, w=np.arange(ROWS) % 7 * 1.0)
+    frame.loc[8500, column] = value
+    table = {"memory": frame, "files": write(frame, tmp_path), "dask": dd.from_pandas(frame, 4)}[form]
+    with pytest.raises(rk.RidgekitError, match=r"row 8500 \(counting from 0\)"):
+        rk.RidgeRegressor("linear", cv=3, memory=SMALL).fit(table, "y", "w", groups="g")
+
+
+def test_a_worker_names_a_missing_target_by_its_row_in_the_whole_array(numeric, client):
+    numeric.loc[8500, "y"] = np.nan
+    values = da.from_array(numeric.to_numpy(), chunks=(2000, -1))
+    with pytest.raises(rk.RidgekitError, match="y is NaN or missing in row 8500 "):
+        rk.RidgeRegressor("linear", cv=3).fit(values[:, :-1], values[:, -1])
+
+
+def test_the_predict_command_counts_rows_across_files(numeric, tmp_path, capsys):
+    rk.RidgeRegressor("linear").fit(numeric, "y").save(model := tmp_path / "m.ridge")
+    numeric.loc[8500, "a"] = np.inf
+    assert run(["predict", str(model), write(numeric, tmp_path), "-o", str(tmp_path / "out.csv")]) == 1
+    assert "row 8500 " in capsys.readouterr().err

@@ -120,3 +120,30 @@ def test_later_chunks_are_read_as_the_first(table):
     for row in range(100, 120):
         model.partial_fit(table[row : row + 1], "y")
     assert model.score(table, "y") > 0.99
+
+
+@pytest.mark.parametrize(
+    "style", ["%Y-%m-%d", "%Y-%m-%d 00:00", "%Y-%m-%dT00:00+02:00", "%Y-%m-%d %H:%M:%S.5"]
+)
+def test_iso_dates_are_fitted_as_in_a_file_without_its_parser(style, tmp_path, monkeypatch):
+    moments = pd.date_range("2024-01-01", periods=40, freq="31h")
+    frame = pd.DataFrame({"at": [None, *moments.strftime(style)], "y": np.arange(41.0) % 9})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    expected = linear().fit(tmp_path / "t.csv", "y")
+    monkeypatch.delattr("ridgekit.data.reading.survey.parse_moments")
+    model = linear().fit(frame, "y")
+    assert_allclose(model.coef_, expected.coef_)
+    assert model.model_.formats["columns"]["at"] == expected.model_.formats["columns"]["at"]
+
+
+def test_an_impossible_iso_date_is_no_date():
+    days = pd.DataFrame({"at": ["2023-02-27", "2023-02-28", "2023-02-30"] * 4})
+    assert "at=2023-02-30" in linear().fit(days, np.arange(12.0)).get_feature_names_out()
+
+
+def test_a_lone_surrogate_among_numbers_is_a_word():
+    frame = pd.DataFrame({"x": pd.Series(["1", "2", "3\ud800"] * 4, dtype=object)})
+    y = np.arange(12.0) % 3
+    assert_allclose(linear().fit(frame, y).predict(frame), y, atol=0.01)
+    with pytest.raises(rk.RidgekitError, match="should hold numbers"):
+        linear().fit(frame.replace("3\ud800", "3"), y).predict(frame)

@@ -196,6 +196,13 @@ def test_a_stored_index_is_left_out_but_can_be_named(tmp_path, suffix, names):
     (frame.to_parquet if suffix == "parquet" else frame.to_feather)(path := tmp_path / f"t.{suffix}")
     assert open_table(path).names == ["x"]
     assert open_table(path).read([names[0] or ""]).to_series().to_list() == [5, 3]
+    assert len(open_table(path).notices) == any(names)
+
+
+def test_parquet_written_by_dask_raises_no_notice(tmp_path):
+    pytest.importorskip("dask.dataframe").from_pandas(pd.DataFrame({"x": [1, 2]}), 2).to_parquet(tmp_path)
+    table = open_table(tmp_path)
+    assert (table.names, table.notices) == (["x"], [])
 
 
 def test_only_folders_below_the_given_one_are_columns(tmp_path):

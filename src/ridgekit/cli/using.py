@@ -8,6 +8,7 @@ import numpy as np
 
 from ridgekit.cli.outputs import check_outputs, print_json, print_notices
 from ridgekit.data.frames import label_text
+from ridgekit.data.row_numbers import counting_from
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array
@@ -105,9 +106,11 @@ def _predicted(
 ) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
-    novelties = Novelties()
+    novelties, first_row = Novelties(), 0
     for cells, typed in table.batches_with_cells(columns_read(model, weight)):
-        rows = new_rows(model, typed, weight, typed=True)
+        with counting_from(first_row):
+            rows = new_rows(model, typed, weight, typed=True)
+        first_row += len(cells)
         added = _columns(model, rows, level)
         novelties += rows.novelties
         # An input that already has such a column, as an earlier output does, keeps it under a longer name.

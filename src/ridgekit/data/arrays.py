@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.data.row_numbers import RowError
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import (
     Array,
@@ -76,17 +77,15 @@ def is_missing(value: Any) -> bool:
     return value is None or not (isinstance(same := value == value, bool | np.bool_) and same)
 
 
-def as_weights(values: Any, rows: int, first_row: int = 0) -> Floats:
+def as_weights(values: Any, rows: int) -> Floats:
     weights: Floats = double(to_numpy(as_numbers(values, "the weights")))
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
         raise RidgekitError(f"there are {rows:,} rows, but sample_weight has shape {weights.shape}")
     if len(wrong := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
-        raise RidgekitError(
-            f"row {first_row + wrong[0]} (counting from 0) has the weight {weights[wrong[0]]:g}; "
-            "weights must be finite and not negative"
-        )
+        cause = f" has the weight {weights[wrong[0]]:g}; weights must be finite and not negative"
+        raise RowError("", wrong[0], cause)
     return weights
 
 
@@ -113,9 +112,7 @@ def refuse_infinite(X: Array, names: Sequence[str] | None) -> None:
         cause = "an infinite value; mend it or make it missing"
     if len(wrong):
         row, column = wrong[0].tolist()
-        raise RidgekitError(
-            f"column {names[column] if names else column!r}, row {row} (counting from 0), holds {cause}"
-        )
+        raise RowError(f"column {names[column] if names else column!r}, ", row, f", holds {cause}")
 
 
 def _rectangular(values: Any) -> Array:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ridgekit.data.parts import Part, Result, is_dask, per_row
+from ridgekit.data.row_numbers import RowError
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError, RidgekitWarning
 from ridgekit.linalg.threads import using_threads
@@ -67,7 +68,11 @@ class DaskParts:
                 delayed(_merge)(job, *level[start : start + BRANCHES])
                 for start in range(0, len(level), BRANCHES)
             ]
-        result: Result = level[0].compute(optimize_graph=False)
+        try:
+            result: Result = level[0].compute(optimize_graph=False)
+        except RowError as error:
+            error.row += sum(self._lengths[: error.partition])
+            raise
         return result
 
     def _job(self, function: Any = None, merge: Any = None) -> Any:
@@ -192,7 +197,11 @@ def _inputs(job: _Job, joined: dict[str, Any], *apart: Any) -> Inputs:
 def _run(job: _Job, number: int, *pieces: Any) -> Any:
     # Dask already runs a task on each thread.
     with using_threads(1):
-        return job.function(Part(_inputs(job, *pieces), number, 0))
+        try:
+            return job.function(Part(_inputs(job, *pieces), number, 0))
+        except RowError as error:
+            error.partition = number
+            raise
 
 
 def _merge(job: _Job, first: Any, *others: Any) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
@@ -313,9 +314,11 @@ def _is_date(text: str) -> bool:
     return bool(ISO_DATE.fullmatch(text) or CLOCK.fullmatch(text))
 
 
-def _iso_seconds(value: object) -> float:
-    from datetime import UTC, datetime
-
-    text = str(value)
+def iso_moment(text: str) -> datetime:
+    """In UTC unless it states an offset. A clock time falls on the first day of 1970."""
     moment = datetime.fromisoformat(f"1970-01-01 {text}" if CLOCK.fullmatch(text) else text)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _iso_seconds(value: object) -> float:
+    return iso_moment(str(value)).timestamp()

@@ -16,8 +16,8 @@ from ridgekit.data.encoding import Encoding
 from ridgekit.data.parts import BATCH_NUMBERS, FileParts, HeldParts, Part, Parts, is_dask, is_stored, opened
 from ridgekit.data.profile import FEWEST_ROWS_TO_JUDGE, Profile
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
-from ridgekit.data.source import MemorySource, sample_rows
-from ridgekit.data.stream import Reader, StreamSource
+from ridgekit.data.source import MemorySource, Result, sample_rows
+from ridgekit.data.stream import Reader, StreamSource, SurpriseError
 from ridgekit.data.survey import Layout
 from ridgekit.data.targets import Task
 from ridgekit.data.typed import typed_inputs, typed_parts, with_reading
@@ -69,6 +69,17 @@ class Loading:
     @property
     def batch_numbers(self) -> int:
         return min(BATCH_NUMBERS, self.budget.bytes // 400)
+
+
+def with_dataset(inputs: Inputs, loading: Loading, use: Callable[[Dataset], Result]) -> Result:
+    """`use` of the dataset. It is called a second time if a stream that looked complete has a gap.
+
+    Taking a table of numbers to be complete saves the pass that would survey it.
+    """
+    try:
+        return use(load_dataset(inputs, loading))
+    except SurpriseError:
+        return use(load_dataset(inputs, replace(loading, may_assume_complete=False)))
 
 
 def load_dataset(inputs: Inputs, loading: Loading) -> Dataset:

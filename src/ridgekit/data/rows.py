@@ -11,6 +11,7 @@ from ridgekit.data.arrays import as_array, as_matrix, as_weights, seconds_of
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Frame, Labels, is_frame, time_of
 from ridgekit.data.profile import Profile
+from ridgekit.data.row_numbers import RowError, counting_from
 from ridgekit.data.source import Block
 from ridgekit.data.survey import Layout, Survey
 from ridgekit.data.targets import Answers, Target, Task, given_answers, labels_of, named_answers
@@ -74,15 +75,17 @@ class Rows:
             self.frame.require(inputs.named)
             self.features = [name for name in inputs.features or self.frame.names if name not in inputs.roles]
         self.offered = len(self.frame) if self.frame is not None else self.numbers(None).shape[0]
-        self.answers = self._answers(inputs, task)
-        self.weight = self._weight(inputs.weight, first_row)
-        self.groups = self._groups(inputs.groups)
-        self.times = self._times(inputs.time)
-        self.as_offered = (self.answers, self.groups)
+        self.first_row = first_row
         self.kept: Mask | None = None
         self.without_target = 0
         self.has_target_gaps = False  # whether a row that is kept lacks one of several targets
-        self._leave_out_rows(may_lack_target=inputs.target_names is not None)
+        with counting_from(first_row):
+            self.answers = self._answers(inputs, task)
+            self.weight = self._weight(inputs.weight)
+            self.groups = self._groups(inputs.groups)
+            self.times = self._times(inputs.time)
+            self.as_offered = (self.answers, self.groups)
+            self._leave_out_rows(may_lack_target=inputs.target_names is not None)
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -95,7 +98,8 @@ class Rows:
         return Layout()
 
     def survey(self, layout: Layout) -> Survey:
-        return Survey.of(layout, self.frame, self.numbers(layout.numbers), self.weight)
+        with counting_from(self.first_row, self.kept):
+            return Survey.of(layout, self.frame, self.numbers(layout.numbers), self.weight)
 
     def numbers(self, names: tuple[str, ...] | None) -> Array:
         if self.frame is not None and (self._numbers is None or self._numbers[0] != names):
@@ -107,10 +111,11 @@ class Rows:
         """The encoded rows. `checked` says that the encoding was learnt from these very rows."""
         encoding, target = coding.encoding, coding.target
         X = self.numbers(encoding.numbers)
-        if self.frame is not None and (encoding.dates or encoding.categories):
-            X = encoding.encode_frame(self.frame, X)
-        elif not checked or len(encoding.flagged):
-            X = encoding.filled(X)
+        with counting_from(self.first_row, self.kept):
+            if self.frame is not None and (encoding.dates or encoding.categories):
+                X = encoding.encode_frame(self.frame, X)
+            elif not checked or len(encoding.flagged):
+                X = encoding.filled(X)
         if coding.device is not None and not is_sparse(X):
             X = to_device(X, coding.device)
         y, weight = self.answers.values, self.weight
@@ -119,7 +124,7 @@ class Rows:
             y = target.codes(numbers)
             if coding.class_weight is not None:
                 weight = coding.class_weight[numbers] * (1.0 if weight is None else weight)
-        group = None if self.groups is None else _group_numbers(self.groups, coding.streamed)
+        group = None if self.groups is None else group_numbers(self.groups, coding.streamed)
         return Block(X, like(y, X), None if weight is None else like(weight, X), group, place)
 
     def _answers(self, inputs: Inputs, task: Task) -> Answers:
@@ -129,10 +134,10 @@ class Rows:
         self._check_length("y", len(answers))
         return answers
 
-    def _weight(self, weight: Any, first_row: int) -> Floats | None:
+    def _weight(self, weight: Any) -> Floats | None:
         if isinstance(weight, str) and self.frame is not None:
             weight = self.frame.numbers([weight])[:, 0]
-        return None if weight is None else as_weights(weight, self.offered, first_row)
+        return None if weight is None else as_weights(weight, self.offered)
 
     def _groups(self, groups: Any) -> Labels | None:
         if groups is None:
@@ -166,8 +171,7 @@ class Rows:
         dropped = self.answers.missing
         if dropped is not None:
             if not may_lack_target:
-                row = dropped.any(axis=1).argmax()
-                raise RidgekitError(f"y is NaN or missing in row {row} (counting from 0); drop it")
+                raise RowError("y is NaN or missing in ", dropped.any(axis=1).argmax(), "; drop it")
             self.has_target_gaps = bool((dropped.any(axis=1) != dropped.all(axis=1)).any())
             dropped = np.asarray(dropped.all(axis=1))
             self.without_target = int(dropped.sum())
@@ -178,9 +182,7 @@ class Rows:
             ("time", None if self.times is None else np.isnan(self.times)),
         ]:
             if gaps is not None and (gaps := gaps if dropped is None else gaps & ~dropped).any():
-                raise RidgekitError(
-                    f"row {gaps.argmax()} (counting from 0) has no {what}; give one or drop it"
-                )
+                raise RowError("", gaps.argmax(), f" has no {what}; give one or drop it")
         if dropped is not None:
             self.kept = ~dropped
             self._take(np.flatnonzero(self.kept))
@@ -244,7 +246,7 @@ def _given_times(time: Any) -> Floats:
     return labels_of(values).parsed(time_of, "time", "a number or a date such as 2024-01-31")
 
 
-def _group_numbers(groups: Labels, streamed: bool) -> Indices:
+def group_numbers(groups: Labels, streamed: bool) -> Indices:
     """Parts of a stream never meet, so there the numbers come from the labels themselves."""
     if not streamed:
         return groups.codes
@@ -254,3 +256,6 @@ def _group_numbers(groups: Labels, streamed: bool) -> Indices:
     )
     numbers: Indices = groups.lookup([int.from_bytes(digest) >> 1 for digest in digests], -1)
     return numbers
+
+
+_group_numbers = group_numbers

@@ -8,6 +8,7 @@ import numpy as np
 
 from ridgekit.data.arrays import as_array, as_numbers, is_finite, is_missing
 from ridgekit.data.frames import Frame, Labels, is_frame, label_text, loose_text
+from ridgekit.data.row_numbers import RowError
 from ridgekit.data.text import typed_frame
 from ridgekit.errors import RidgekitError, TooLargeError, listed
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, namespace, to_numpy
@@ -95,7 +96,7 @@ class Answers:
             return None
         xp = namespace(self.values)
         if len(rows := np.flatnonzero(to_numpy(xp.isinf(self.values).any(1)))):
-            raise RidgekitError(f"the target is infinite in row {rows[0]} (counting from 0); mend or drop it")
+            raise RowError("the target is infinite in ", rows[0], "; mend or drop it")
         missing: Mask = to_numpy(xp.isnan(self.values))
         return missing
 

@@ -20,11 +20,11 @@ def text_columns(frame: Frame, names: Iterable[str], stored: Mapping[str, Any]) 
         for name in names
         if name in known
         and frame.holds_text(name, or_categories=True)
-        and not _is_as_expected(frame.labels(name).texts, known[name])
+        and not is_as_expected(frame.labels(name).texts, known[name])
     ]
 
 
-def _is_as_expected(texts: list[str], record: Mapping[str, Any]) -> bool:
+def is_as_expected(texts: list[str], record: Mapping[str, Any]) -> bool:
     """A frame reads a model's own levels and ISO dates by itself, ten times as fast for a few rows."""
     if "levels" in record:
         return set(record["levels"]).issuperset(texts)

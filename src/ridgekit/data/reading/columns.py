@@ -1,23 +1,25 @@
 """The text columns of a data frame, typed by the rules for files. Each distinct cell is looked at once.
 
-Columns of plain words do not go through polars, which is slow to start and does not survive a fork.
+Plain words and ISO dates do not go through polars, which is slow to start and does not survive a fork.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import time
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ridgekit.data.frames import Frame, Labels, Values
+from ridgekit.data.frames import ISO_DATE, Frame, Labels, Values, iso_moment
 from ridgekit.data.reading import spellings as spelt
 from ridgekit.data.reading.converting import FAMILY, Format, convert
 from ridgekit.data.reading.deciding import FEW_STRAYS_SHARE, Column, Setting, decide
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.survey import Tally, survey_distinct, tally_of_words
+from ridgekit.data.reading.survey import Look, Tally, survey_distinct, tally_of_words
+from ridgekit.data.text import is_as_expected
 from ridgekit.linalg.threads import require_live_polars
 
 DISTINCT = {"column": pl.String, "cell": pl.String, "len": pl.Int64}
@@ -40,8 +42,12 @@ class Tallies:
             cells = _distinct(frame.labels(name))
             if known.get(name, {}).get("type") == "category" or (not stored and _are_words(cells)):
                 tallies[name] = tally_of_words(cells, na)
+            elif dates := _tally_of_iso_dates(cells, na):
+                tallies[name] = dates
             else:
-                doubtful += [(name, cell, count) for cell, count in cells.items()]
+                # polars refuses lone surrogates, so it gets them spelt out.
+                escaped = (cell.encode(errors="backslashreplace").decode() for cell in cells)
+                doubtful += [(name, cell, count) for cell, count in zip(escaped, cells.values())]
         if doubtful:
             require_live_polars()
             survey_distinct(pl.DataFrame(doubtful, DISTINCT, orient="row"), tallies, na)
@@ -79,13 +85,20 @@ class Reading:
     notices: list[str]
 
     def typed(self, frame: Frame) -> Frame:
-        return frame.with_typed({name: self._column(name, frame.labels(name)) for name in self.forms})
+        return frame.with_typed({name: self._column(frame, name) for name in self.forms})
 
-    def _column(self, name: str, labels: Labels) -> Labels | Values:
+    def _column(self, frame: Frame, name: str) -> Labels | Values:
+        labels = frame.labels(name)
         form, texts = self.forms[name], labels.texts
         if form.type == "category":
             known = self.levels[name]
             return labels.renamed([text if text in known else form.level(text) for text in texts])
+        if (
+            form.type in ("date", "datetime")
+            and not form.missing
+            and is_as_expected(texts, {"type": form.type})
+        ):
+            return Values("date", frame.seconds(name))
         cells = convert(pl.DataFrame({"0": texts}, {"0": pl.String}), {"0": form}).to_series()
         is_moment = FAMILY.get(form.type, form.type) in ("date", "time")
         if is_moment:
@@ -106,3 +119,19 @@ def _are_words(cells: Counter[str]) -> bool:
     is_value = re.compile(VALUE).fullmatch
     filled = sum(count for cell, count in cells.items() if cell.lower() not in spelt.MISSING_AMONG_VALUES)
     return sum(count for cell, count in cells.items() if is_value(cell)) < FEW_STRAYS_SHARE * filled
+
+
+def _tally_of_iso_dates(cells: Counter[str], na: Collection[str]) -> Tally | None:
+    """None unless every cell is one."""
+    if not cells or not all(ISO_DATE.fullmatch(cell) and cell not in na for cell in cells):
+        return None
+    try:
+        moments = [iso_moment(cell) for cell in cells]
+    except ValueError:
+        return None
+    return replace(
+        tally_of_words(cells, na),
+        counts=Counter({Look.DATE: cells.total()}),
+        examples={Look.DATE: next(iter(cells))},
+        has_clock=any(moment.time() != time() or moment.utcoffset() for moment in moments),
+    )

@@ -68,12 +68,12 @@ class FramePart:
         with naming_damage(label):
             schema = frame.collect_schema()
         names = list(schema)
-        if unnamed := next(filter(UNNAMED.fullmatch, names), None):
-            names[names.index(unnamed)] = ROW_NAMES if ROW_NAMES not in names else unnamed
+        unnamed = next(filter(UNNAMED.fullmatch, names), None) if ROW_NAMES not in names else None
+        names = [ROW_NAMES if name == unnamed else name for name in names]
         if len({name.strip() for name in names}) == len(names):
             names = [name.strip() for name in names]
         self.schema = dict(zip(names, schema.dtypes()))
-        self.index = index_columns(names, metadata)
+        self.index = index_columns(names, metadata) | ({ROW_NAMES} if unnamed else set())
         self.folder_keys: set[str] = set()
         self._places = {name: place for place, name in enumerate(names)}
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from ridgekit.data.indexes import UNNAMED
 from ridgekit.data.reading.converting import NUMERIC, Format, as_text, convert, sentinels
 from ridgekit.data.reading.deciding import Column, Setting, decide
 from ridgekit.data.reading.files import open_parts
@@ -64,9 +65,10 @@ class Table:
         self._dtypes = dict(zip(names, dtypes))
         index = [name for name, heading in zip(names, self._headings) if heading in parts[0].index]
         self.names = [name for name in names if name != ROW_NAMES and name not in index]
-        if index and not stored:
-            self.notices.append(f"the stored index {listed(index)} is left out, as a data frame's index is")
-        if ROW_NAMES in names:
+        named = [name for name in index if name != ROW_NAMES and not UNNAMED.fullmatch(name)]
+        if named and not stored:
+            self.notices.append(f"the stored index {listed(named)} is left out, as a data frame's index is")
+        if ROW_NAMES in names and ROW_NAMES not in index:
             self.notices.append("the unnamed column of row names is left out")
         na = tuple(dict.fromkeys(text.strip() for text in (*stored.get("na", ()), *options.na)))
         self._options = replace(options, na=na, text=tuple(map(self.find, options.text)))
