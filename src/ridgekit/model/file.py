@@ -13,10 +13,11 @@ from ridgekit.data.atomic import replacing
 from ridgekit.errors import ModelFileError, RidgekitError
 from ridgekit.linalg.backend import Array
 from ridgekit.linalg.memory import size_text
-from ridgekit.model import version1
+from ridgekit.model.format import schema, version1
+from ridgekit.model.format.assembly import model_from
+from ridgekit.model.format.codecs import ArrayStore
 from ridgekit.model.model import Model
 from ridgekit.model.privacy import without_rows
-from ridgekit.model.tree import flattened, rebuilt
 
 VERSION = 2
 LARGEST_FILE = 8 * 10**9
@@ -25,11 +26,11 @@ DIGEST_LENGTH = 64
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    arrays: list[Array] = []
+    arrays = ArrayStore()
     document = {
         "format": "ridgekit",
         "version": VERSION,
-        "model": flattened(without_rows(model), arrays),
+        "model": schema.MODEL.write(without_rows(model), arrays),
         "arrays": len(arrays),
     }
     content = io.BytesIO()
@@ -93,27 +94,9 @@ def _parsed(archive: zipfile.ZipFile, size: int, name: str) -> Model:
             f"{name} has format version {document['version']}, "
             f"and this ridgekit reads up to {VERSION}; upgrade ridgekit"
         )
-    arrays = [_array(archive, f"{number}.npy") for number in range(document["arrays"])]
-    model = rebuilt(document["model"], arrays, version1.BUILDERS if document["version"] == 1 else {})
-    if not isinstance(model, Model) or not _predicts(model):
-        raise TypeError("not a model")
-    return model
-
-
-def _predicts(model: Model) -> bool:
-    """Whether its parts fit each other."""
-    row = np.zeros((1, len(model.encoding.outputs)))
-    scores = model.predictor.scores(model.inspector.inspected(row).X)
-    classifies = model.target.classes is not None
-    if (
-        not model.column_formats
-        or classifies != (model.calibration is not None)
-        or classifies != (model.intervals is None)
-    ):
-        return False
-    return bool(
-        scores.shape == (1, model.target.count) and model.encoding.input_count >= len(model.encoding.fill)
-    )
+    arrays = ArrayStore(_array(archive, f"{number}.npy") for number in range(document["arrays"]))
+    tree = version1.converted(document["model"], arrays) if document["version"] == 1 else document["model"]
+    return model_from(schema.MODEL.read(tree, arrays))
 
 
 def _array(archive: zipfile.ZipFile, entry_name: str) -> Array:

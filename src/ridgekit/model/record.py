@@ -1,6 +1,6 @@
 """What the tuning found, kept for attributes, the summary and the report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ridgekit.bases.specs import Basis
 from ridgekit.linalg.backend import Array, Floats, Indices
@@ -53,7 +53,7 @@ class Insight:
     typical: Floats  # an encoded row of medians and commonest levels
     checks: Checks
     worst_rows: Indices  # counted from 0 among the rows offered
-    sample: Examples | None = field(default=None, metadata={"saved": False})
+    sample: Examples | None = None
 
 
 @dataclass(frozen=True)

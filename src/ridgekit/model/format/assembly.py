@@ -1,0 +1,85 @@
+"""A model from the sections of its file, each of which holds one aspect of every fit and term."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ridgekit.model.deferred import known
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Member, Predictor
+from ridgekit.solvers.solver import Solution
+
+
+def model_from(sections: Any) -> Model:
+    """`sections` is what `schema.MODEL` reads. Raises ValueError if they do not fit each other."""
+    inputs, prediction, uncertainty, diagnostics = (
+        sections.inputs,
+        sections.prediction,
+        sections.uncertainty,
+        sections.diagnostics,
+    )
+    terms = [term for fit in prediction.fits for term in fit.terms]
+    members = [_member(*one) for one in zip(terms, uncertainty.posteriors, diagnostics.training, strict=True)]
+    unused = iter(members)
+    fits = [
+        Model(
+            inputs.encoding,
+            sections.outputs,
+            Predictor(tuple(islice(unused, len(fit.terms))), fit.weights, fit.clamp, prediction.link),
+            prediction.calibration,
+            intervals,
+            diagnostics.tuning,
+            diagnostics.report,
+            inputs.formats,
+            inputs.ranges,
+            known(backtest),
+        )
+        for fit, intervals, backtest in zip(
+            prediction.fits, uncertainty.intervals, uncertainty.backtests, strict=True
+        )
+    ]
+    if prediction.order is None:
+        (model,) = fits
+        return _checked(model)
+    parts = tuple(
+        _checked(replace(fit, target=own.outputs, ranges=own.ranges, record=own.tuning, insight=own.report))
+        for fit, own in zip(fits, diagnostics.parts, strict=True)
+    )
+    joined = replace(
+        Predictor(tuple(members), None, None, prediction.link),
+        parts=tuple(part.predictor for part in parts),
+        order=prediction.order,
+    )
+    return _checked(replace(fits[0], predictor=joined, parts=parts))
+
+
+def _member(term: Any, posterior: Any, training: Any) -> Member:
+    solution = Solution(
+        term.coefficients,
+        term.intercept,
+        covariance=posterior.covariance,
+        noise=posterior.noise_variance,
+        history=training.history,
+        converged=training.converged,
+    )
+    return Member(
+        training.basis, term.features, solution, posterior.alpha, posterior.centre_weights, training.groups
+    )
+
+
+def _checked(model: Model) -> Model:
+    """Predicting one row shows whether the shapes of the arrays agree."""
+    row = np.zeros((1, len(model.encoding.outputs)))
+    scores = model.predictor.scores(model.inspector.inspected(row).X)
+    classifies = model.target.classes is not None
+    if (
+        not model.column_formats
+        or classifies != (model.calibration is not None)
+        or classifies != (model.intervals is None)
+        or scores.shape != (1, model.target.count)
+        or model.encoding.input_count < len(model.encoding.fill)
+    ):
+        raise ValueError("the sections do not fit each other")
+    return model

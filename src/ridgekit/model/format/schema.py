@@ -1,0 +1,258 @@
+"""Format 2: every record of a model file, and the Python object that it stands for.
+
+The quoted names and the keywords are the format. After renaming an attribute, write `old=("new", codec)`.
+"""
+
+from ridgekit.bases import specs
+from ridgekit.bases.embedding import Embedding
+from ridgekit.bases.kernel import KernelMap, KernelStack
+from ridgekit.bases.maps import Affine, LinearMap
+from ridgekit.bases.polynomial import PolynomialMap
+from ridgekit.bases.ramps import Ramps
+from ridgekit.bases.shapes import SHAPES
+from ridgekit.bases.spline import Curve, SplineMap
+from ridgekit.data.encoding import Category, Date, Encoding
+from ridgekit.data.ranges import Ranges
+from ridgekit.data.targets import Target
+from ridgekit.model.calibration import Calibration
+from ridgekit.model.checks import Checks, Examples, Points
+from ridgekit.model.doubts import Background, Drift, Extrapolation
+from ridgekit.model.fence import Fence
+from ridgekit.model.format.codecs import (
+    ARRAY,
+    FLAG,
+    INTEGER,
+    LABELS,
+    NUMBER,
+    OBJECT,
+    SCALAR,
+    TEXT,
+    Keyword,
+    Lazy,
+    ListOf,
+    MapOf,
+    Nullable,
+    OneOf,
+    Setting,
+    Struct,
+)
+from ridgekit.model.intervals import Intervals, Noise, Precision, Residuals
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Bands, Member
+from ridgekit.model.quantiles import Quantiles
+from ridgekit.model.record import Candidate, Feature, Insight, Later, Record
+from ridgekit.solvers.solver import Covariance
+
+
+def _fits(model: Model) -> tuple[Model, ...]:
+    return model.parts or (model,)
+
+
+def _terms(model: Model) -> list[Member]:
+    return [member for fit in _fits(model) for member in fit.predictor.members]
+
+
+NAMES, MAYBE_ARRAY, SETTING = Nullable(ListOf(TEXT)), Nullable(ARRAY), Setting()
+
+# Inputs and outputs
+
+DATE = Struct("date", Date, name=TEXT, fill=NUMBER, flagged=FLAG, waves=ListOf(ListOf(SCALAR)))
+CATEGORY = Struct("category", Category, name=TEXT, levels=ListOf(TEXT), flagged=FLAG, sparse=FLAG)
+ENCODING = Struct(
+    "encoding",
+    Encoding,
+    columns=("inputs", NAMES),
+    numbers=NAMES,
+    fill=ARRAY,
+    flagged=ARRAY,
+    dates=ListOf(DATE),
+    categories=ListOf(CATEGORY),
+    left_out=MapOf(TEXT),
+    text_names=FLAG,
+)
+RANGES = Struct("ranges", Ranges, columns=ARRAY, low=ARRAY, high=ARRAY)
+INPUTS = Struct("inputs", encoding=ENCODING, formats=OBJECT, ranges=Nullable(RANGES))
+OUTPUTS = Struct("outputs", Target, count=INTEGER, flat=FLAG, names=NAMES, classes=Nullable(LABELS))
+
+# Prediction
+
+SCALE = Struct("scale", Affine, shift=ARRAY, factor=ARRAY)
+SCALED = OneOf("op", SCALE)
+RAMPS = Struct("ramps", Ramps, columns=ARRAY, starts=ARRAY, lengths=ARRAY)
+WARP = Struct("warp", Embedding, columns=INTEGER, ramps=RAMPS, centre=ARRAY, mixing=ARRAY, heights=ARRAY)
+CURVE = Struct("curve", Curve, column=INTEGER, knots=ARRAY, mixing=ARRAY)
+KERNEL = Struct(
+    "kernel",
+    KernelMap,
+    embedding=OneOf("op", SCALE, WARP),
+    shape=Keyword({name: name for name in SHAPES}),
+    centres=ARRAY,
+    trend=Nullable(SCALED),
+)
+FEATURES = OneOf(
+    "op",
+    Struct("identity", LinearMap, size=INTEGER),
+    SCALE,
+    Struct("monomials", PolynomialMap, inputs=SCALED, parents=ARRAY, columns=ARRAY),
+    Struct("splines", SplineMap, inputs=SCALED, curves=ListOf(CURVE)),
+    KERNEL,
+    Struct("concatenate", KernelStack, kernels=ListOf(OneOf("op", KERNEL))),
+)
+TERM = Struct(
+    "term", features=FEATURES, coefficients=("solution.coef", ARRAY), intercept=("solution.intercept", ARRAY)
+)
+CLAMP = Struct(
+    "clamp", Fence, low=ARRAY, high=ARRAY, slopes=("straight", ARRAY), limited_slopes=("limited", ARRAY)
+)
+FIT = Struct(
+    "fit",
+    terms=("predictor.members", ListOf(TERM)),
+    weights=("predictor.shares", MAYBE_ARRAY),
+    clamp=("predictor.fence", Nullable(CLAMP)),
+)
+CALIBRATION = Struct("calibration", Calibration, matrix=ARRAY, offset=ARRAY)
+PREDICTION = Struct(
+    "prediction",
+    fits=(_fits, ListOf(FIT)),
+    order=("predictor.order", MAYBE_ARRAY),
+    link=("predictor.logarithmic", Keyword({"identity": False, "log": True})),
+    calibration=Nullable(CALIBRATION),
+)
+
+# Uncertainty
+
+COVARIANCE = Struct(
+    "covariance",
+    Covariance,
+    vectors=ARRAY,
+    values=("gains", ARRAY),
+    diagonal=("prior", MAYBE_ARRAY),
+    centre=ARRAY,
+    intercept=NUMBER,
+)
+POSTERIOR = Struct(
+    "posterior",
+    alpha=ARRAY,
+    noise_variance=("solution.noise", MAYBE_ARRAY),
+    covariance=("solution.covariance", Nullable(COVARIANCE)),
+    centre_weights=("row_weights", MAYBE_ARRAY),
+)
+NOISE = Struct("noise", Noise, ramps=RAMPS, coefficients=("coef", ARRAY), intercept=NUMBER)
+QUANTILES = Struct("quantiles", Quantiles, levels=ARRAY, reach=ARRAY, centres=ARRAY)
+RESIDUALS = Struct("residuals", Residuals, noise=ListOf(NOISE), quantiles=QUANTILES)
+WEIGHTING = Struct("weighting", Precision, typical=NUMBER, fixed=ARRAY, residuals=Nullable(RESIDUALS))
+EXTRAPOLATION = Struct(
+    "extrapolation",
+    Extrapolation,
+    ranges=RANGES,
+    rates=ARRAY,
+    ordinary=ARRAY,
+    bends_for=NUMBER,
+    line=MAYBE_ARRAY,
+)
+BACKGROUND = Struct("background", Background, cells=ARRAY)
+INTERVALS = Struct(
+    "intervals",
+    Intervals,
+    residuals=RESIDUALS,
+    weighting=("precision", WEIGHTING),
+    least_inflation=("least_sparseness", MAYBE_ARRAY),
+    limits=ARRAY,
+    extrapolation=Nullable(EXTRAPOLATION),
+    background=Nullable(BACKGROUND),
+)
+DRIFT = Struct("drift", Drift, period=RANGES, horizon=NUMBER, rate=ARRAY)
+BACKTEST = Struct("backtest", Later, column=TEXT, errors=ARRAY, baseline_errors=ARRAY, drift=Nullable(DRIFT))
+UNCERTAINTY = Struct(
+    "uncertainty",
+    posteriors=(_terms, ListOf(POSTERIOR)),
+    intervals=(lambda model: [fit.intervals for fit in _fits(model)], ListOf(Nullable(Lazy(INTERVALS)))),
+    backtests=(lambda model: [fit.on_later_dates for fit in _fits(model)], ListOf(Nullable(BACKTEST))),
+)
+
+# Diagnostics
+
+NAMED_BASES = (
+    Struct("linear", specs.Linear),
+    Struct("polynomial", specs.Polynomial, degree=SETTING),
+    Struct("spline", specs.Spline),
+    Struct("rbf", specs.RBF, centers=SETTING, width=SETTING),
+    Struct("kernel", specs.Kernel, shape=SETTING, width=SETTING, centers=SETTING),
+)
+BASIS = OneOf("basis", *NAMED_BASES)
+BLEND = Struct("blend", specs.Blend, members=ListOf(BASIS), weights=ListOf(NUMBER))
+BY_TARGET = Struct("by_target", specs.ByTarget, members=ListOf(OneOf("basis", *NAMED_BASES, BLEND)))
+CANDIDATE = Struct("candidate", Candidate, basis=BASIS, alpha=NUMBER, error=NUMBER, weight=("share", NUMBER))
+TUNING = Struct(
+    "tuning",
+    Record,
+    basis=OneOf("basis", *NAMED_BASES, BLEND, BY_TARGET),
+    rows=INTEGER,
+    validation=TEXT,
+    loss=TEXT,
+    errors=ARRAY,
+    baseline_errors=ARRAY,
+    score=Nullable(NUMBER),
+    candidates=ListOf(CANDIDATE),
+    results=Lazy(MapOf(LABELS)),
+    path=MapOf(LABELS),
+    notices=ListOf(TEXT),
+    alpha_per_target=FLAG,
+    levels_added=FLAG,
+    predictions=MAYBE_ARRAY,
+)
+BINS = Struct("bins", Points, x=ARRAY, y=ARRAY, deviation=MAYBE_ARRAY)
+HELD_OUT = Struct(
+    "held_out",
+    Checks,
+    rows=INTEGER,
+    by_feature=Nullable(BINS),
+    by_prediction=Nullable(BINS),
+    usual_miss=Nullable(NUMBER),
+    confusion=MAYBE_ARRAY,
+    calibration=Nullable(BINS),
+    log_losses=MAYBE_ARRAY,
+)
+LEADING = Struct("leading_column", Feature, place=INTEGER, alone=NUMBER, grid=ARRAY)
+SAMPLE = Struct("sample", Examples, actual=ARRAY, predicted=ARRAY, weight=ARRAY, only_feature=MAYBE_ARRAY)
+REPORT = Struct(
+    "report",
+    Insight,
+    relevance=ARRAY,
+    leading_columns=("features", ListOf(LEADING)),
+    typical_row=("typical", ARRAY),
+    held_out=("checks", HELD_OUT),
+    worst_rows=ARRAY,
+    sample=Nullable(SAMPLE),
+)
+GROUPS = Struct("groups", Bands, names=ListOf(SCALAR), of_feature=ARRAY, alphas=ARRAY)
+TRAINING = Struct(
+    "training",
+    basis=BASIS,
+    groups=("bands", Nullable(GROUPS)),
+    history=("solution.history", MAYBE_ARRAY),
+    converged=("solution.converged", FLAG),
+)
+PART = Struct(
+    "part",
+    outputs=("target", OUTPUTS),
+    ranges=Nullable(RANGES),
+    tuning=("record", TUNING),
+    report=("insight", Lazy(REPORT)),
+)
+DIAGNOSTICS = Struct(
+    "diagnostics",
+    tuning=("record", TUNING),
+    report=("insight", Lazy(REPORT)),
+    training=(_terms, ListOf(TRAINING)),
+    parts=ListOf(PART),
+)
+
+MODEL = Struct(
+    "model",
+    inputs=(lambda model: model, INPUTS),
+    outputs=("target", OUTPUTS),
+    prediction=(lambda model: model, PREDICTION),
+    uncertainty=(lambda model: model, UNCERTAINTY),
+    diagnostics=(lambda model: model, DIAGNOSTICS),
+)
