@@ -11,6 +11,7 @@ import numpy as np
 from ridgekit.data.arrays import as_weights
 from ridgekit.data.frames import Frame, is_frame
 from ridgekit.data.parts import Part, is_dask, is_stored, opened
+from ridgekit.data.row_numbers import counting_from
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, is_sparse, is_tensor, like, to_device, to_numpy, without_autocast
@@ -37,7 +38,11 @@ def applied(
             raise RidgekitError("with a file or a LazyFrame, give the weights as a column's name")
         table = opened(X, model.column_formats)
         weight = weight and table.find(weight)
-        parts = [of_table(batch, weight, True) for batch in table.batches(columns_read(model, weight))]
+        parts, first_row = [], 0
+        for batch in table.batches(columns_read(model, weight)):
+            with counting_from(first_row):
+                parts.append(of_table(batch, weight, True))
+            first_row += len(batch)
     else:
         return of_table(X, weight)
     return np.concatenate([result for result, _ in parts]), sum((found for _, found in parts), Counter())

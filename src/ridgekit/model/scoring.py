@@ -8,6 +8,7 @@ import numpy as np
 
 from ridgekit.data.frames import Labels
 from ridgekit.data.parts import FileParts, Part, is_dask, is_stored, opened
+from ridgekit.data.row_numbers import counting_from
 from ridgekit.data.rows import Inputs, Rows
 from ridgekit.data.targets import class_numbers
 from ridgekit.data.typed import typed_inputs
@@ -83,11 +84,11 @@ def _sums(model: Model, part: Part, typed: bool = False) -> _Sums:
     if not len(rows):
         return _Sums(None, rows.without_target)
     encoding, answers, unseen = model.encoding, rows.answers.values, 0
-    X = (
-        encoding.encode(rows.numbers(None))
-        if rows.frame is None
-        else encoding.encode_named(rows.frame, rows.features)
-    )
+    with counting_from(rows.first_row, rows.kept):
+        if rows.frame is None:
+            X = encoding.encode(rows.numbers(None))
+        else:
+            X = encoding.encode_named(rows.frame, rows.features)
     if isinstance(answers, Labels):
         actual = model.target.class_numbers(answers)
         measures, unseen = _class_measures(to_numpy(model.logits(X)), actual), int((actual < 0).sum())
