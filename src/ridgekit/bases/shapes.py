@@ -3,10 +3,9 @@
 Each takes q = `factor`·r², which one matrix product gives, and works in place, as the blocks are cache-sized.
 """
 
-import math
 from typing import Protocol
 
-from ridgekit.linalg.backend import Array, exp2, namespace, raise_to
+from ridgekit.linalg.backend import Array, join, namespace, raise_to, row_squares
 
 
 class Shape(Protocol):
@@ -18,13 +17,25 @@ class Shape(Protocol):
         """The kernel, and −2 times its derivative in r²."""
 
 
+def left_factor(points: Array) -> Array:
+    squares = row_squares(points)[..., None]
+    return join([points, squares, namespace(points).ones_like(squares)], axis=-1)
+
+
+def right_factor(points: Array, shape: Shape | None = None) -> Array:
+    """`left_factor(a) @ right_factor(b, shape)` is q for every pair of points, or without a shape r²."""
+    squares = row_squares(points)[..., None, :]
+    factor = shape.factor if shape else 1.0
+    return factor * join([-2 * points.mT, namespace(points).ones_like(squares), squares], axis=-2)
+
+
 class Gaussian:
     """exp(−r²/2)"""
 
-    factor = -0.5 / math.log(2)
+    factor = -0.5
 
     def value(self, q: Array) -> Array:
-        return exp2(q)
+        return namespace(q).exp(q, out=q)
 
     def value_and_slope(self, q: Array) -> tuple[Array, Array]:
         value = self.value(q)

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap, left_factor, right_factor, strips
-from ridgekit.bases.shapes import SHAPES
+from ridgekit.bases.kernel import KernelMap
 from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
-from ridgekit.linalg.threads import parallel_map
 from ridgekit.model.predictor import Member
 
 NEIGHBOURS = 12
@@ -45,21 +43,11 @@ def sparseness(member: Member, X: Array, weight: float, trained_with: Floats | N
 
 
 def _local_variance(kernel: KernelMap, X: Array, alpha: float, skip_own: bool) -> Floats:
-    shape, centres = SHAPES[kernel.shape], kernel.points
-    left, right = left_factor(kernel.embedding(X)), right_factor(centres, SHAPES["laplace"])
-    count = min(NEIGHBOURS + 1, len(centres))
+    """The posterior variance of a Gaussian process that has seen only each row's nearest centres."""
 
-    def variance(rows: slice) -> Floats:
-        squares = left[rows] @ right
-        nearest = np.argpartition(squares, count - 1, axis=1)[:, :count]
-        nearest = np.take_along_axis(nearest, np.take_along_axis(squares, nearest, 1).argsort(axis=1), 1)
-        own = skip_own & (np.take_along_axis(squares, nearest[:, :1], 1) < 1e-9)
-        nearest = np.where(own, nearest[:, 1:], nearest[:, :-1])
-        points = centres[nearest]
-        among = add_to_diagonal(shape.value(left_factor(points) @ right_factor(points, shape)), alpha)
-        toward = shape.value(shape.factor * np.take_along_axis(squares, nearest, 1))
-        explained: Floats = (toward * np.linalg.solve(among, toward[..., None])[..., 0]).sum(axis=1)
+    def variance(among: Floats, toward: Floats) -> Floats:
+        weights = np.linalg.solve(add_to_diagonal(among, alpha), toward[..., None])[..., 0]
+        explained: Floats = (toward * weights).sum(axis=1)
         return np.maximum(1 - explained, 0) / alpha
 
-    parts = strips(max(len(left), 1), len(centres), left)
-    return np.concatenate(parallel_map(variance, parts, len(parts) > 8))
+    return kernel.matrix.map_neighbourhoods(variance, X, NEIGHBOURS, skip_own)

@@ -6,7 +6,7 @@ from numbers import Integral
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.kernel_functions import KernelFunction
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import (
     Array,
@@ -89,7 +89,8 @@ def _member_and_noise(model: Model) -> tuple[Member, Floats]:
 class _Process:
     """An exact kernel's posterior, rebuilt from its centres: a model file need not hold an n × n factor."""
 
-    kernel: KernelMap
+    kernel: KernelFunction
+    centres: Floats
     alpha: float
     factor: Floats  # R with RᵀR = K + α/w
     ones: Floats | None  # R⁻ᵀ·1, if there is an intercept
@@ -107,15 +108,16 @@ class _Process:
                     "this kernel's α is too small for a posterior; use predict_interval"
                 ) from None
         ones = solve_upper(factor, np.ones(len(factor)), transposed=True)
-        return cls(kernel, alpha, factor, ones if member.solution.intercept.any() else None)
+        return cls(
+            kernel.function, kernel.centres, alpha, factor, ones if member.solution.intercept.any() else None
+        )
 
     def variance(self, X: Array) -> Floats:
         variances = []
         for rows in slices(max(X.shape[0], 1), block_rows(len(self.factor), least=1024)):
             with using_threads(None):
                 explained, added = self._parts(X[rows])
-            trend = row_squares(self.kernel.trend(X[rows])) if self.kernel.trend else 0
-            variances.append(1 + trend - row_squares(explained) + added**2)
+            variances.append(self.kernel.diagonal(X[rows]) - row_squares(explained) + added**2)
         return np.asarray(np.concatenate(variances).clip(0)[:, None] / self.alpha)
 
     def root(self, X: Array) -> Floats:
@@ -129,11 +131,7 @@ class _Process:
 
     def _parts(self, X: Array) -> tuple[Floats, Floats]:
         """Roots of what the training rows explain, and of what not knowing the intercept adds back."""
-        features, count = self.kernel(X), len(self.factor)
-        cross = features[:, :count]
-        if self.kernel.trend is not None:
-            cross = cross + features[:, count:] @ self.kernel.trend(self.kernel.centres).T
-        explained = solve_upper(self.factor, cross.T, transposed=True).T
+        explained = solve_upper(self.factor, self.kernel.values(X, self.centres).T, transposed=True).T
         if self.ones is None:
             return explained, np.zeros(len(explained))
         return explained, (1 - explained @ self.ones) / np.linalg.norm(self.ones)

@@ -1,13 +1,12 @@
 """Kernel ridge through the other solvers: exactly in the dual, or on a few centres as whitened features."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap, gram
-from ridgekit.bases.shapes import SHAPES
+from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.kernel_functions import Convert
 from ridgekit.data.source import Block
 from ridgekit.data.validation import Validation
 from ridgekit.linalg import backend
@@ -26,7 +25,7 @@ class ExactKernel(Dual):
         intercept: bool,
         validation: Validation,
         only_alpha: float | None,
-        convert: Callable[[Array], Array] = double,
+        convert: Convert = double,
     ) -> None:
         self._kernel = kernel
         matrix = partial(kernel.gram, like(kernel.centres, block.y), convert)
@@ -50,7 +49,7 @@ class Whitened:
 
     @classmethod
     def of(cls, kernel: KernelMap) -> "Whitened":
-        values, vectors = backend.eigh(gram(kernel.points, SHAPES[kernel.shape]))
+        values, vectors = backend.eigh(kernel.radial.gram(kernel.centres))
         kept = values > 1e-12 * values[-1]
         return cls(kernel, vectors[:, kept] / np.sqrt(values[kept]))
 

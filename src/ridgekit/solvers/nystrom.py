@@ -5,22 +5,22 @@ strip of them is made, applied, and applied again transposed. The fit to all row
 share those passes, as columns. A sample of the rows gives both the preconditioner and the starting point.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap, gram, left_factor, right_factor, strips
-from ridgekit.bases.shapes import SHAPES
+from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.kernel_functions import Convert, KernelMatrix
+from ridgekit.bases.maps import Affine
 from ridgekit.data.source import Block
 from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import ConvergenceError
 from ridgekit.linalg import backend
-from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, double, join, like, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, join, like, namespace, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
-from ridgekit.solvers.solver import Path, Problem, Range, Solution
+from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
 
 SAMPLED_ROWS_PER_CENTRE = 3
 BLOCK_ROWS = 4096
@@ -34,16 +34,16 @@ MATRICES = 4.5
 class _Products:
     """Small enough to send to workers. θ has a column for each run and target."""
 
-    kernel: KernelMap
-    convert: Callable[[Array], Array]
-    right: Array
+    matrix: KernelMatrix
+    trend: Affine | None
     partitions: tuple[Partition, ...]
     means: Floats
     intercept: bool
 
     def rest(self, block: Block) -> Array:
+        """The columns of Φ after the kernel values."""
         ones = like(np.full((len(block), 1), float(self.intercept)), block.y)
-        return join([self.kernel.trend(block.X), ones], axis=1) if self.kernel.trend else ones
+        return join([self.trend(block.X), ones], axis=1) if self.trend else ones
 
     def weights(self, block: Block) -> Array:
         tables = [like(part.train.T, block.y)[like(part.cells(block), block.y)] for part in self.partitions]
@@ -56,40 +56,33 @@ class _Products:
 
     def __call__(self, theta: Floats, with_targets: bool, block: Block) -> tuple[Floats, Floats]:
         """Φᵀ·W·r and Σw·r², where r is Φθ, less y if `with_targets`."""
-        count, shape, convert = len(self.kernel.centres), SHAPES[self.kernel.shape], self.convert
-        left = convert(left_factor(self.kernel.embedding(block.X)))
-        rest = self.rest(block)
-        weights = self.weights(block)
-        right = like(self.right, left)
-        coef = convert(like(theta[:count], left))
-        residuals = rest @ like(theta[count:], left)
+        count, rest, weights = len(self.matrix.centres), self.rest(block), self.weights(block)
+        offset = rest @ like(theta[count:], rest)
         if with_targets:
-            residuals -= self.targets(block, theta.shape[1])
-        pulled = double(0 * coef.T)
-        for rows in strips(len(block), count, left):
-            values = shape.value(left[rows] @ right)
-            residuals[rows] += values @ coef
-            pulled += convert(weights[rows] * residuals[rows]).T @ values
+            offset -= self.targets(block, theta.shape[1])
+        pulled, residuals = self.matrix.normal_product(block.X, theta[:count], offset, weights)
         weighted = weights * residuals
-        return to_numpy(join([pulled.T, rest.T @ weighted])), to_numpy((weighted * residuals).sum(0))
+        return to_numpy(join([pulled, rest.T @ weighted])), to_numpy((weighted * residuals).sum(0))
 
 
-class Nystrom:
-    def __init__(
-        self, problem: Problem, sample: Block, guess: float, convert: Callable[[Array], Array]
-    ) -> None:
+class Nystrom(Solver):
+    def __init__(self, problem: Problem, sample: Block, guess: float, convert: Convert) -> None:
         """`sample` starts with the centres' own rows. `convert` sets the number type of the passes."""
         kernel, block = problem.features, problem.source.resident.block
         assert isinstance(kernel, KernelMap) and isinstance(problem.validation, Folds)
         self._problem, self._kernel, self._guess = problem, kernel, guess
-        weights, shape = to_numpy(block.weights), SHAPES[kernel.shape]
+        weights = to_numpy(block.weights)
         self._weight = weights.sum() * problem.source.count / len(block)
         self.means = weights @ to_numpy(block.y) / weights.sum() * problem.intercept
-        right = convert(right_factor(kernel.points, shape))
         self._products = _Products(
-            kernel, convert, right, problem.validation.partitions, self.means, problem.intercept
+            replace(kernel.matrix, convert=convert),
+            kernel.trend,
+            problem.validation.partitions,
+            self.means,
+            problem.intercept,
         )
-        self._penalty = gram(like(kernel.points, block.y), shape)
+        self._rounding = 1e-11 if convert(weights).dtype.itemsize == 4 else 1e-13
+        self._penalty = kernel.radial.gram(like(kernel.centres, block.y))
         self._sampled_gram, self._sampled_right = self._sampled(sample)
         self._fits: dict[float, tuple[Floats, Floats]] = {}
         self._held_out: dict[float, Floats] = {}
@@ -221,6 +214,6 @@ class Nystrom:
         for rows in slices(count, block_rows(count, like=matrix)):
             matrix[rows, :count] += alpha * self._penalty[rows]
         # The products say nothing of directions below their rounding, so those are not stretched.
-        floor = (1e-11 if self._products.right.dtype.itemsize == 4 else 1e-13) * to_numpy(matrix.diagonal())
+        floor = self._rounding * to_numpy(matrix.diagonal())
         floor[count:] += [*[alpha] * (len(matrix) - count - 1), not self._problem.intercept]
         return backend.cholesky(add_to_diagonal(matrix, like(floor + 1e-300, matrix)))
