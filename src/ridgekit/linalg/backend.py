@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.threads import LARGE_OPERATIONS, large_call, notice_scipy
+from ridgekit.linalg.threads import large_call, notice_scipy
 
 Array: TypeAlias = Any
 """A NumPy array or a torch tensor; for input rows, also a SciPy CSR matrix."""
@@ -49,7 +49,7 @@ def on_gpu(array: object) -> bool:
 
 
 def namespace(array: Array) -> Any:
-    if type(array) is np.ndarray or not is_tensor(array):
+    if not is_tensor(array):
         return np
     import array_api_compat.torch
 
@@ -57,7 +57,7 @@ def namespace(array: Array) -> Any:
 
 
 def to_numpy(array: Array) -> Any:
-    if type(array) is np.ndarray or not is_tensor(array):
+    if not is_tensor(array):
         return array
     array = array.detach().cpu().to_dense()
     return (array.float() if array.dtype == sys.modules["torch"].bfloat16 else array).numpy()
@@ -94,7 +94,7 @@ def without_autocast() -> Iterator[None]:
 
 def like(values: Array, reference: Array, dtype: Any = None) -> Array:
     """`values` in the library and on the device of `reference`."""
-    if type(reference) is np.ndarray or not is_tensor(reference):
+    if not is_tensor(reference):
         return np.asarray(to_numpy(values), dtype=dtype)
     moved = to_device(values, reference.device)
     return moved if dtype is None else moved.to(dtype)
@@ -182,10 +182,7 @@ def add_to_diagonal(matrix: Array, values: Array) -> Array:
 
 def product(left: Array, right: Array) -> Array:
     """`left @ right`, on all threads if it is large."""
-    operations = 2 * left.shape[0] * math.prod(right.shape)
-    if operations <= LARGE_OPERATIONS:
-        return left @ right
-    with large_call(operations):
+    with large_call(2 * left.shape[0] * math.prod(right.shape)):
         return left @ right
 
 

@@ -271,6 +271,11 @@ def shifted(X: Array, weight: Array | None = None) -> tuple[Array, Array]:
     return moved, shift
 
 
+def centred_product(X: Array, centre: Array, matrix: Array) -> Array:
+    """(X − centre)·matrix. A dense X is centred first, which keeps digits; that would fill a sparse one."""
+    return X @ matrix - centre @ matrix if is_sparse(X) else (X - centre) @ matrix
+
+
 def scale_rows(X: Array, factors: Array) -> Array:
     """X with each row multiplied by its factor, in place."""
     if is_sparse(X):

@@ -45,17 +45,10 @@ class Window:
     rounding: Floats  # how far rounding may have moved each g, in units of the machine epsilon
     log_det: float = 0.0  # of the matrix that was whitened
 
-    def filter(self, alphas: Floats) -> "Filter":
-        if self.gram.all():
-            effective = alphas
-        else:
-            present = (self.gram > 0) & (self.penalty > 0)
-            smallest = (self.gram[present] / self.penalty[present]).min() if present.any() else 1.0
-            effective = np.maximum(alphas, VANISHING * smallest)
-        gains = 1 / np.maximum(self.gram[:, None] + self.penalty[:, None] * effective, 1e-200)
-        return Filter(
-            self.vectors, self.loadings, self.gram, self.penalty, self.rounding, gains, self.log_det
-        )
+    def gains(self, alphas: Floats) -> Floats:
+        """1 / (g + αp), as (vectors, alphas)."""
+        effective = np.maximum(alphas, VANISHING * _ratios(self.gram, self.penalty).min())
+        return np.asarray(1 / np.maximum(self.gram[:, None] + self.penalty[:, None] * effective, 1e-200))
 
 
 @dataclass(frozen=True)
@@ -117,7 +110,6 @@ class Spectrum:
         self._decompose = decompose
         self._anchors = anchors
         self._windows: dict[int, Window] = {}
-        self._latest: tuple[bytes, Filter] | None = None
 
     @classmethod
     def of_gram(cls, gram: Array, right: Array, penalty: Floats, live: Mask, alike: bool) -> "Spectrum":
@@ -183,29 +175,19 @@ class Spectrum:
         return (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
 
     def at(self, alphas: Floats) -> Filter:
-        # Callers ask for the same alphas several times running.
-        latest = self._latest
-        if latest is None or latest[0] != alphas.tobytes():
-            self._latest = latest = (alphas.tobytes(), self._filter(alphas))
-        return latest[1]
-
-    def _filter(self, alphas: Floats) -> Filter:
-        if len(alphas) > MANY_ALPHAS and len((found := np.unique(alphas, return_inverse=True))[0]) < len(
-            alphas
-        ):
-            return replace(self._filter(found[0]), which=found[1])
-        if len(self._anchors) == 1:
-            return self._window(0).filter(alphas)
+        distinct, which = np.unique(alphas, return_inverse=True)
+        if len(alphas) > max(MANY_ALPHAS, len(distinct)):
+            return replace(self.at(distinct), which=which)
         owners = np.searchsorted(self._anchors[:-1] * WINDOW_SPAN**0.5, alphas)
-        parts = {index: self._window(index).filter(alphas) for index in sorted(set(owners.tolist()))}
+        parts = {index: self._window(index) for index in sorted(set(owners.tolist()))}
         return Filter(
             join([part.vectors for part in parts.values()], axis=1),
             join([part.loadings for part in parts.values()]),
             join([part.gram for part in parts.values()]),
             join([part.penalty for part in parts.values()]),
             join([part.rounding for part in parts.values()]),
-            join([part.gains * (owners == index) for index, part in parts.items()]),
-            np.array([self._window(index).log_det for index in owners.tolist()]),
+            join([part.gains(alphas) * (owners == index) for index, part in parts.items()]),
+            np.array([parts[index].log_det for index in owners.tolist()]),
         )
 
     def _window(self, index: int) -> Window:
@@ -279,7 +261,7 @@ def _stacked(data: Floats, targets: Floats, penalty_root: Floats, anchor: float,
 
 def _with_exact_nulls(window: Window) -> Window:
     null = window.gram <= NULL_TOLERANCE * window.rounding
-    return replace(window, gram=np.where(null, 0.0, window.gram)) if null.any() else window
+    return replace(window, gram=np.where(null, 0.0, window.gram))
 
 
 def _primal(window: Window, live: Mask) -> Window:

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from ridgekit.linalg import backend
-from ridgekit.linalg.backend import Array, Floats, Indices, add_to_diagonal, dense, row_squares, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, add_to_diagonal, row_squares, to_numpy
 from ridgekit.linalg.clusters import k_means
 from ridgekit.linalg.moments import Moments
 from ridgekit.solvers.primal_fit import PrimalFit, summarise
@@ -81,14 +81,8 @@ class _Wide:
         def centred(matrix: Array) -> Floats:
             return np.asarray(roots * (matrix - shares @ matrix))
 
-        grams = []
-        for band in range(bands.max() + 1):
-            strips = (
-                features.strip(columns, features.factor * (bands == band)) for columns in features.strips
-            )
-            grams.append(
-                centred(centred(sum(to_numpy(dense(backend.product(strip, strip.T))) for strip in strips)).T)
-            )
+        factors = (features.factor * (bands == band) for band in range(bands.max() + 1))
+        grams = [centred(centred(to_numpy(features.gram(factor))).T) for factor in factors]
         self._grams, self._y = np.array(grams), centred(to_numpy(features.block.y))
         self.traces, self.freedom = np.trace(self._grams, 0, 1, 2), len(weights) - problem.intercept
 

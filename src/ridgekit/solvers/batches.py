@@ -12,39 +12,33 @@ import numpy as np
 from ridgekit.data.source import with_targets
 from ridgekit.linalg.backend import Floats
 from ridgekit.linalg.memory import slices
+from ridgekit.solvers.alpha_cache import AlphaCache
 from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
 
 
-class TargetBatches:
+class TargetBatches(Solver):
     def __init__(self, problem: Problem, build: Callable[[Problem], Solver], batch: int) -> None:
         self._problem, self._build = problem, build
         self._batches = slices(problem.targets, batch)
-        self._paths: dict[bytes, Path] = {}
-        self._latest: tuple[bytes, list[tuple[Solution, Floats]]] | None = None
+        self._searched = AlphaCache[tuple[Floats, Path]](latest_only=True)
+        self._finished = AlphaCache[list[tuple[Solution, Floats]]](latest_only=True)
 
     def range(self) -> Range:
         return replace(next(self._solvers())[1].range(), guesses=None, tolerance=1e-3)
 
     def held_out(self, alphas: Floats) -> Floats:
-        errors, paths = zip(
-            *((solver.held_out(alphas), solver.path(alphas)) for _, solver in self._solvers())
-        )
-        joined = {
-            name: np.hstack([getattr(path, name) for path in paths]) for name in ("train_error", "norm")
-        }
-        self._paths[alphas.tobytes()] = replace(paths[0], **joined)
-        return np.hstack(errors)
+        return self._searched.get(alphas, self._search)[0]
 
     def path(self, alphas: Floats) -> Path:
-        if alphas.tobytes() not in self._paths:
-            self.held_out(alphas)
-        return self._paths[alphas.tobytes()]
+        return self._searched.get(alphas, self._search)[1]
 
     def predictions(self, alpha: Floats) -> Floats:
-        return np.concatenate([predictions for _, predictions in self._finished(alpha)], axis=2)
+        return np.concatenate(
+            [predictions for _, predictions in self._finished.get(alpha, self._finish)], axis=2
+        )
 
     def solve(self, alpha: Floats) -> Solution:
-        parts = [solution for solution, _ in self._finished(alpha)]
+        parts = [solution for solution, _ in self._finished.get(alpha, self._finish)]
         noise = [part.noise for part in parts if part.noise is not None]
         return Solution(
             np.hstack([part.coef for part in parts]),
@@ -53,16 +47,15 @@ class TargetBatches:
             np.concatenate(noise) if noise else None,
         )
 
-    def _finished(self, alpha: Floats) -> list[tuple[Solution, Floats]]:
-        if self._latest is None or self._latest[0] != alpha.tobytes():
-            alphas = (
-                (solver, alpha if len(alpha) == 1 else alpha[batch]) for batch, solver in self._solvers()
-            )
-            self._latest = (
-                alpha.tobytes(),
-                [(solver.solve(some), solver.predictions(some)) for solver, some in alphas],
-            )
-        return self._latest[1]
+    def _search(self, alphas: Floats) -> tuple[Floats, Path]:
+        errors, paths = zip(*((one.held_out(alphas), one.path(alphas)) for _, one in self._solvers()))
+        train_error = np.hstack([path.train_error for path in paths])
+        norm = np.hstack([path.norm for path in paths])
+        return np.hstack(errors), replace(paths[0], train_error=train_error, norm=norm)
+
+    def _finish(self, alpha: Floats) -> list[tuple[Solution, Floats]]:
+        batches = ((solver, alpha if len(alpha) == 1 else alpha[batch]) for batch, solver in self._solvers())
+        return [(solver.solve(own), solver.predictions(own)) for solver, own in batches]
 
     def _solvers(self) -> Iterator[tuple[slice, Solver]]:
         for batch in self._batches:

@@ -8,16 +8,16 @@ from ridgekit.bases.maps import FeatureMap
 from ridgekit.data.scales import Scales
 from ridgekit.data.source import Block
 from ridgekit.linalg.backend import (
-    Array,
     Floats,
     NotPositiveDefiniteError,
     double,
     is_sparse,
     join,
     like,
+    scipy_module,
     to_numpy,
 )
-from ridgekit.linalg.moments import Factor, Moments, Summary
+from ridgekit.linalg.moments import Factor, Moments, Summary, centred_product
 from ridgekit.linalg.spectrum import Filter
 from ridgekit.solvers.primal import CONDITION_LIMIT
 from ridgekit.solvers.primal_fit import PrimalFit, summarise
@@ -96,15 +96,13 @@ class Coordinates:
         features, ones = self.features(block.X), np.ones((len(block), int(self.intercept)))
         transform = like(self.transform, block.y)
         if is_sparse(features) and transform.ndim == 1:
-            from scipy import sparse
-
-            design: Array = sparse.hstack([features * transform, ones], format="csr")
+            design = scipy_module("sparse").hstack([features * transform, ones], format="csr")
         else:
-            if is_sparse(features):
-                moved = features @ transform - self.centre @ transform
+            centre = like(self.centre, features)
+            if transform.ndim == 2:
+                moved = centred_product(features, centre, transform)
             else:
-                moved = features - like(self.centre, features)
-                moved = moved @ transform if transform.ndim == 2 else moved * transform
+                moved = (features - centre) * transform
             design = join([moved, like(ones, moved)], axis=1)
         return replace(block, X=design, y=double(block.y))
 

@@ -10,17 +10,19 @@ from ridgekit.data.source import Block
 from ridgekit.data.validation import Folds, LeaveOut, Validation
 from ridgekit.linalg.backend import Array, Floats, Indices, NotPositiveDefiniteError, double, like, to_numpy
 from ridgekit.linalg.spectrum import Filter
+from ridgekit.solvers.alpha_cache import AlphaCache
 from ridgekit.solvers.dual_holdout import held_out_sets, residuals
 from ridgekit.solvers.dual_inverse import (
     CholeskyInverse,
-    Explicit,
-    Inverse,
+    ExplicitColumns,
+    GramInverse,
     SpectralInverse,
     solving_gains,
     times,
 )
-from ridgekit.solvers.solver import Path, Range, Solution
+from ridgekit.solvers.solver import Path, Range, Solution, Solver
 from ridgekit.solvers.spectral import noise_variance, spectral_range
+from ridgekit.solvers.splits import held_out_layers
 
 # Where K is singular, M's blocks are mostly rounding for an α below this share of K's size.
 SMALLEST_ALPHA = 1e-13
@@ -31,15 +33,15 @@ class Gram:
     """K is built when asked for, as the factorisations overwrite it."""
 
     matrix: Callable[[], Array]
-    explicit: Explicit
+    explicit: ExplicitColumns
     intercept: bool  # whether the first explicit column is the intercept's
 
     @classmethod
     def beside_intercept(cls, matrix: Callable[[], Array], rows: int, intercept: bool) -> "Gram":
-        return cls(matrix, Explicit(np.ones((rows, int(intercept))), int(intercept)), intercept)
+        return cls(matrix, ExplicitColumns(np.ones((rows, int(intercept))), int(intercept)), intercept)
 
 
-class Dual:
+class Dual(Solver):
     """The solution's `coef` has a row for each training row, then for each explicit column's slope."""
 
     def __init__(
@@ -53,7 +55,7 @@ class Dual:
         self._explicit = gram.explicit.rows(slice(None), self._roots)
         self._basis, self._triangle = np.linalg.qr(self._explicit.columns)
         self._inverse = self._inverted(only_alpha)
-        self._latest: tuple[bytes, Floats] | None = None
+        self._residuals_by_alpha = AlphaCache[Floats](latest_only=True)
 
     def range(self) -> Range:
         inverse = self._inverse
@@ -64,19 +66,17 @@ class Dual:
         return replace(found, guesses=None)
 
     def held_out(self, alphas: Floats) -> Floats:
+        parts = (
+            [self._residuals_at(alphas)] if len(alphas) == 1 else self._residuals(alphas, per_target=False)
+        )
         errors = []
-        for part in self._residuals(alphas, per_target=False):
+        for part in parts:
             weight = (~np.isnan(part[0, :, :, 0]) @ self._weights).sum()
             errors.append(np.nansum(part**2, axis=(1, 2)) / weight)
-            self._latest = (alphas.tobytes(), part[0]) if len(alphas) == 1 else None
         return np.concatenate(errors)
 
     def predictions(self, alpha: Floats) -> Floats:
-        if self._latest and self._latest[0] == alpha.tobytes():
-            left_out = self._latest[1]
-        else:
-            left_out = next(self._residuals(alpha, per_target=len(alpha) > 1))[0]
-        predicted: Floats = to_numpy(self._block.y) - left_out / self._roots[:, None]
+        predicted: Floats = to_numpy(self._block.y) - self._residuals_at(alpha)[0] / self._roots[:, None]
         return predicted
 
     def path(self, alphas: Floats) -> Path:
@@ -112,7 +112,7 @@ class Dual:
             solutions, alpha
         )
 
-    def _inverted(self, only_alpha: float | None) -> Inverse:
+    def _inverted(self, only_alpha: float | None) -> GramInverse:
         def weighted() -> Array:
             matrix = self._gram.matrix()
             if self._block.weight is not None:
@@ -140,12 +140,15 @@ class Dual:
         explicit = np.linalg.lstsq(self._triangle / norms, left, rcond=1e-13)[0] / norms[:, None]
         return coef * self._roots[:, None], explicit
 
+    def _residuals_at(self, alpha: Floats) -> Floats:
+        return self._residuals_by_alpha.get(alpha, lambda _: next(self._residuals(alpha, len(alpha) > 1)))
+
     def _residuals(self, alphas: Floats, per_target: bool) -> Iterator[Floats]:
+        """For some of the α at a time, residuals times √weight as (alphas, partitions, rows, targets)."""
         validation = self._validation
         if isinstance(validation, Folds) and not all(part.complementary for part in validation.partitions):
             return (
-                self._refitted(alpha, len(validation.partitions))
-                for alpha in ([alphas] if per_target else alphas[:, None])
+                self._refitted(validation, alpha) for alpha in ([alphas] if per_target else alphas[:, None])
             )
         layers = len(validation.partitions) if isinstance(validation, Folds) else 1
         return residuals(
@@ -159,30 +162,33 @@ class Dual:
             return inverse.at(np.maximum(alphas, floor))
         return inverse.at(alphas)
 
-    def _refitted(self, alpha: Floats, layers: int) -> Floats:
-        left_out = np.full((1, layers, *self._block.y.shape), np.nan)
-        y, columns = to_numpy(self._block.y), self._gram.explicit.columns
-        for layer, test, cross, fit in self._splits:
+    def _refitted(self, folds: Folds, alpha: Floats) -> Floats:
+        def predict(split: int, rows: Indices) -> Floats:
+            cross, fit = self._split_fits[split]
             coef, explicit = fit._coefficients(alpha)
-            predicted = cross @ coef + columns[test] @ explicit + fit._mean
-            left_out[0, layer, test] = (y[test] - predicted) * self._roots[test, None]
-        return left_out
+            return np.asarray(cross @ coef + self._gram.explicit.columns[rows] @ explicit + fit._mean)
+
+        left_out = to_numpy(self._block.y) - held_out_layers(folds, self._block, predict)
+        return np.asarray(left_out[None] * self._roots[:, None])
 
     @cached_property
-    def _splits(self) -> list[tuple[int, Indices, Floats, "Dual"]]:
-        """Splits that do not train on exactly the untested rows, as in time, get a fit each."""
+    def _split_fits(self) -> list[tuple[Floats, "Dual"]]:
+        """Splits that do not train on exactly the untested rows, as in time, get a fit each.
+
+        It comes with the kernel between the split's test rows and its training rows.
+        """
         assert isinstance(self._validation, Folds)
-        matrix, splits = self._gram.matrix(), []
+        matrix, fits = self._gram.matrix(), []
         only_alpha = self._inverse.alpha if isinstance(self._inverse, CholeskyInverse) else None
-        for layer, partition in enumerate(self._validation.partitions):
+        for partition in self._validation.partitions:
             for counts, tested in partition.splits(self._block):
                 train, test = np.flatnonzero(counts), np.flatnonzero(tested)
                 block = replace(self._block[train], weight=like(self._weights[train] * counts[train], matrix))
                 explicit = self._gram.explicit.rows(train, np.ones(len(train)))
                 gram = Gram(partial(_part, matrix, train, train), explicit, self._gram.intercept)
                 cross = to_numpy(double(_part(matrix, test, train)))
-                splits.append((layer, test, cross, Dual(gram, block, LeaveOut(), only_alpha)))
-        return splits
+                fits.append((cross, Dual(gram, block, LeaveOut(), only_alpha)))
+        return fits
 
 
 def _part(matrix: Array, rows: Indices, columns: Indices) -> Array:

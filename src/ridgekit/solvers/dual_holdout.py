@@ -25,6 +25,7 @@ from ridgekit.linalg.spectrum import Filter
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.dual_inverse import times
 from ridgekit.solvers.spectral import equal_columns
+from ridgekit.solvers.splits import tested_rows
 
 SOLUTIONS_AT_ONCE = 256
 
@@ -35,12 +36,7 @@ Sets = list[tuple[int, Indices]]
 def held_out_sets(validation: Validation, block: Block) -> Sets | None:
     """None where single rows are held out."""
     if isinstance(validation, Folds):
-        return [
-            (layer, np.flatnonzero(test)[None])
-            for layer, partition in enumerate(validation.partitions)
-            for _, test in partition.splits(block)
-            if test.any()
-        ]
+        return [(layer, rows[None]) for layer, rows in tested_rows(validation, block) if len(rows)]
     if validation.units is None:
         return None
     rows = block_rows(len(block), least=256)

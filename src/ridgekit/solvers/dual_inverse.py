@@ -17,17 +17,17 @@ from ridgekit.linalg.spectrum import NULL_TOLERANCE, Filter, Spectrum
 
 
 @dataclass(frozen=True)
-class Explicit:
+class ExplicitColumns:
     """Columns fitted beside the kernel: first the free ones, then any too large to share its matrix."""
 
     columns: Floats
     free: int
 
-    def rows(self, chosen: Array, factors: Floats) -> "Explicit":
-        return Explicit(self.columns[chosen] * factors[:, None], self.free)
+    def rows(self, chosen: Array, factors: Floats) -> "ExplicitColumns":
+        return ExplicitColumns(self.columns[chosen] * factors[:, None], self.free)
 
 
-class Inverse(Protocol):
+class GramInverse(Protocol):
     def at(self, alphas: Floats) -> Filter: ...
 
     def error_and_norm(self, alphas: Floats) -> tuple[Floats, Floats]:
@@ -37,7 +37,7 @@ class Inverse(Protocol):
 class SpectralInverse:
     """One eigendecomposition serves every α."""
 
-    def __init__(self, gram: Callable[[], Array], y: Array, explicit: Explicit) -> None:
+    def __init__(self, gram: Callable[[], Array], y: Array, explicit: ExplicitColumns) -> None:
         matrix, free = double(gram()), explicit.free
         self.size = float(matrix.diagonal().sum())
         reflection = Reflection(explicit.columns)
@@ -71,7 +71,7 @@ class SpectralInverse:
 class CholeskyInverse:
     """For one α: some twenty times faster than a spectrum, and in place."""
 
-    def __init__(self, gram: Callable[[], Array], y: Array, explicit: Explicit, alpha: float) -> None:
+    def __init__(self, gram: Callable[[], Array], y: Array, explicit: ExplicitColumns, alpha: float) -> None:
         self.alpha = alpha
         vectors = backend.invert_upper(backend.cholesky(backend.add_to_diagonal(gram(), alpha)))
         if explicit.free:

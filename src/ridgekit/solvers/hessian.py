@@ -44,14 +44,14 @@ class Curvature:
         (matrices,) = objective.summed(partial(_curvature, objective.loss, theta, form), len(theta))
         return cls(form, matrices, DAMPING * np.where(typical > 0, typical, 1.0))
 
-    def inverse(self, objective: Objective, theta: Floats) -> "Inverse":
+    def inverse(self, objective: Objective, theta: Floats) -> "InverseHessian":
         size, targets = theta.shape
         alpha = objective.alpha * np.ones(targets)
         centred = objective.loss.couples_targets and isinstance(objective.regulariser, Quadratic)
         centred = centred and self.form != "joint" and not np.ptp(alpha)
         if self.form == "diagonal":
             total = self.matrices + alpha * objective.regulariser.diagonal[:, None] + self.ridge
-            return Inverse(self.form, total**-0.5, np.nan, centred)
+            return InverseHessian(self.form, total**-0.5, np.nan, centred)
         penalty = add_to_diagonal(alpha[:, None, None] * objective.regulariser.hessian(theta), self.ridge.T)
         if self.form == "joint":
             penalty = np.einsum("kij,kl->kilj", penalty, np.eye(targets)).reshape(1, size * targets, -1)
@@ -59,11 +59,13 @@ class Curvature:
         total = self.matrices + penalty
         scale = total.diagonal(0, 1, 2)[:, None] ** -0.5
         roots = np.linalg.inv(np.linalg.cholesky(add_to_diagonal(total * scale * scale.mT, 1e-13))) * scale
-        return Inverse(self.form, roots, float(((roots @ self.matrices) * roots).sum()) / targets, centred)
+        return InverseHessian(
+            self.form, roots, float(((roots @ self.matrices) * roots).sum()) / targets, centred
+        )
 
 
 @dataclass(frozen=True)
-class Inverse:
+class InverseHessian:
     """H⁻¹ = rootsᵀ·roots."""
 
     form: Form

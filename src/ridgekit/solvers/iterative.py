@@ -10,19 +10,21 @@ from itertools import repeat
 
 import numpy as np
 
-from ridgekit.data.source import Block, CutSource, MemorySource
+from ridgekit.data.source import Block
 from ridgekit.data.validation import Folds, Partition
 from ridgekit.errors import ConvergenceError
-from ridgekit.linalg.backend import Array, Floats, is_sparse, to_numpy
+from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers import newton
+from ridgekit.solvers.alpha_cache import AlphaCache
 from ridgekit.solvers.coordinates import Coordinates
 from ridgekit.solvers.descent import GradientDescent
-from ridgekit.solvers.hessian import Form, Inverse
+from ridgekit.solvers.hessian import Form, InverseHessian
 from ridgekit.solvers.newton import Newton
 from ridgekit.solvers.objective import Objective, Regulariser, scores_of
-from ridgekit.solvers.solver import Path, Problem, Range, Solution
+from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
+from ridgekit.solvers.splits import held_out_layers, splits_of
 
 # A gain in held-out loss below this share is not worth another minimisation.
 TOLERANCE = 1e-4
@@ -37,11 +39,11 @@ class _Fit:
     theta: Floats
     history: Floats | None = None
     converged: bool = True
-    inverse: Inverse | None = None
+    inverse: InverseHessian | None = None
     splits: list[Floats] | None = None
 
 
-class Iterative:
+class Iterative(Solver):
     def __init__(
         self,
         problem: Problem,
@@ -60,9 +62,9 @@ class Iterative:
         """
         self._problem, self._coordinates = problem, coordinates
         design = problem.source.changed(coordinates)
-        if method == "diagonal" and isinstance(design, MemorySource) and is_sparse(design.block.X):
-            design = CutSource(design.block)
         self._objective = Objective(design, loss, regulariser, np.zeros(1), shares=shares)
+        if method == "diagonal":
+            self._objective = self._objective.with_sparse_rows_cut()
         self._start = np.zeros((len(coordinates.penalty), problem.targets))
         self._start[-1] += constants * (problem.intercept and not isinstance(method, GradientDescent))
         losses, self._weight = self._objective.losses(self._start)
@@ -73,7 +75,7 @@ class Iterative:
         exact = method == "joint" or (method == "blocks" and not loss.couples_targets)
         typical = 2 * np.outer(coordinates.squares, curvatures)
         self._method = method if isinstance(method, GradientDescent) else Newton(method, exact, typical)
-        self._fits: dict[bytes, _Fit] = {}
+        self._fits = AlphaCache[_Fit]()
         self._constants, self._any_solved = constants, False
         self._rough = isinstance(self._method, Newton) and not exact and isinstance(problem.validation, Folds)
 
@@ -100,11 +102,11 @@ class Iterative:
         # Strong penalties converge fastest, and give the others their start.
         for number in np.argsort(-alphas):
             try:
-                errors[number], self._any_solved = self._held_out(alphas[number : number + 1]), True
+                errors[number], self._any_solved = self._held_out(alphas[[number]]), True
             except ConvergenceError:
                 if not self._any_solved or isinstance(self._method, GradientDescent):
                     raise
-                self._fits.pop(alphas[number : number + 1].tobytes(), None)
+                self._fits.forget(alphas[[number]])
         return np.asarray(errors * self._columns_per_loss)
 
     def predictions(self, alpha: Floats) -> Floats:
@@ -112,12 +114,10 @@ class Iterative:
         if not isinstance(validation, Folds):
             parts = source.map(self._left_out(alpha), self._rows)
             return np.stack([np.concatenate([to_numpy(scores) for scores, _ in parts])])
-        layers = np.full((len(validation.partitions), *source.block.y.shape), np.nan)
-        thetas = iter(self._split_fits(alpha))
-        for layer, partition in zip(layers, validation.partitions):
-            for (_, test), theta in zip(partition.splits(source.block), thetas):
-                layer[test] = to_numpy(scores_of(source.block, theta))[test]
-        return layers
+        thetas, block = self._split_fits(alpha), source.block
+        return held_out_layers(
+            validation, block, lambda split, rows: to_numpy(scores_of(block, thetas[split]))[rows]
+        )
 
     def path(self, alphas: Floats) -> Path:
         fits, objective = self._known(alphas), self._objective
@@ -159,8 +159,9 @@ class Iterative:
         return replace(self._objective, alpha=alpha * self.alpha_units)
 
     def _known(self, alphas: Floats) -> dict[int, _Fit]:
-        keys = [alpha.tobytes() for alpha in alphas[:, None]]
-        return {number: self._fits[key] for number, key in enumerate(keys) if key in self._fits}
+        return {
+            number: fit for number, alpha in enumerate(alphas[:, None]) if (fit := self._fits.known(alpha))
+        }
 
     def _left_out(self, alpha: Floats) -> LeftOut:
         return partial(
@@ -184,18 +185,13 @@ class Iterative:
         return np.asarray(sum(losses for losses, _ in tested) / sum(weight for _, weight in tested))
 
     def _fit(self, alpha: Floats) -> _Fit:
-        if alpha.tobytes() not in self._fits:
-            start = next((fit.theta for fit in self._nearest(alpha)), self._start)
-            self._fits[alpha.tobytes()] = self._minimised(self._at(alpha), start)
-        return self._fits[alpha.tobytes()]
+        return self._fits.get(alpha, self._warm_started)
 
-    def _nearest(self, alpha: Floats) -> list[_Fit]:
-        return [
-            self._fits[key]
-            for key in sorted(self._fits, key=lambda key: _distance(np.frombuffer(key), alpha))
-        ]
+    def _warm_started(self, alpha: Floats) -> _Fit:
+        start = next((fit.theta for fit in self._fits.nearest(alpha)), self._start)
+        return self._minimised(self._at(alpha), start)
 
-    def _inverse(self, alpha: Floats) -> Inverse:
+    def _inverse(self, alpha: Floats) -> InverseHessian:
         fit = self._fit(alpha)
         assert isinstance(self._method, Newton)
         fit.inverse = fit.inverse or self._method.renewed(self._at(alpha), fit.theta)
@@ -210,15 +206,15 @@ class Iterative:
             starts: Iterable[Floats] = repeat(fit.theta)
             if self._rough:
                 # A fit that stops early would remember the test rows of a start that had seen them.
-                starts = next((one.splits for one in self._nearest(alpha) if one.splits), repeat(self._start))
+                starts = next(
+                    (one.splits for one in self._fits.nearest(alpha) if one.splits), repeat(self._start)
+                )
             fit.splits = [self._minimised(*task).theta for task in zip(objectives, starts)]
         return fit.splits
 
     def _splits(self) -> list[tuple[Partition, int]]:
         assert isinstance(self._problem.validation, Folds)
-        return [
-            (part, split) for part in self._problem.validation.partitions for split in range(len(part.train))
-        ]
+        return splits_of(self._problem.validation)
 
     def _minimised(self, objective: Objective, start: Floats, final: bool = False) -> _Fit:
         if isinstance(self._method, GradientDescent):
@@ -240,10 +236,6 @@ class Iterative:
         if self._objective.loss.for_classes:
             curvatures = np.full(len(curvatures), curvatures.mean())
         return np.where(curvatures > 0, curvatures / 2, 1.0)
-
-
-def _distance(one: Floats, other: Floats) -> float:
-    return float(np.abs(np.log(one + 1e-300) - np.log(other + 1e-300)).mean())
 
 
 def _trained(partition: Partition, split: int, block: Block) -> Floats:

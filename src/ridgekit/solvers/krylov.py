@@ -10,10 +10,10 @@ from ridgekit.errors import ConvergenceError, RidgekitError, TooLargeError
 from ridgekit.linalg.backend import Floats, row_squares
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map, thread_count
-from ridgekit.solvers.by_split import BySplit
 from ridgekit.solvers.scaled import ScaledFeatures
 from ridgekit.solvers.solver import Path, Problem, Range, Solution
 from ridgekit.solvers.spectral import OVERWHELMING
+from ridgekit.solvers.splits import SplitSolver
 
 # The bound on the error of the fitted values, as a share of the target's spread.
 TOLERANCE = 1e-8
@@ -21,7 +21,7 @@ MOST_STEPS = 3000
 SMALLEST_ALPHA, GRADED = 1e-10, 1e3
 
 
-class Krylov(BySplit):
+class Krylov(SplitSolver):
     """Runs are laid out as (splits + the whole fit, targets)."""
 
     def __init__(self, problem: Problem) -> None:
@@ -121,7 +121,7 @@ class Krylov(BySplit):
             raise ConvergenceError(
                 f"α = {alpha:.3g} did not converge in {MOST_STEPS:,} steps; standardize, or raise α"
             )
-        held = (self._layers * len(self._weights) + len(self._vector)) * self._problem.targets
+        held = (len(self._folds.partitions) * len(self._weights) + len(self._vector)) * self._problem.targets
         self._problem.budget.require(
             8 * steps * held, f"The search down to α = {alpha:.3g}", "list larger alphas"
         )
@@ -130,7 +130,7 @@ class Krylov(BySplit):
             -1, *self._means.shape
         )
         values -= np.einsum("ir,irt->rt", self._shares[..., 0], values)
-        self._tested.append([values[test, split] for split, (_, test) in enumerate(self._tests)])
+        self._tested.append([values[test, split] for split, test in enumerate(self._tests)])
         self._basis.append(self._vector[:, -1].copy())
         values *= self._train
         following = self._pulled(values)

@@ -13,10 +13,10 @@ from ridgekit.bases.maps import LinearMap, Penalty
 from ridgekit.data.source import MemorySource
 from ridgekit.linalg.backend import Array, Floats, add_to_diagonal
 from ridgekit.linalg.threads import parallel_map
-from ridgekit.solvers.by_split import BySplit
 from ridgekit.solvers.scaled import ScaledFeatures
 from ridgekit.solvers.solver import Path, Problem, Range, Solution
 from ridgekit.solvers.spectral import OVERWHELMING
+from ridgekit.solvers.splits import SplitSolver
 
 # Of a typical level's weight. Below this, the intercept cannot be told from the sum of the levels.
 SMALLEST_ALPHA = 1e-8
@@ -31,7 +31,7 @@ class _Run:
     within: Floats  # cross-products about those means
 
 
-class Levels(BySplit):
+class Levels(SplitSolver):
     def __init__(self, problem: Problem, levels: int) -> None:
         """The last `levels` features are the category's."""
         super().__init__(problem)
@@ -77,7 +77,7 @@ class Levels(BySplit):
 
     def _test_predictions(self, alphas: Floats) -> list[Floats]:
         def predicted(split: int) -> Floats:
-            test = self._tests[split][1]
+            test = self._tests[split]
             theta, effects = (
                 np.hstack(part) for part in zip(*(self._solved(self._runs[split], one) for one in alphas))
             )

@@ -12,7 +12,7 @@ import numpy as np
 from ridgekit.errors import ConvergenceError
 from ridgekit.linalg.backend import Floats
 from ridgekit.losses.loss import Own
-from ridgekit.solvers.hessian import Curvature, Form, Inverse
+from ridgekit.solvers.hessian import Curvature, Form, InverseHessian
 from ridgekit.solvers.objective import Objective, OwnPenalty
 
 # What is left to gain, as a share of the objective.
@@ -46,14 +46,14 @@ class Newton:
     typical: Floats  # the Hessian's diagonal at the start, shaped like θ
     latest: Curvature | None = None
 
-    def renewed(self, objective: Objective, theta: Floats) -> Inverse:
+    def renewed(self, objective: Objective, theta: Floats) -> InverseHessian:
         self.latest = Curvature.at(objective, theta, self.form, self.typical)
         return self.latest.inverse(objective, theta)
 
     def minimum(self, objective: Objective, theta: Floats, tolerance: float, floor: float) -> Floats:
         """`floor` is an objective too small to tell from 0."""
 
-        def step(inverse: Inverse) -> Step:
+        def step(inverse: InverseHessian) -> Step:
             return lambda gradient: inverse(gradient / objective.shares)
 
         first = step(self.latest.inverse(objective, theta)) if self.latest else None

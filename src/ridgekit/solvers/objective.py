@@ -1,8 +1,8 @@
 """Σ w·loss(y, design·θ) + α·R(θ) over a source, for the iterative solvers. θ is (coordinates, targets)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from ridgekit.data.source import Block, MemorySource, Source
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, is_sparse, like, to_numpy
-from ridgekit.linalg.memory import block_rows
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.threads import parallel_map, thread_count
 from ridgekit.losses.loss import Loss
 
 RowCounts = Callable[[Block], Floats]
@@ -94,6 +95,14 @@ class Objective:
     alpha: Floats  # one for all targets, or one for each
     counts: RowCounts | None = None  # how often each row counts, within a fold
     shares: Floats | float = 1.0  # a factor on each target's part, which leaves the minimum where it is
+    blocks: tuple[Block, ...] = ()  # the source's rows, if they were cut up ahead
+
+    def with_sparse_rows_cut(self) -> "Objective":
+        """One block for each thread, cut once: slicing a sparse matrix costs more than a pass over it."""
+        if not isinstance(self.source, MemorySource) or not is_sparse(self.source.block.X):
+            return self
+        parts = slices(self.source.count, -(-self.source.count // thread_count()))
+        return replace(self, blocks=tuple(self.source.block[part] for part in parts))
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """The value and the gradient."""
@@ -115,9 +124,10 @@ class Objective:
 
     def summed(self, terms: Callable[[Block, Array], list[Array]], width: int) -> list[Floats]:
         """The sums over the blocks of some terms, which are given the rows' weights as a column."""
-        return self.source.reduce(
-            partial(_weighted, terms, self.counts), _added, 4 * block_rows(width, least=512)
-        )
+        weighted, rows = partial(_weighted, terms, self.counts), 4 * block_rows(width, least=512)
+        if self.blocks and self.source.count > rows:
+            return reduce(_added, parallel_map(weighted, self.blocks))
+        return self.source.reduce(weighted, _added, rows)
 
 
 def scores_of(block: Block, theta: Floats) -> Array:

@@ -12,9 +12,13 @@ from ridgekit.linalg.backend import Array, Floats, Indices, Mask, product, row_s
 from ridgekit.linalg.memory import block_rows
 from ridgekit.linalg.moments import Factor, Moments, Summary
 from ridgekit.linalg.spectrum import Spectrum
-from ridgekit.solvers.solver import Problem
+from ridgekit.solvers.solver import Path, Problem
 
 NEGLIGIBLE = 1e-14
+# An error this small beside the target's variance has lost too many digits as a difference of moments.
+CANCELLED = 1e-8
+# Near interpolation, the training error is such a difference, and falls as the square of the freedom left.
+LEAST_FREEDOM = CANCELLED**0.5
 # Of a block, over a few threads: gathered, shifted, and turned into features.
 BLOCK_COPIES = 8
 
@@ -58,6 +62,23 @@ class PrimalFit:
     def coef(self, alpha: Floats) -> Array:
         solutions = self.spectrum.at(alpha)
         return product(solutions.vectors, solutions.shrunk_per_target())
+
+    def path(self, alphas: Floats) -> Path:
+        summary, solutions = self.summary, self.spectrum.at(alphas)
+        gains = solutions.gains
+        explained = solutions.weighted_energy(gains * (2 - solutions.gram[:, None] * gains))
+        train_error = np.maximum(to_numpy(summary.y_squares) - explained, 0) / summary.weight
+        norm = solutions.weighted_energy(solutions.penalty[:, None] * gains**2)
+
+        def complexity() -> tuple[Floats, int]:
+            penalised = self.diagonal[self.live & (self.diagonal > 0)]
+            prior = np.log(penalised).sum() + len(penalised) * np.log(np.maximum(alphas, 1e-300))
+            return solutions.log_det - prior, self.intercept + int(self.live.sum()) - len(penalised)
+
+        rows, weight = summary.count, summary.weight
+        return Path(
+            alphas, train_error, norm, solutions.df, rows, weight, self.intercept, complexity, LEAST_FREEDOM
+        )
 
 
 def summarise(problem: Problem, kind: type[Summary], partitions: tuple[Partition, ...]) -> Cells:

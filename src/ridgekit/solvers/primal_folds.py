@@ -1,20 +1,22 @@
 """Folds on tall data. A split's fit comes from its training cells, and its error from its test cells."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.maps import FeatureMap, Penalty
+from ridgekit.bases.maps import Penalty
 from ridgekit.data.source import Block, rows_of
-from ridgekit.data.validation import Partition
+from ridgekit.data.validation import Folds
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, Indices, is_sparse, join, like, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, join, like, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
-from ridgekit.linalg.moments import Moments, Summary
+from ridgekit.linalg.moments import Moments, Summary, centred_product
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.primal_fit import Cells, PrimalFit, pooled
 from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns, is_single
 from ridgekit.solvers.solver import Problem
+from ridgekit.solvers.splits import held_out_layers
 
 NUMBERS_AT_ONCE = 1_000_000
 # Splits with fewer features than this are over before a thread pool has started.
@@ -24,9 +26,7 @@ SINGLE_CANCELLED = 0.1
 
 
 @dataclass(frozen=True)
-class Split:
-    partition: int
-    number: int
+class FittedSplit:
     fit: PrimalFit
     test: Summary
 
@@ -47,70 +47,50 @@ class Split:
 
 
 class PrimalFolds:
-    def __init__(
-        self, problem: Problem, partitions: tuple[Partition, ...], cells: Cells, penalty: Penalty
-    ) -> None:
-        self._problem, self._partitions = problem, partitions
+    def __init__(self, problem: Problem, cells: Cells, penalty: Penalty) -> None:
+        assert isinstance(problem.validation, Folds)
+        self._problem, self._folds = problem, problem.validation
         self._pooled = problem.features.size >= POOLED_SIZE
+        partitions = self._folds.partitions
 
-        def build(place: tuple[int, int]) -> Split | None:
-            partition = partitions[place[0]]
-            test = pooled(cells, place[0], (partition.tested_by == place[1]).astype(np.float64))
-            train = pooled(cells, place[0], partition.train[place[1]])
-            return (
-                Split(*place, PrimalFit(train, penalty, problem.intercept), test) if test and train else None
-            )
+        def build(place: tuple[int, int]) -> FittedSplit | None:
+            layer, split = place
+            test = pooled(cells, layer, (partitions[layer].tested_by == split).astype(np.float64))
+            train = pooled(cells, layer, partitions[layer].train[split])
+            return FittedSplit(PrimalFit(train, penalty, problem.intercept), test) if test and train else None
 
-        places = [
-            (p, split) for p, partition in enumerate(partitions) for split in range(len(partition.train))
-        ]
-        self.splits = [split for split in parallel_map(build, places, self._pooled) if split]
-        if not self.splits:
+        places = [(layer, split) for layer, part in enumerate(partitions) for split in range(len(part.train))]
+        built = parallel_map(build, places, self._pooled)
+        self._splits = {number: split for number, split in enumerate(built) if split}
+        if not self._splits:
             raise RidgekitError(
                 "no fold has rows both to train on and to test; give more groups or fewer folds"
             )
-
-    @property
-    def fits(self) -> list[PrimalFit]:
-        return [split.fit for split in self.splits]
-
-    @property
-    def weight(self) -> float:
-        return sum(split.test.weight for split in self.splits)
+        self.fits = [split.fit for split in self._splits.values()]
+        self.weight = sum(split.test.weight for split in self._splits.values())
 
     def held_out(self, alphas: Floats) -> Floats:
         in_single = self._problem.targets >= FEWEST_TARGETS and is_single(self._problem.source.resident.block)
-        errors: Floats = np.sum(
-            parallel_map(lambda s: s.squared_error(alphas, in_single), self.splits, self._pooled), axis=0
-        )
-        return np.maximum(errors, 0) / self.weight
+        splits = list(self._splits.values())
+        errors = parallel_map(lambda split: split.squared_error(alphas, in_single), splits, self._pooled)
+        return np.asarray(np.maximum(np.sum(errors, axis=0), 0) / self.weight)
 
     def predictions(self, alpha: Floats) -> Floats:
-        problem, source = self._problem, self._problem.reported
-        layers = np.empty((len(self._partitions), source.count, problem.targets))
-        coefs = parallel_map(lambda split: split.fit.coef(alpha), self.splits, self._pooled)
+        problem, source, partitions = self._problem, self._problem.reported, self._folds.partitions
+        layers = np.empty((len(partitions), source.count, problem.targets))
+        coefs = dict(zip(self._splits, parallel_map(lambda fit: fit.coef(alpha), self.fits, self._pooled)))
+
+        def predict(block: Block, split: int, rows: Indices) -> Floats | float:
+            if split not in coefs:
+                return np.nan
+            features = problem.features(rows_of(block.X, like(rows, block.y)))
+            origin = self._splits[split].fit.summary
+            return np.asarray(
+                to_numpy(centred_product(features, origin.x_mean, coefs[split]) + origin.y_mean)
+            )
 
         def write(block: Block) -> None:
-            for number, partition in enumerate(self._partitions):
-                fits = [(split, coef) for split, coef in zip(self.splits, coefs) if split.partition == number]
-                tested_by = partition.tested_by[partition.cells(block)]
-                layers[number, source.place_of(block)] = _predicted(problem.features, fits, tested_by, block)
+            layers[:, source.place_of(block)] = held_out_layers(self._folds, block, partial(predict, block))
 
-        source.map(
-            write, block_rows(problem.features.size + problem.targets) * len(self._partitions[0].train)
-        )
+        source.map(write, block_rows(problem.features.size + problem.targets) * len(partitions[0].train))
         return layers
-
-
-def _predicted(
-    features: FeatureMap, fits: list[tuple[Split, Array]], tested_by: Indices, block: Block
-) -> Floats:
-    predicted = np.full(block.y.shape, np.nan)
-    for split, coef in fits:
-        rows, origin = np.flatnonzero(tested_by == split.number), split.fit.summary
-        tested = features(rows_of(block.X, like(rows, block.y)))
-        fitted = (
-            tested @ coef - origin.x_mean @ coef if is_sparse(tested) else (tested - origin.x_mean) @ coef
-        )
-        predicted[rows] = to_numpy(fitted + origin.y_mean)
-    return predicted

@@ -23,47 +23,26 @@ from ridgekit.linalg.backend import (
     to_numpy,
 )
 from ridgekit.linalg.memory import block_rows, slices
-from ridgekit.linalg.spectrum import Filter
 from ridgekit.solvers.primal_fit import PrimalFit, pooled, summarise
 from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns, is_single
 from ridgekit.solvers.solver import Problem
 
-# Where 1 − leverage is smaller than this times the condition number, too few of its digits are left.
-LONELY, SLACK_ALWAYS_FINE = 1e-9, 1e-6
+# A row's slack is 1 − leverage. Below this times the condition number, too few of its digits are left.
+SLACK_PER_CONDITION, SLACK_ALWAYS_FINE = 1e-9, 1e-6
 # A leverage so far above 1 shows that rounding rules the fit at that α, which is then ruled out.
 IMPOSSIBLE_SLACK = -0.5
 SOLUTIONS_AT_ONCE = 64
 
 
-@dataclass(frozen=True)
-class Residuals:
-    """Residuals of the fit to all rows, times √weight, with one column a row.
+class FitResiduals:
+    """Residuals of the fit to all rows, times √weight, one column a row. Small enough to send to workers."""
 
-    Small enough to send to workers.
-    """
-
-    features: FeatureMap
-    x_mean: Array
-    y_mean: Array
-    intercept_variance: float
-    solutions: Filter
-    per_target: bool  # whether the filter has one α for each target, in place of several for all
-
-    @classmethod
-    def of(cls, features: FeatureMap, fit: PrimalFit, alphas: Floats, per_target: bool) -> "Residuals":
-        origin = fit.summary
-        return cls(
-            features,
-            origin.x_mean,
-            origin.y_mean,
-            fit.intercept_variance,
-            fit.spectrum.at(alphas),
-            per_target,
-        )
-
-    @property
-    def lonely(self) -> float:
-        return min(LONELY * float(self.solutions.condition.max()), SLACK_ALWAYS_FINE)
+    def __init__(self, features: FeatureMap, fit: PrimalFit, alphas: Floats, per_target: bool) -> None:
+        """`per_target` says that `alphas` hold one α for each target, in place of several for all."""
+        self.features, self.per_target = features, per_target
+        self.x_mean, self.y_mean = fit.summary.x_mean, fit.summary.y_mean
+        self.intercept_variance, self.solutions = fit.intercept_variance, fit.spectrum.at(alphas)
+        self.least_slack = min(SLACK_PER_CONDITION * float(self.solutions.condition.max()), SLACK_ALWAYS_FINE)
 
     def rotated(self, block: Block) -> tuple[Array, Array]:
         """The centred features on the filter's vectors, and the centred targets."""
@@ -92,7 +71,7 @@ class Residuals:
 
 
 @dataclass(frozen=True)
-class Keeping:
+class KeptPredictions:
     """Where a pass over resident rows writes the held-out predictions of some of its α."""
 
     alphas: Indices
@@ -110,7 +89,7 @@ class Keeping:
 
 
 Tally = tuple[Floats, list[Block]]
-"""Squared errors as (alphas, targets), and the lonely rows, which they leave out."""
+"""Squared errors as (alphas, targets), and the rows of high leverage, which they leave out."""
 
 
 class PrimalRows:
@@ -121,11 +100,8 @@ class PrimalRows:
         room = max(3, problem.features.size // 32, 100_000 // problem.source.count) // problem.targets
         self.room = room if problem.reported is problem.source and not on_gpu(problem.reported.block.X) else 0
 
-    @property
-    def fits(self) -> list[PrimalFit]:
-        return []
-
-    def held_out(self, alphas: Floats, likeliest: Indices) -> Floats:
+    def held_out(self, alphas: Floats) -> Floats:
+        likeliest = self._likeliest(alphas)
         squares, predictions = self._pass(self._problem.source, alphas, False, likeliest)
         self._kept.append((alphas[likeliest], predictions))
         return np.where(np.isnan(squares), np.inf, squares / self._fit.summary.weight)
@@ -136,32 +112,37 @@ class PrimalRows:
                 return np.asarray(predictions[alphas == alpha][:1])
         return self._pass(self._problem.reported, alpha, len(alpha) > 1, np.arange(1))[1]
 
+    def _likeliest(self, alphas: Floats) -> Indices:
+        if not 0 < self.room < len(alphas):
+            return np.arange(min(self.room, len(alphas)))
+        return np.sort(np.argsort(self._fit.path(alphas).gcv().mean(axis=1))[: self.room])
+
     def _pass(self, source: Source, alphas: Floats, per_target: bool, keep: Indices) -> tuple[Floats, Floats]:
         problem, size, resident = self._problem, self._problem.features.size, source.resident
-        residuals = Residuals.of(problem.features, self._fit, alphas, per_target)
+        residuals = FitResiduals(problem.features, self._fit, alphas, per_target)
         predictions = np.empty((len(keep), resident.count, problem.targets))
-        keeping, patterns = Keeping(keep, resident, predictions) if len(keep) else None, None
-        if keeping is None and problem.targets >= FEWEST_TARGETS:
+        kept, patterns = KeptPredictions(keep, resident, predictions) if len(keep) else None, None
+        if kept is None and problem.targets >= FEWEST_TARGETS:
             patterns = Patterns.of(residuals.solutions, is_single(resident.block))
         rows = block_rows(
             (size + min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE)) // 3, least=max(512, size)
         )
-        squares, lonely = source.reduce(partial(_tally, residuals, keeping, patterns), _added, rows)
-        if lonely:
-            left_out = self._lonely_residuals(block := joined(lonely), alphas, per_target)
+        squares, high_leverage = source.reduce(partial(_tally, residuals, kept, patterns), _added, rows)
+        if high_leverage:
+            left_out = self._refitted_residuals(block := joined(high_leverage), alphas, per_target)
             squares = squares + row_squares(left_out)
-            if keeping is not None:
-                keeping.write(block, slice(None), left_out)
+            if kept is not None:
+                kept.write(block, slice(None), left_out)
         return squares, predictions
 
-    def _lonely_residuals(self, rows: Block, alphas: Floats, per_target: bool) -> Floats:
+    def _refitted_residuals(self, rows: Block, alphas: Floats, per_target: bool) -> Floats:
         """For rows that alone determine a direction: fit the others, then treat these in the dual."""
         problem, fit = self._problem, self._fit
         cells = summarise(problem, type(fit.summary), (Partition.k_fold(partial(_among, rows.positions), 2),))
         summary = pooled(cells, 0, np.array([1.0, 0.0]))
         assert summary is not None
         others = PrimalFit(summary, problem.penalty.fixed_at(fit.variance), problem.intercept, fit.live)
-        residuals = Residuals.of(problem.features, others, alphas, per_target)
+        residuals = FitResiduals(problem.features, others, alphas, per_target)
         rotated, targets = residuals.rotated(rows)
         left_out: Floats = to_numpy(join([part for _, part in residuals.in_parts(rotated, targets)]))
         rotated, roots = to_numpy(rotated), np.sqrt(to_numpy(rows.weights))
@@ -173,9 +154,11 @@ class PrimalRows:
         return left_out
 
 
-def _tally(residuals: Residuals, keeping: Keeping | None, patterns: Patterns | None, block: Block) -> Tally:
+def _tally(
+    residuals: FitResiduals, kept: KeptPredictions | None, patterns: Patterns | None, block: Block
+) -> Tally:
     rotated, targets = residuals.rotated(block)
-    xp, lonely = namespace(rotated), []
+    xp, high_leverage = namespace(rotated), []
     solutions = residuals.solutions
     slack = solutions.per_alpha(like(-solutions.distinct_gains.T, rotated) @ (rotated * rotated))
     slack += 1 - residuals.intercept_variance * (1.0 if block.weight is None else block.weight)
@@ -185,17 +168,17 @@ def _tally(residuals: Residuals, keeping: Keeping | None, patterns: Patterns | N
         return patterns.left_out_squares(rotated, targets, slack), []
     if least < IMPOSSIBLE_SLACK:
         slack[(slack < IMPOSSIBLE_SLACK).any(1)] = xp.nan
-    if least < SLACK_ALWAYS_FINE and least < residuals.lonely:
-        rows = np.flatnonzero(to_numpy((slack < residuals.lonely).any(0)))
+    if least < residuals.least_slack:
+        rows = np.flatnonzero(to_numpy((slack < residuals.least_slack).any(0)))
         slack[:, like(rows, slack)] = xp.inf
-        lonely += [block[rows]] if len(rows) else []
+        high_leverage += [block[rows]] if len(rows) else []
     squares = []
     for part, left_out in residuals.in_parts(rotated, targets):
         left_out /= slack if residuals.per_target else slack[part, None]
         squares.append(xp.vecdot(left_out, left_out))
-        if keeping is not None:
-            keeping.write(block, part, left_out)
-    return to_numpy(join(squares)), lonely
+        if kept is not None:
+            kept.write(block, part, left_out)
+    return to_numpy(join(squares)), high_leverage
 
 
 def _added(ours: Tally, theirs: Tally) -> Tally:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ridgekit.data.validation import LeaveOut, Listed, Partition
+from ridgekit.data.validation import Folds, LeaveOut, Listed, Partition
 from ridgekit.linalg.backend import (
     Array,
     Floats,
@@ -24,7 +24,7 @@ from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.primal_fit import PrimalFit, summarise
 from ridgekit.solvers.primal_folds import PrimalFolds
-from ridgekit.solvers.primal_rows import Residuals
+from ridgekit.solvers.primal_rows import FitResiduals
 from ridgekit.solvers.solver import Problem
 from ridgekit.solvers.spectral import equal_columns
 
@@ -42,38 +42,34 @@ class PrimalUnits:
             for part in slices(len(units), max(rows // units.shape[1], 1))
         ]
 
-    @property
-    def fits(self) -> list[PrimalFit]:
-        return []
-
     def held_out(self, alphas: Floats) -> Floats:
-        residuals = Residuals.of(self._problem.features, self._fit, alphas, per_target=False)
+        residuals = FitResiduals(self._problem.features, self._fit, alphas, per_target=False)
 
         def squares(units: Indices) -> tuple[Floats, Indices]:
-            left_out, lonely = self._left_out(residuals, units)
-            return (left_out**2).sum(axis=2), units[lonely]
+            left_out, high_leverage = self._left_out(residuals, units)
+            return (left_out**2).sum(axis=2), units[high_leverage]
 
-        sums, lonely = zip(*parallel_map(squares, self._batches))
+        sums, high_leverage = zip(*parallel_map(squares, self._batches))
         total: Floats = np.sum(sums, axis=0)
-        if refits := self._refitted(lonely):
+        if refits := self._refitted(high_leverage):
             total += refits.held_out(alphas) * refits.weight
         return total / self._fit.summary.weight
 
     def predictions(self, alpha: Floats) -> Floats:
-        residuals = Residuals.of(self._problem.features, self._fit, alpha, per_target=len(alpha) > 1)
+        residuals = FitResiduals(self._problem.features, self._fit, alpha, per_target=len(alpha) > 1)
         predicted, roots = to_numpy(self._block.y).astype(np.float64), np.sqrt(to_numpy(self._block.weights))
-        lonely = []
+        high_leverage = []
         for units, (left_out, alone) in zip(
             self._batches, parallel_map(partial(self._left_out, residuals), self._batches)
         ):
             predicted[units.ravel()] -= (left_out[0] / roots[units.ravel()]).T
-            lonely.append(units[alone])
-        if refits := self._refitted(tuple(lonely)):
+            high_leverage.append(units[alone])
+        if refits := self._refitted(tuple(high_leverage)):
             refitted = refits.predictions(alpha)
             return np.where(np.isnan(refitted), predicted[self._problem.reported_rows], refitted)
         return np.asarray(predicted[None, self._problem.reported_rows])
 
-    def _left_out(self, residuals: Residuals, units: Indices) -> tuple[Floats, Mask]:
+    def _left_out(self, residuals: FitResiduals, units: Indices) -> tuple[Floats, Mask]:
         """Weighted held-out residuals as (alphas, targets, rows), zero for the units that need a refit."""
         block = self._block[units.ravel()]
         rotated, targets = residuals.rotated(block)
@@ -83,25 +79,26 @@ class PrimalUnits:
         vectors[:, :-1], vectors[:, -1] = rotated.T, xp.sqrt(block.weights * residuals.intercept_variance)
         vectors = vectors.reshape(*units.shape, -1)
         gains = np.vstack([residuals.solutions.gains, np.ones(residuals.solutions.gains.shape[1])])
-        lonely = _Hat(vectors).nears_one(like(gains, vectors), residuals.lonely)
-        vectors[like(lonely, vectors)] = 0
+        high_leverage = _Hat(vectors).nears_one(like(gains, vectors), residuals.least_slack)
+        vectors[like(high_leverage, vectors)] = 0
         # As (alphas, units, rows of a unit, targets that share the α).
         columns = xp.moveaxis(plain.reshape(gains.shape[1], -1, *units.shape), 1, -1)
         left_out = to_numpy(_Hat(vectors).corrected(gains, columns))
-        return np.moveaxis(left_out * ~lonely[:, None, None], -1, 1).reshape(plain.shape), lonely
+        return np.moveaxis(left_out * ~high_leverage[:, None, None], -1, 1).reshape(
+            plain.shape
+        ), high_leverage
 
-    def _refitted(self, lonely: tuple[Indices, ...]) -> PrimalFolds | None:
+    def _refitted(self, high_leverage: tuple[Indices, ...]) -> PrimalFolds | None:
         """Groups that alone determine a direction are held out as folds."""
-        if not (units := [unit for batch in lonely for unit in batch]):
+        if not (units := [unit for batch in high_leverage for unit in batch]):
             return None
         labels = np.full(len(self._block), len(units))
         for number, rows in enumerate(units):
             labels[rows] = number
         partitions = (Partition.k_fold(Listed(labels), len(units) + 1, tested=len(units)),)
-        problem = replace(self._problem, penalty=self._problem.penalty.fixed_at(self._fit.variance))
-        return PrimalFolds(
-            problem, partitions, summarise(problem, type(self._fit.summary), partitions), problem.penalty
-        )
+        problem = replace(self._problem, validation=Folds(partitions, "groups of high leverage"))
+        cells = summarise(problem, type(self._fit.summary), partitions)
+        return PrimalFolds(problem, cells, problem.penalty.fixed_at(self._fit.variance))
 
 
 def _solved_together(lower: list[Array], right: list[Array]) -> list[Array]:
@@ -129,12 +126,12 @@ class _Hat:
 
     def nears_one(self, gains: Array, margin: float) -> Mask:
         traces = (self._vectors**2).sum(1) @ gains
-        lonely: Mask = to_numpy(traces).max(axis=1) > 0.9
-        if lonely.any():
-            suspects = _Hat(self._vectors[like(lonely, gains)])
+        high_leverage: Mask = to_numpy(traces).max(axis=1) > 0.9
+        if high_leverage.any():
+            suspects = _Hat(self._vectors[like(high_leverage, gains)])
             slack = suspects._slack(gains[:, int(traces.sum(0).argmax())])
-            lonely[lonely] = to_numpy(namespace(gains).linalg.eigvalsh(slack)[:, 0]) < margin
-        return lonely
+            high_leverage[high_leverage] = to_numpy(namespace(gains).linalg.eigvalsh(slack)[:, 0]) < margin
+        return high_leverage
 
     def corrected(self, gains: Floats, residuals: Array) -> Array:
         xp, vectors = namespace(residuals), self._vectors

@@ -6,12 +6,15 @@ import numpy as np
 
 from ridgekit.data.scales import Scales
 from ridgekit.data.source import Block, MemorySource
-from ridgekit.linalg.backend import Array, Floats, Mask, double, is_sparse, like
+from ridgekit.linalg.backend import Array, Floats, Mask, dense, double, is_sparse, like
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.moments import shifted
+from ridgekit.linalg.threads import parallel_map, thread_count
 from ridgekit.solvers.solver import Problem
 
 NUMBERS_AT_ONCE = 1_000_000
+# Each thread sums into a matrix of its own.
+MOST_PARTIAL_SUMS = 3
 
 
 class ScaledFeatures:
@@ -50,6 +53,22 @@ class ScaledFeatures:
         if factor is None or (factor[columns] == 1).all():
             return double(strip)
         return (strip * factor).tocsr() if is_sparse(strip) else strip * like(factor[columns], strip)
+
+    def gram(self, factor: Floats) -> Array:
+        """The products of the rows, with each column times its `factor`."""
+
+        def summed(run: list[slice]) -> Array:
+            total = 0.0
+            for columns in run:
+                strip = self.strip(columns, factor)
+                total += dense(strip @ strip.T)
+            return total
+
+        workers = min(thread_count(), len(self.strips), MOST_PARTIAL_SUMS)
+        total, *others = parallel_map(summed, [self.strips[start::workers] for start in range(workers)])
+        for other in others:
+            total += other
+        return total
 
     def whole(self, factor: Floats) -> Array:
         return self.strip(slice(None), factor)

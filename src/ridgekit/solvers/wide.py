@@ -1,15 +1,16 @@
 """More features than rows: solve in the dual, then turn the rows' coefficients into the features'."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ridgekit.data.validation import LeaveOut
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, dense, is_sparse, join, like, to_numpy
-from ridgekit.linalg.threads import parallel_map, thread_count
+from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.dual import Dual, Gram
-from ridgekit.solvers.dual_inverse import Explicit
+from ridgekit.solvers.dual_inverse import ExplicitColumns
 from ridgekit.solvers.primal import Primal
 from ridgekit.solvers.scaled import ScaledFeatures
 from ridgekit.solvers.solver import Covariance, Problem, Solution
@@ -17,8 +18,6 @@ from ridgekit.solvers.spectral import LARGEST_COVARIANCE
 
 # A column whose squares exceed those that fill up the rank by this much would drown them in XXᵀ.
 DROWNING = 1e6
-# Each thread sums into a matrix of its own.
-MOST_PARTIAL_SUMS = 3
 CHEAP_COVARIANCE = 300**2
 
 
@@ -42,7 +41,9 @@ class Wide(Dual):
         columns = np.hstack(
             [np.ones((rows, int(intercept))), (columns - shift) * features.factor[self._apart]]
         )
-        gram = Gram(self._products, Explicit(columns, len(free) + intercept), intercept)
+        gram = Gram(
+            partial(features.gram, self._factor), ExplicitColumns(columns, len(free) + intercept), intercept
+        )
         super().__init__(gram, features.block, problem.validation)
 
     def predictions(self, alpha: Floats) -> Floats:
@@ -66,21 +67,6 @@ class Wide(Dual):
         coef = self._onto_features(dual_coef[:rows])
         coef[self._apart] = dual_coef[rows:] * self._features.factor[self._apart, None]
         return coef
-
-    def _products(self) -> Array:
-        def summed(run: list[slice]) -> Array:
-            total = 0.0
-            for columns in run:
-                strip = features.strip(columns, self._factor)
-                total += dense(strip @ strip.T)
-            return total
-
-        features = self._features
-        workers = min(thread_count(), len(features.strips), MOST_PARTIAL_SUMS)
-        total, *others = parallel_map(summed, [features.strips[start::workers] for start in range(workers)])
-        for other in others:
-            total += other
-        return total
 
     def _onto_features(self, per_row: Array) -> Floats:
         features, per_row = self._features, like(per_row, self._features.block.y)
