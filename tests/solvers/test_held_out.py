@@ -318,7 +318,7 @@ def test_eliminating_a_categorys_levels_equals_refits(intercept, cv, monkeypatch
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("cv", ["loo", KFold(3)])
 def test_patterns_of_shrinkage_equal_refits(noise, dtype, cv, monkeypatch):
-    monkeypatch.setattr(primal_rows.PrimalRows, "room", property(lambda _: 0, lambda *_: None), raising=False)
+    monkeypatch.setattr(primal_rows.LeaveOneOut, "_likeliest", lambda *_: np.arange(0))
     X, y = (part.astype(dtype) for part in slow.table(60, 8, targets=40, noise=noise))
     alphas, pairs = (
         np.logspace(-2, 4, 20),

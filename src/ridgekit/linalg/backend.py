@@ -159,21 +159,6 @@ def clip_to_unit(array: Array) -> Array:
     return array.clamp_(0.0, 1.0) if is_tensor(array) else array.clip(0.0, 1.0, out=array)
 
 
-def exp2(array: Array) -> Array:
-    """In place."""
-    if is_tensor(array) or _has_fast_exp2():
-        return namespace(array).exp2(array, out=array)
-    array *= math.log(2)
-    return np.exp(array, out=array)
-
-
-@cache
-def _has_fast_exp2() -> bool:
-    """With AVX-512, NumPy's exp2 takes half the time of its exp. Without, it takes several times as long."""
-    loops = import_module("numpy.lib.introspect").opt_func_info("^exp2$", "float32").get("exp2", {})
-    return any(not loop["current"].startswith("baseline") for loop in loops.values())
-
-
 def add_to_diagonal(matrix: Array, values: Array) -> Array:
     diagonal = matrix.diagonal(0, -2, -1) if is_tensor(matrix) else np.einsum("...ii->...i", matrix)
     diagonal += values

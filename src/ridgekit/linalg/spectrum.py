@@ -45,10 +45,13 @@ class Window:
     rounding: Floats  # how far rounding may have moved each g, in units of the machine epsilon
     log_det: float = 0.0  # of the matrix that was whitened
 
-    def gains(self, alphas: Floats) -> Floats:
-        """1 / (g + αp), as (vectors, alphas)."""
-        effective = np.maximum(alphas, VANISHING * _ratios(self.gram, self.penalty).min())
-        return np.asarray(1 / np.maximum(self.gram[:, None] + self.penalty[:, None] * effective, 1e-200))
+    def filter(self, alphas: Floats) -> "Filter":
+        if not self.gram.all():
+            alphas = np.maximum(alphas, VANISHING * _ratios(self.gram, self.penalty).min())
+        gains = 1 / np.maximum(self.gram[:, None] + self.penalty[:, None] * alphas, 1e-200)
+        return Filter(
+            self.vectors, self.loadings, self.gram, self.penalty, self.rounding, gains, self.log_det
+        )
 
 
 @dataclass(frozen=True)
@@ -175,19 +178,22 @@ class Spectrum:
         return (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
 
     def at(self, alphas: Floats) -> Filter:
-        distinct, which = np.unique(alphas, return_inverse=True)
-        if len(alphas) > max(MANY_ALPHAS, len(distinct)):
-            return replace(self.at(distinct), which=which)
+        if len(alphas) > MANY_ALPHAS:
+            distinct, which = np.unique(alphas, return_inverse=True)
+            if len(distinct) < len(alphas):
+                return replace(self.at(distinct), which=which)
+        if len(self._anchors) == 1:
+            return self._window(0).filter(alphas)
         owners = np.searchsorted(self._anchors[:-1] * WINDOW_SPAN**0.5, alphas)
-        parts = {index: self._window(index) for index in sorted(set(owners.tolist()))}
+        parts = {index: self._window(index).filter(alphas) for index in sorted(set(owners.tolist()))}
         return Filter(
             join([part.vectors for part in parts.values()], axis=1),
             join([part.loadings for part in parts.values()]),
             join([part.gram for part in parts.values()]),
             join([part.penalty for part in parts.values()]),
             join([part.rounding for part in parts.values()]),
-            join([part.gains(alphas) * (owners == index) for index, part in parts.items()]),
-            np.array([parts[index].log_det for index in owners.tolist()]),
+            join([part.gains * (owners == index) for index, part in parts.items()]),
+            np.array([self._window(index).log_det for index in owners.tolist()]),
         )
 
     def _window(self, index: int) -> Window:

@@ -39,16 +39,15 @@ def _libraries(scipy_loaded: bool) -> list[Any]:
 
 
 def _loaded(per_thread: bool) -> list[Any]:
-    """MKL and OpenBLAS on OpenMP keep a limit for each calling thread. The others have one for all."""
     return [
-        library
-        for library in _libraries("scipy.linalg" in sys.modules)
-        if per_thread == (library.internal_api == "mkl" or _is_openblas_on_openmp(library))
+        one for one in _libraries("scipy.linalg" in sys.modules) if _limits_each_thread(one) == per_thread
     ]
 
 
-def _is_openblas_on_openmp(library: Any) -> bool:
-    return bool(library.internal_api == "openblas" and library.threading_layer == "openmp")
+def _limits_each_thread(library: Any) -> bool:
+    """MKL and OpenBLAS on OpenMP keep a limit for each calling thread. The others have one for all."""
+    api = library.internal_api
+    return bool(api == "mkl" or (api == "openblas" and library.threading_layer == "openmp"))
 
 
 def _limit(library: Any, count: int) -> None:
@@ -81,9 +80,8 @@ class _SharedLimit:
             else:
                 self._asked[threading.get_ident()] = count
             for library in _loaded(per_thread=False):
-                if library.filepath not in self._original:
-                    self._original[library.filepath] = library.num_threads
-                _limit(library, min(self._asked.values(), default=self._original[library.filepath]))
+                original = self._original.setdefault(library.filepath, library.num_threads)
+                _limit(library, min(self._asked.values(), default=original))
             if not self._asked:
                 self._original = {}
 

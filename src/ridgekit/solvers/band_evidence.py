@@ -23,7 +23,7 @@ LOWEST, HIGHEST = 1e-9, 1e3
 LONGEST_STEP = 30.0
 
 
-class _Form(Protocol):
+class _BandProblem(Protocol):
     traces: Floats  # each group's sum of squares
     freedom: int
 
@@ -33,7 +33,7 @@ class _Form(Protocol):
 
 def band_alphas(problem: Problem, bands: Indices, wide: bool, per_target: bool, seed: int) -> Floats:
     """As (groups, targets), or (groups, 1) for one set that serves all targets."""
-    form: _Form = _Wide(problem, bands) if wide else _Tall(problem, bands)
+    form: _BandProblem = _DualBands(problem, bands) if wide else _PrimalBands(problem, bands)
     scales = np.where(form.traces > 0, form.traces, 1.0)[:, None]
     alphas = np.repeat(scales / form.freedom * 10, problem.targets if per_target else 1, axis=1)
     for count in FACTORISATIONS_BY_STEP if per_target else (1,) * SHARED_STEPS:
@@ -52,7 +52,7 @@ def band_alphas(problem: Problem, bands: Indices, wide: bool, per_target: bool, 
     return alphas
 
 
-class _Tall:
+class _PrimalBands:
     def __init__(self, problem: Problem, bands: Indices) -> None:
         fit = PrimalFit(summarise(problem, Moments, ())[0, 0], problem.penalty, problem.intercept)
         assert isinstance(fit.summary, Moments)
@@ -72,7 +72,7 @@ class _Tall:
         return df, self._members @ (root @ whitened) ** 2, self._squares[targets] - row_squares(whitened.T)
 
 
-class _Wide:
+class _DualBands:
     def __init__(self, problem: Problem, bands: Indices) -> None:
         features = ScaledFeatures(problem)
         weights = to_numpy(features.block.weights)

@@ -22,7 +22,7 @@ from ridgekit.solvers.dual_inverse import (
 )
 from ridgekit.solvers.solver import Path, Range, Solution, Solver
 from ridgekit.solvers.spectral import noise_variance, spectral_range
-from ridgekit.solvers.splits import held_out_layers
+from ridgekit.solvers.split_predictions import held_out_layers
 
 # Where K is singular, M's blocks are mostly rounding for an α below this share of K's size.
 SMALLEST_ALPHA = 1e-13

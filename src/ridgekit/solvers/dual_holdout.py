@@ -25,7 +25,7 @@ from ridgekit.linalg.spectrum import Filter
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.dual_inverse import times
 from ridgekit.solvers.spectral import equal_columns
-from ridgekit.solvers.splits import tested_rows
+from ridgekit.solvers.split_predictions import tested_rows
 
 SOLUTIONS_AT_ONCE = 256
 

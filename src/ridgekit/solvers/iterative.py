@@ -24,7 +24,7 @@ from ridgekit.solvers.hessian import Form, InverseHessian
 from ridgekit.solvers.newton import Newton
 from ridgekit.solvers.objective import Objective, Regulariser, scores_of
 from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
-from ridgekit.solvers.splits import held_out_layers, splits_of
+from ridgekit.solvers.split_predictions import held_out_layers, splits_of
 
 # A gain in held-out loss below this share is not worth another minimisation.
 TOLERANCE = 1e-4
@@ -35,7 +35,7 @@ LeftOut = Callable[[Block], tuple[Array, Array]]
 
 
 @dataclass
-class _Fit:
+class _Minimum:
     theta: Floats
     history: Floats | None = None
     converged: bool = True
@@ -75,7 +75,7 @@ class Iterative(Solver):
         exact = method == "joint" or (method == "blocks" and not loss.couples_targets)
         typical = 2 * np.outer(coordinates.squares, curvatures)
         self._method = method if isinstance(method, GradientDescent) else Newton(method, exact, typical)
-        self._fits = AlphaCache[_Fit]()
+        self._fits = AlphaCache[_Minimum]()
         self._constants, self._any_solved = constants, False
         self._rough = isinstance(self._method, Newton) and not exact and isinstance(problem.validation, Folds)
 
@@ -158,7 +158,7 @@ class Iterative(Solver):
     def _at(self, alpha: Floats) -> Objective:
         return replace(self._objective, alpha=alpha * self.alpha_units)
 
-    def _known(self, alphas: Floats) -> dict[int, _Fit]:
+    def _known(self, alphas: Floats) -> dict[int, _Minimum]:
         return {
             number: fit for number, alpha in enumerate(alphas[:, None]) if (fit := self._fits.known(alpha))
         }
@@ -184,10 +184,10 @@ class Iterative(Solver):
         ]
         return np.asarray(sum(losses for losses, _ in tested) / sum(weight for _, weight in tested))
 
-    def _fit(self, alpha: Floats) -> _Fit:
+    def _fit(self, alpha: Floats) -> _Minimum:
         return self._fits.get(alpha, self._warm_started)
 
-    def _warm_started(self, alpha: Floats) -> _Fit:
+    def _warm_started(self, alpha: Floats) -> _Minimum:
         start = next((fit.theta for fit in self._fits.nearest(alpha)), self._start)
         return self._minimised(self._at(alpha), start)
 
@@ -216,9 +216,9 @@ class Iterative(Solver):
         assert isinstance(self._problem.validation, Folds)
         return splits_of(self._problem.validation)
 
-    def _minimised(self, objective: Objective, start: Floats, final: bool = False) -> _Fit:
+    def _minimised(self, objective: Objective, start: Floats, final: bool = False) -> _Minimum:
         if isinstance(self._method, GradientDescent):
-            return _Fit(*self._method.descend(objective, self._start))
+            return _Minimum(*self._method.descend(objective, self._start))
         tolerance = ROUGH_TOLERANCE if self._rough and not final else newton.TOLERANCE
         theta = self._method.minimum(objective, start, tolerance, floor=1e-8 * self._null_loss)
         unbounded = self._objective.loss.for_classes and not objective.alpha.any()
@@ -226,7 +226,7 @@ class Iterative(Solver):
             raise ConvergenceError(
                 "the classes are separable, so at α = 0 no coefficients are best; use α > 0"
             )
-        return _Fit(theta)
+        return _Minimum(theta)
 
     def _typical_curvatures(self, constants: Floats) -> Floats:
         """Half the loss's mean curvature, for each target: 1 for the squared loss."""

@@ -13,7 +13,7 @@ from ridgekit.linalg.threads import parallel_map, thread_count
 from ridgekit.solvers.scaled import ScaledFeatures
 from ridgekit.solvers.solver import Path, Problem, Range, Solution
 from ridgekit.solvers.spectral import OVERWHELMING
-from ridgekit.solvers.splits import SplitSolver
+from ridgekit.solvers.split_predictions import SplitSolver
 
 # The bound on the error of the fitted values, as a share of the target's spread.
 TOLERANCE = 1e-8

@@ -16,15 +16,15 @@ from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.scaled import ScaledFeatures
 from ridgekit.solvers.solver import Path, Problem, Range, Solution
 from ridgekit.solvers.spectral import OVERWHELMING
-from ridgekit.solvers.splits import SplitSolver
+from ridgekit.solvers.split_predictions import SplitSolver
 
 # Of a typical level's weight. Below this, the intercept cannot be told from the sum of the levels.
 SMALLEST_ALPHA = 1e-8
 
 
 @dataclass(frozen=True)
-class _Run:
-    """Over [columns, intercept, targets]."""
+class _LevelMoments:
+    """Of one split's training rows, over [columns, intercept, targets]."""
 
     totals: Floats  # each level's weight
     means: Floats  # each level's
@@ -86,16 +86,16 @@ class Levels(SplitSolver):
 
         return parallel_map(predicted, range(len(self._tests)))
 
-    def _summarised(self, weights: Floats) -> _Run:
+    def _summarised(self, weights: Floats) -> _LevelMoments:
         weighted: Array = self._level_matrix.T * weights
         totals = weighted.sum(axis=1)
         means = (weighted @ self._table) / np.where(totals > 0, totals, 1.0)[:, None]
         spread = self._level_matrix @ means
         spread -= self._table
         spread *= np.sqrt(weights)[:, None]
-        return _Run(totals, means, spread.T @ spread)
+        return _LevelMoments(totals, means, spread.T @ spread)
 
-    def _solved(self, run: _Run, alpha: Floats) -> tuple[Floats, Floats]:
+    def _solved(self, run: _LevelMoments, alpha: Floats) -> tuple[Floats, Floats]:
         """The columns' coefficients and the levels' effects, for one α or one for each target."""
         size = self._size
         alphas = np.maximum(alpha, SMALLEST_ALPHA * self._typical) * np.ones(len(self._means))

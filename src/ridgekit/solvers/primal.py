@@ -8,9 +8,9 @@ from ridgekit.data.validation import Folds, Partition
 from ridgekit.linalg.backend import Floats, NotPositiveDefiniteError, to_numpy
 from ridgekit.linalg.moments import Factor, Moments, Summary
 from ridgekit.solvers.primal_fit import CANCELLED, Cells, PrimalFit, pooled, summarise
-from ridgekit.solvers.primal_folds import PrimalFolds
-from ridgekit.solvers.primal_rows import PrimalRows
-from ridgekit.solvers.primal_units import PrimalUnits
+from ridgekit.solvers.primal_folds import FoldFits
+from ridgekit.solvers.primal_rows import LeaveOneOut
+from ridgekit.solvers.primal_units import LeaveGroupOut
 from ridgekit.solvers.solver import Covariance, Path, Problem, Range, Solution, Solver
 from ridgekit.solvers.spectral import LARGEST_COVARIANCE, noise_variance, spectral_range
 
@@ -54,7 +54,7 @@ class Primal(Solver):
     def held_out(self, alphas: Floats) -> Floats:
         self._make_accurate(alphas)
         errors = self._holdout.held_out(alphas)
-        if isinstance(self._holdout, PrimalFolds) and self._cancelled(errors * self._whole.summary.weight):
+        if isinstance(self._holdout, FoldFits) and self._cancelled(errors * self._whole.summary.weight):
             return self.held_out(alphas)
         return errors
 
@@ -96,14 +96,14 @@ class Primal(Solver):
         summary = pooled(cells, 0, np.ones(len(partitions[0].tested_by) if partitions else 1))
         assert summary is not None
         self._whole = whole = PrimalFit(summary, problem.penalty, problem.intercept)
-        self._holdout: PrimalFolds | PrimalRows | PrimalUnits
+        self._holdout: FoldFits | LeaveOneOut | LeaveGroupOut
         if isinstance(problem.validation, Folds):
             penalty = problem.penalty if problem.rescale_folds else problem.penalty.fixed_at(whole.variance)
-            self._holdout = PrimalFolds(problem, cells, penalty)
+            self._holdout = FoldFits(problem, cells, penalty)
         elif problem.validation.units is None:
-            self._holdout = PrimalRows(problem, whole)
+            self._holdout = LeaveOneOut(problem, whole)
         else:
-            self._holdout = PrimalUnits(problem, problem.validation, whole)
+            self._holdout = LeaveGroupOut(problem, problem.validation, whole)
 
     def _make_accurate(self, alphas: Floats) -> None:
         # A stronger penalty is never worse conditioned.
@@ -114,7 +114,7 @@ class Primal(Solver):
 
     def _moments_suffice(self, alphas: Floats) -> bool:
         limits = np.where(alphas > 0, CONDITION_LIMIT, LEAST_SQUARES_LIMIT)
-        fits = [self._whole, *(self._holdout.fits if isinstance(self._holdout, PrimalFolds) else ())]
+        fits = [self._whole, *(self._holdout.fits if isinstance(self._holdout, FoldFits) else ())]
         try:
             return all((fit.spectrum.at(alphas).condition <= limits).all() for fit in fits)
         except NotPositiveDefiniteError:

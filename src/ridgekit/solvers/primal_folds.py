@@ -14,9 +14,9 @@ from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.moments import Moments, Summary, centred_product
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.primal_fit import Cells, PrimalFit, pooled
-from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns, is_single
+from ridgekit.solvers.shrinkage import FEWEST_TARGETS, LowRankGains, is_single
 from ridgekit.solvers.solver import Problem
-from ridgekit.solvers.splits import held_out_layers
+from ridgekit.solvers.split_predictions import held_out_layers
 
 NUMBERS_AT_ONCE = 1_000_000
 # Splits with fewer features than this are over before a thread pool has started.
@@ -26,7 +26,7 @@ SINGLE_CANCELLED = 0.1
 
 
 @dataclass(frozen=True)
-class FittedSplit:
+class _FittedSplit:
     fit: PrimalFit
     test: Summary
 
@@ -37,27 +37,29 @@ class FittedSplit:
         if targets >= FEWEST_TARGETS and isinstance(test, Moments):
             moved = replace(test, x_mean=test.x_mean - origin.x_mean, y_mean=test.y_mean - origin.y_mean)
             turned = moved.about_origin().transformed(solutions.vectors)
-            found = Patterns.of(solutions, in_single).squared_error(turned)
+            found = LowRankGains.of(solutions, in_single).squared_error(turned)
             cancelled = in_single and (found < SINGLE_CANCELLED * to_numpy(turned.yy)).any()
-            return Patterns.of(solutions).squared_error(turned) if cancelled else found
+            return LowRankGains.of(solutions).squared_error(turned) if cancelled else found
         parts = slices(len(alphas), max(NUMBERS_AT_ONCE // max(size * targets, 1), 1))
         errors = [test.squared_error(solutions.vectors @ solutions.shrunk(part), origin) for part in parts]
         total: Floats = to_numpy(join(errors))
         return total
 
 
-class PrimalFolds:
+class FoldFits:
     def __init__(self, problem: Problem, cells: Cells, penalty: Penalty) -> None:
         assert isinstance(problem.validation, Folds)
         self._problem, self._folds = problem, problem.validation
         self._pooled = problem.features.size >= POOLED_SIZE
         partitions = self._folds.partitions
 
-        def build(place: tuple[int, int]) -> FittedSplit | None:
+        def build(place: tuple[int, int]) -> _FittedSplit | None:
             layer, split = place
             test = pooled(cells, layer, (partitions[layer].tested_by == split).astype(np.float64))
             train = pooled(cells, layer, partitions[layer].train[split])
-            return FittedSplit(PrimalFit(train, penalty, problem.intercept), test) if test and train else None
+            return (
+                _FittedSplit(PrimalFit(train, penalty, problem.intercept), test) if test and train else None
+            )
 
         places = [(layer, split) for layer, part in enumerate(partitions) for split in range(len(part.train))]
         built = parallel_map(build, places, self._pooled)

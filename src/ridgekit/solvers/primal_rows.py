@@ -24,7 +24,7 @@ from ridgekit.linalg.backend import (
 )
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.solvers.primal_fit import PrimalFit, pooled, summarise
-from ridgekit.solvers.shrinkage import FEWEST_TARGETS, Patterns, is_single
+from ridgekit.solvers.shrinkage import FEWEST_TARGETS, LowRankGains, is_single
 from ridgekit.solvers.solver import Problem
 
 # A row's slack is 1 − leverage. Below this times the condition number, too few of its digits are left.
@@ -92,13 +92,15 @@ Tally = tuple[Floats, list[Block]]
 """Squared errors as (alphas, targets), and the rows of high leverage, which they leave out."""
 
 
-class PrimalRows:
+class LeaveOneOut:
     def __init__(self, problem: Problem, fit: PrimalFit) -> None:
         self._problem, self._fit = problem, fit
         self._kept: list[tuple[Floats, Floats]] = []
         # Keeping the predictions of the likeliest α saves a third pass, at the price of a few vectors.
-        room = max(3, problem.features.size // 32, 100_000 // problem.source.count) // problem.targets
-        self.room = room if problem.reported is problem.source and not on_gpu(problem.reported.block.X) else 0
+        most = max(3, problem.features.size // 32, 100_000 // problem.source.count) // problem.targets
+        self._most_kept = (
+            most if problem.reported is problem.source and not on_gpu(problem.reported.block.X) else 0
+        )
 
     def held_out(self, alphas: Floats) -> Floats:
         likeliest = self._likeliest(alphas)
@@ -113,9 +115,9 @@ class PrimalRows:
         return self._pass(self._problem.reported, alpha, len(alpha) > 1, np.arange(1))[1]
 
     def _likeliest(self, alphas: Floats) -> Indices:
-        if not 0 < self.room < len(alphas):
-            return np.arange(min(self.room, len(alphas)))
-        return np.sort(np.argsort(self._fit.path(alphas).gcv().mean(axis=1))[: self.room])
+        if not 0 < self._most_kept < len(alphas):
+            return np.arange(min(self._most_kept, len(alphas)))
+        return np.sort(np.argsort(self._fit.path(alphas).gcv().mean(axis=1))[: self._most_kept])
 
     def _pass(self, source: Source, alphas: Floats, per_target: bool, keep: Indices) -> tuple[Floats, Floats]:
         problem, size, resident = self._problem, self._problem.features.size, source.resident
@@ -123,7 +125,7 @@ class PrimalRows:
         predictions = np.empty((len(keep), resident.count, problem.targets))
         kept, patterns = KeptPredictions(keep, resident, predictions) if len(keep) else None, None
         if kept is None and problem.targets >= FEWEST_TARGETS:
-            patterns = Patterns.of(residuals.solutions, is_single(resident.block))
+            patterns = LowRankGains.of(residuals.solutions, is_single(resident.block))
         rows = block_rows(
             (size + min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE)) // 3, least=max(512, size)
         )
@@ -155,7 +157,7 @@ class PrimalRows:
 
 
 def _tally(
-    residuals: FitResiduals, kept: KeptPredictions | None, patterns: Patterns | None, block: Block
+    residuals: FitResiduals, kept: KeptPredictions | None, patterns: LowRankGains | None, block: Block
 ) -> Tally:
     rotated, targets = residuals.rotated(block)
     xp, high_leverage = namespace(rotated), []

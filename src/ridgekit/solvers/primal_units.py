@@ -23,7 +23,7 @@ from ridgekit.linalg.backend import (
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.primal_fit import PrimalFit, summarise
-from ridgekit.solvers.primal_folds import PrimalFolds
+from ridgekit.solvers.primal_folds import FoldFits
 from ridgekit.solvers.primal_rows import FitResiduals
 from ridgekit.solvers.solver import Problem
 from ridgekit.solvers.spectral import equal_columns
@@ -31,7 +31,7 @@ from ridgekit.solvers.spectral import equal_columns
 SMALL_UNIT = 10
 
 
-class PrimalUnits:
+class LeaveGroupOut:
     def __init__(self, problem: Problem, validation: LeaveOut, fit: PrimalFit) -> None:
         self._problem, self._fit = problem, fit
         self._block = problem.source.resident.block
@@ -79,16 +79,16 @@ class PrimalUnits:
         vectors[:, :-1], vectors[:, -1] = rotated.T, xp.sqrt(block.weights * residuals.intercept_variance)
         vectors = vectors.reshape(*units.shape, -1)
         gains = np.vstack([residuals.solutions.gains, np.ones(residuals.solutions.gains.shape[1])])
-        high_leverage = _Hat(vectors).nears_one(like(gains, vectors), residuals.least_slack)
+        high_leverage = _HatBlocks(vectors).nears_one(like(gains, vectors), residuals.least_slack)
         vectors[like(high_leverage, vectors)] = 0
         # As (alphas, units, rows of a unit, targets that share the α).
         columns = xp.moveaxis(plain.reshape(gains.shape[1], -1, *units.shape), 1, -1)
-        left_out = to_numpy(_Hat(vectors).corrected(gains, columns))
+        left_out = to_numpy(_HatBlocks(vectors).corrected(gains, columns))
         return np.moveaxis(left_out * ~high_leverage[:, None, None], -1, 1).reshape(
             plain.shape
         ), high_leverage
 
-    def _refitted(self, high_leverage: tuple[Indices, ...]) -> PrimalFolds | None:
+    def _refitted(self, high_leverage: tuple[Indices, ...]) -> FoldFits | None:
         """Groups that alone determine a direction are held out as folds."""
         if not (units := [unit for batch in high_leverage for unit in batch]):
             return None
@@ -98,7 +98,7 @@ class PrimalUnits:
         partitions = (Partition.k_fold(Listed(labels), len(units) + 1, tested=len(units)),)
         problem = replace(self._problem, validation=Folds(partitions, "groups of high leverage"))
         cells = summarise(problem, type(self._fit.summary), partitions)
-        return PrimalFolds(problem, cells, problem.penalty.fixed_at(self._fit.variance))
+        return FoldFits(problem, cells, problem.penalty.fixed_at(self._fit.variance))
 
 
 def _solved_together(lower: list[Array], right: list[Array]) -> list[Array]:
@@ -117,7 +117,7 @@ def _solved_together(lower: list[Array], right: list[Array]) -> list[Array]:
     return solved
 
 
-class _Hat:
+class _HatBlocks:
     """H = U·diag(gains)·Uᵀ for a stack of U, worked on U's shorter side."""
 
     def __init__(self, vectors: Array) -> None:
@@ -128,7 +128,7 @@ class _Hat:
         traces = (self._vectors**2).sum(1) @ gains
         high_leverage: Mask = to_numpy(traces).max(axis=1) > 0.9
         if high_leverage.any():
-            suspects = _Hat(self._vectors[like(high_leverage, gains)])
+            suspects = _HatBlocks(self._vectors[like(high_leverage, gains)])
             slack = suspects._slack(gains[:, int(traces.sum(0).argmax())])
             high_leverage[high_leverage] = to_numpy(namespace(gains).linalg.eigvalsh(slack)[:, 0]) < margin
         return high_leverage

@@ -24,7 +24,7 @@ def is_single(block: Block) -> bool:
 
 
 @dataclass(frozen=True)
-class Patterns:
+class LowRankGains:
     """gains ≈ shapes·mixing."""
 
     shapes: Floats  # (vectors, patterns)
@@ -32,7 +32,7 @@ class Patterns:
     loadings: Array
 
     @classmethod
-    def of(cls, solutions: Filter, in_single: bool = False) -> "Patterns":
+    def of(cls, solutions: Filter, in_single: bool = False) -> "LowRankGains":
         gains = solutions.gains * (solutions.gram > 0)[:, None]
         largest = gains.max(axis=1, keepdims=True).clip(1e-300)
         left, values, mixing = np.linalg.svd(gains / largest, full_matrices=False)

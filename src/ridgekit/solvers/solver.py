@@ -1,8 +1,9 @@
 """The contract between the solvers and the search for α."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -139,24 +140,31 @@ class Solution:
     noise: Floats | None = None  # each target's residual variance at weight 1
     history: Floats | None = None  # the objective at each step, for solvers that are run for it
     converged: bool = True
-    summary: Summary | None = field(default=None, metadata={"saved": False})  # of the rows, to add more to
-    kept: Any = field(default=None, metadata={"saved": False})  # what partial_fit goes on validating with
+    summary: Summary | None = None  # of the rows, to add more to
+    kept: Any = None  # what partial_fit goes on validating with
 
 
-class Solver(Protocol):
-    """`alphas` are values to try on every target.
+class Solver(ABC):
+    """What the search for α asks of every solver.
 
-    `alpha` holds one value for all targets, or one for each.
+    `alphas` are values to try on every target. `alpha` holds one value for all targets, or one for each.
     """
 
+    alpha_units: Floats | float = 1.0  # the α that a target is fitted with, over the α that was asked for
+
+    @abstractmethod
     def range(self) -> Range: ...
 
+    @abstractmethod
     def held_out(self, alphas: Floats) -> Floats:
         """The weighted mean loss on held-out rows, as (alphas, targets)."""
 
+    @abstractmethod
     def predictions(self, alpha: Floats) -> Floats:
         """Held-out φ(x)·θ + b for the reported rows, as (partitions, rows, targets)."""
 
+    @abstractmethod
     def path(self, alphas: Floats) -> Path: ...
 
+    @abstractmethod
     def solve(self, alpha: Floats) -> Solution: ...
