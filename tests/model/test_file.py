@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import slow
 from numpy.testing import assert_allclose, assert_array_equal
-from saved.make import MODELS, outputs, table
+from saved.make import MODELS, fitted, outputs
 
 import ridgekit as rk
 from ridgekit.model import file
@@ -43,8 +43,7 @@ def resealed(path, change):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_loaded_model_is_bit_identical(name, tmp_path):
-    estimator, target = MODELS[name]
-    model = estimator.fit(table().drop(columns=["amount", "label", "count"]), table()[target])
+    model = fitted(name)
     model.save(tmp_path / "first")
     loaded = rk.load(tmp_path / "first")
     for copy in (loaded, pickled := pickle.loads(pickle.dumps(model))):

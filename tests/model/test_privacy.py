@@ -1,5 +1,6 @@
 """A file and a report hold summaries, and no training row except a kernel's centres."""
 
+import json
 import zipfile
 from pathlib import Path
 
@@ -96,4 +97,4 @@ def test_an_old_model_opens_whole_and_is_saved_without_its_rows(old, tmp_path):
     assert not hasattr(rk.load(new), "cv_predictions_")
     assert found_in(new, table().amount[1:]) == 0
     with zipfile.ZipFile(new) as archive:
-        assert b"Examples" not in archive.read("model.json")
+        assert json.loads(archive.read("model.json"))["model"]["diagnostics"]["report"]["sample"] is None

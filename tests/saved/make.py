@@ -22,6 +22,7 @@ MODELS = {
     "classifier": (rk.RidgeClassifier(["linear", "polynomial"]), "label"),
     "poisson": (rk.RidgeRegressor("linear", loss="poisson"), "count"),
     "banded": (rk.RidgeRegressor(penalty=rk.Banded([["a", "b"], ["kind", "day"]])), "amount"),
+    "apart": (rk.RidgeRegressor("linear"), ["amount", "partial", "count"]),
 }
 
 
@@ -36,7 +37,13 @@ def table():
         amount=amount,
         label=np.array(["low", "mid", "top"])[np.digitize(amount, [-0.3, 0.8])],
         count=np.round(np.exp(amount)),
+        partial=np.where(k % 5, a - amount, np.nan),
     )
+
+
+def fitted(name):
+    estimator, target = MODELS[name]
+    return estimator.fit(table()[["a", "b", "kind", "day", *np.atleast_1d(target).tolist()]], target)
 
 
 def outputs(model):
@@ -49,7 +56,7 @@ def outputs(model):
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"v{VERSION}"
     folder.mkdir()
-    for name, (estimator, target) in MODELS.items():
-        model = estimator.fit(table().drop(columns=["amount", "label", "count"]), table()[target])
+    for name in MODELS:
+        model = fitted(name)
         model.save(folder / f"{name}.ridge")
         np.save(folder / f"{name}.npy", outputs(model))
