@@ -33,13 +33,15 @@ class Krylov(SplitSolver):
                 "at this size every feature needs a penalty; use a small factor in place of 0"
             )
         matrix = features.whole(features.factor)
-        self._bands = [(rows, matrix[rows]) for rows in slices(len(block), -(-len(block) // thread_count()))]
+        self._row_blocks = [
+            (rows, matrix[rows]) for rows in slices(len(block), -(-len(block) // thread_count()))
+        ]
         self._size, self._train = float(features.squares.sum()) or 1.0, self._run_weights.T[..., None]
         self._shares = self._train / self._train.sum(axis=0) * problem.intercept
         self._means = (self._shares * block.y[:, None]).sum(axis=0)
         centred = block.y[:, None] - self._means
         self._spread = (self._train * centred**2).sum(axis=0)
-        self._vector = self._pulled(self._train * centred)
+        self._vector = self._transposed_product(self._train * centred)
         self._previous = np.zeros_like(self._vector)
         self._diagonal: list[Floats] = []
         self._lengths = [self._normalise()]  # of the right-hand side, then the off-diagonal
@@ -126,27 +128,27 @@ class Krylov(SplitSolver):
             8 * steps * held, f"The search down to α = {alpha:.3g}", "list larger alphas"
         )
         flat = self._vector.reshape(len(self._vector), -1)
-        values = np.concatenate(parallel_map(lambda band: band[1] @ flat, self._bands)).reshape(
+        values = np.concatenate(parallel_map(lambda part: part[1] @ flat, self._row_blocks)).reshape(
             -1, *self._means.shape
         )
         values -= np.einsum("ir,irt->rt", self._shares[..., 0], values)
         self._tested.append([values[test, split] for split, test in enumerate(self._tests)])
         self._basis.append(self._vector[:, -1].copy())
         values *= self._train
-        following = self._pulled(values)
+        following = self._transposed_product(values)
         following -= np.multiply(self._previous, self._lengths[-1], out=self._previous)
         self._diagonal.append(np.einsum("jrt,jrt->rt", following, self._vector))
         following -= np.multiply(self._vector, self._diagonal[-1], out=self._previous)
         self._previous, self._vector = self._vector, following
         self._lengths.append(self._normalise())
 
-    def _pulled(self, values: Floats) -> Floats:
+    def _transposed_product(self, values: Floats) -> Floats:
         flat = values.reshape(len(values), -1)
-        first, *rest = parallel_map(lambda band: band[1].T @ flat[band[0]], self._bands)
+        first, *rest = parallel_map(lambda part: part[1].T @ flat[part[0]], self._row_blocks)
         for part in rest:
             first += part
-        pulled: Floats = first.reshape(-1, *values.shape[1:])
-        return pulled
+        product: Floats = first.reshape(-1, *values.shape[1:])
+        return product
 
     def _normalise(self) -> Floats:
         lengths: Floats = np.sqrt(row_squares(np.moveaxis(self._vector, 0, -1)))

@@ -88,7 +88,7 @@ class KeptPredictions:
             self.predictions[first:last, self.source.place_of(block)] = to_numpy(block.y) - residuals
 
 
-Tally = tuple[Floats, list[Block]]
+PassResult = tuple[Floats, list[Block]]
 """Squared errors as (alphas, targets), and the rows of high leverage, which they leave out."""
 
 
@@ -96,7 +96,7 @@ class LeaveOneOut:
     def __init__(self, problem: Problem, fit: PrimalFit) -> None:
         self._problem, self._fit = problem, fit
         self._kept: list[tuple[Floats, Floats]] = []
-        # Keeping the predictions of the likeliest α saves a third pass, at the price of a few vectors.
+        # The search's pass keeps the predictions of its likeliest α, which saves a third pass over the rows.
         most = max(3, problem.features.size // 32, 100_000 // problem.source.count) // problem.targets
         self._most_kept = (
             most if problem.reported is problem.source and not on_gpu(problem.reported.block.X) else 0
@@ -123,13 +123,15 @@ class LeaveOneOut:
         problem, size, resident = self._problem, self._problem.features.size, source.resident
         residuals = FitResiduals(problem.features, self._fit, alphas, per_target)
         predictions = np.empty((len(keep), resident.count, problem.targets))
-        kept, patterns = KeptPredictions(keep, resident, predictions) if len(keep) else None, None
+        kept, low_rank = KeptPredictions(keep, resident, predictions) if len(keep) else None, None
         if kept is None and problem.targets >= FEWEST_TARGETS:
-            patterns = LowRankGains.of(residuals.solutions, is_single(resident.block))
+            low_rank = LowRankGains.of(residuals.solutions, is_single(resident.block))
         rows = block_rows(
             (size + min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE)) // 3, least=max(512, size)
         )
-        squares, high_leverage = source.reduce(partial(_tally, residuals, kept, patterns), _added, rows)
+        squares, high_leverage = source.reduce(
+            partial(_left_out_squares, residuals, kept, low_rank), _added, rows
+        )
         if high_leverage:
             left_out = self._refitted_residuals(block := joined(high_leverage), alphas, per_target)
             squares = squares + row_squares(left_out)
@@ -156,18 +158,18 @@ class LeaveOneOut:
         return left_out
 
 
-def _tally(
-    residuals: FitResiduals, kept: KeptPredictions | None, patterns: LowRankGains | None, block: Block
-) -> Tally:
+def _left_out_squares(
+    residuals: FitResiduals, kept: KeptPredictions | None, low_rank: LowRankGains | None, block: Block
+) -> PassResult:
     rotated, targets = residuals.rotated(block)
     xp, high_leverage = namespace(rotated), []
     solutions = residuals.solutions
     slack = solutions.per_alpha(like(-solutions.distinct_gains.T, rotated) @ (rotated * rotated))
     slack += 1 - residuals.intercept_variance * (1.0 if block.weight is None else block.weight)
     least = float(slack.min())
-    # A small slack would magnify the patterns' rounding.
-    if patterns is not None and least > 0.02:
-        return patterns.left_out_squares(rotated, targets, slack), []
+    # A small slack would magnify the low-rank gains' error.
+    if low_rank is not None and least > 0.02:
+        return low_rank.left_out_squares(rotated, targets, slack), []
     if least < IMPOSSIBLE_SLACK:
         slack[(slack < IMPOSSIBLE_SLACK).any(1)] = xp.nan
     if least < residuals.least_slack:
@@ -183,7 +185,7 @@ def _tally(
     return to_numpy(join(squares)), high_leverage
 
 
-def _added(ours: Tally, theirs: Tally) -> Tally:
+def _added(ours: PassResult, theirs: PassResult) -> PassResult:
     return ours[0] + theirs[0], ours[1] + theirs[1]
 
 

@@ -25,7 +25,7 @@ def is_single(block: Block) -> bool:
 
 @dataclass(frozen=True)
 class LowRankGains:
-    """gains ≈ shapes·mixing."""
+    """gains ≈ shapes·mixing, from a truncated singular value decomposition."""
 
     shapes: Floats  # (vectors, patterns)
     mixing: Floats  # (patterns, alphas)

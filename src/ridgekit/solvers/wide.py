@@ -82,7 +82,7 @@ class Wide(Dual):
         if (
             len(self._apart)
             or not alpha.all()
-            or len(self._factor) * (len(features.block) + len(alpha)) > LARGEST_COVARIANCE
+            or size * (len(features.block) + len(alpha)) > LARGEST_COVARIANCE
         ):
             return None
         vectors, gains = self.inverse(alpha)
