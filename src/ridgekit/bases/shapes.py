@@ -69,19 +69,14 @@ class Matern32:
     factor = 3.0
 
     def value(self, q: Array) -> Array:
-        return self._value_and_decay(q)[0]
-
-    def value_and_slope(self, q: Array) -> tuple[Array, Array]:
-        value, decay = self._value_and_decay(q)
-        decay *= 3.0
-        return value, decay
-
-    @staticmethod
-    def _value_and_decay(q: Array) -> tuple[Array, Array]:
         s, decay = _root_and_decay(q)
         s += 1.0
         s *= decay
-        return s, decay
+        return s
+
+    def value_and_slope(self, q: Array) -> tuple[Array, Array]:
+        s, decay = _root_and_decay(q)
+        return (1 + s) * decay, 3 * decay
 
 
 class Laplace:

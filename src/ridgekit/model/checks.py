@@ -38,8 +38,8 @@ class Points:
         order = np.argsort(x, axis=0, kind="stable")
         x, y, errors = (np.take_along_axis(values, order, 0) for values in (x, y, errors))
         bins = _bins(np.arange(len(x)), ROWS_PER_BIN, MOST_BINS)
-        means = (np.array([values[rows].mean(axis=0) for rows in bins]) for values in (x, y))
-        return cls(next(means), next(means), np.array([errors[rows].std(axis=0) for rows in bins]))
+        x, y = (np.array([values[rows].mean(axis=0) for rows in bins]) for values in (x, y))
+        return cls(x, y, np.array([errors[rows].std(axis=0) for rows in bins]))
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,8 @@ class Checks:
     def _of_classes(cls, sample: Examples) -> "Checks":
         actual, chances = sample.actual[:, 0].astype(np.intp), probabilities(sample.predicted)
         pairs = np.column_stack([actual, class_numbers(sample.predicted)])
-        is_actual, shares = (
-            actual[:, None] == np.arange(chances.shape[1]),
-            sample.weight / sample.weight.sum(),
-        )
+        is_actual = actual[:, None] == np.arange(chances.shape[1])
+        shares = sample.weight / sample.weight.sum()
         logs = log_probabilities(sample.predicted)[is_actual], np.log((shares @ is_actual)[actual])
         return cls(
             len(actual),

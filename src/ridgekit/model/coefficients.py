@@ -23,20 +23,19 @@ def formula_member(model: Model) -> Member | None:
 
     Of targets that were fitted apart it is the member with the most terms, which include the others'.
     """
-    if model.parts:
-        members = [member for part in model.parts if (member := formula_member(part))]
-        return max(members, key=lambda one: one.features.size) if len(members) == len(model.parts) else None
-    member = model.predictor.leader
-    plain = model.predictor.shares is None and isinstance(member.features, LinearMap | PolynomialMap)
-    return member if plain else None
+    members = [fit.predictor.leader for fit in model.fits]
+    blended = any(fit.predictor.shares is not None for fit in model.fits)
+    if blended or not all(isinstance(member.features, LinearMap | PolynomialMap) for member in members):
+        return None
+    return max(members, key=lambda member: member.features.size)
 
 
 def model_coefficients(model: Model, of: Callable[[Member], Coefficients | None]) -> Coefficients | None:
     """`coefficients` or `standard_errors` for all targets, if the model has them."""
     if (longest := formula_member(model)) is None:
         return None
-    found = [one for part in model.parts or (model,) if (one := of(part.predictor.leader))]
-    if len(found) < max(len(model.parts), 1):
+    found = [one for fit in model.fits if (one := of(fit.predictor.leader))]
+    if len(found) < len(model.fits):
         return None
     if not model.parts:
         return found[0]

@@ -23,9 +23,7 @@ class Extrapolation:
 
     ranges: Ranges
     rates: Floats  # (2·columns, targets): the deviation that one width below, or above, each range brings
-    ordinary: (
-        Floats  # the variance that held-out rows met too, as in wide tables, where each is extreme somewhere
-    )
+    ordinary: Floats  # the variance that held-out rows met too: in a wide table each is extreme somewhere
     bends_for: float = 0.0  # widths over which a curve may keep bending, so that the error grows as a square
     line: Floats | None = None  # (columns, targets): slopes that the curves should not stray from
 
@@ -51,11 +49,8 @@ class Background:
 
     def variance(self, predictor: Predictor, encoding: Encoding, rows: NewRows, predicted: Floats) -> Floats:
         places, unknown = list(rows.unknown), np.column_stack(list(rows.unknown.values()))
-        some, variance, gaps = (
-            np.flatnonzero(unknown.any(axis=1)),
-            np.zeros_like(predicted),
-            gap_row(encoding),
-        )
+        some = np.flatnonzero(unknown.any(axis=1))
+        variance, gaps = np.zeros_like(predicted), gap_row(encoding)
         X, unknown = rows.X[some], unknown[some].astype(np.float64)
         for cells in self.cells:
             changes = _encoded(encoding, cells) - gaps

@@ -69,7 +69,7 @@ class Precision:
 class Intervals:
     residuals: Residuals
     precision: Precision
-    least_sparseness: Floats | None  # no new row is credited with less; None where it is not used
+    least_sparseness: Floats | None  # the floor of `spread_of` for new rows; None leaves that factor out
     limits: Floats  # (2, targets): the least and the most that the target can be
     extrapolation: Extrapolation | None = None
     background: Background | None = None
@@ -83,34 +83,36 @@ class Intervals:
         level: float,
         drift: Drift | None,
     ) -> tuple[Floats, Floats]:
-        bounds, normal = np.empty((2, *predicted.shape)), NormalDist().inv_cdf((1 + level) / 2)
-        doubt = np.zeros_like(predicted)
+        """The lower and the upper bounds."""
+        normal, floor = NormalDist().inv_cdf((1 + level) / 2), self.limits[0]
+        added = np.zeros_like(predicted)  # the variance that no held-out row could show
         if rows.unknown and self.background is not None:
-            doubt += self.background.variance(predictor, encoding, rows, predicted)
+            added += self.background.variance(predictor, encoding, rows, predicted)
 
-        def widen(part: slice) -> None:
-            X, centre, ceiling = rows.X if len(parts) == 1 else rows.X[part], predicted[part], self.limits[1]
+        def bounds(part: slice) -> tuple[Floats, Floats]:
+            X = rows.X if len(parts) == 1 else rows.X[part]
+            weight = None if rows.weight is None else rows.weight[part]
+            centre, variance, ceiling = predicted[part], added[part], self.limits[1]
             if self.extrapolation and (outside := self.extrapolation.ranges.outside(X)).any():
                 some = np.flatnonzero(outside)
-                doubt[part][some] += self.extrapolation.variance(predictor, X[some], centre[some])
+                variance[some] += self.extrapolation.variance(predictor, X[some], centre[some])
                 # A trend can pass 1 or 100 where no training row did, but a price stays positive.
                 ceiling = np.where(outside[:, None] & (ceiling > 0) & (centre > ceiling), np.inf, ceiling)
-            centre = centre.clip(self.limits[0], ceiling)
-            reach = self._reach(
-                predictor, X, centre, None if rows.weight is None else rows.weight[part], level
-            )
+            centre = centre.clip(floor, ceiling)
+            reach = self._reach(predictor, X, centre, weight, level)
             if drift is not None:
                 reach = np.hypot(reach, drift.multiple(X) * reach.mean(axis=0))
-            if doubt[part].any():
-                reach = np.hypot(reach, normal * np.sqrt(doubt[part]))
-            np.maximum(centre - reach[0], self.limits[0], out=bounds[0, part])
-            np.minimum(centre + reach[1], ceiling, out=bounds[1, part])
+            if variance.any():
+                reach = np.hypot(reach, normal * np.sqrt(variance))
+            return np.maximum(centre - reach[0], floor), np.minimum(centre + reach[1], ceiling)
 
-        parts = slices(len(predicted), BLOCK_ROWS)
-        parallel_map(widen, parts, len(parts) > 2)
-        return bounds[0], bounds[1]
+        if not (parts := slices(len(predicted), BLOCK_ROWS)):
+            return predicted, predicted
+        lows, highs = zip(*parallel_map(bounds, parts, len(parts) > 2))
+        return np.concatenate(lows), np.concatenate(highs)
 
     def thinned(self) -> "Intervals":
+        """With quantiles at the usual few levels, from which no single residual can be read."""
         return replace(self, residuals=replace(self.residuals, quantiles=self.residuals.quantiles.thinned()))
 
     def _reach(
@@ -128,5 +130,6 @@ class Intervals:
 
 
 def spread_of(predictor: Predictor, X: Array, weight: float, trained_with: Floats | None = None) -> Floats:
+    """The factor by which an error grows where training rows are few, judged by the heaviest member."""
     inside = X if predictor.fence is None else predictor.fence.split(X)[0]
     return sparseness(predictor.leader, inside, weight, trained_with)

@@ -38,6 +38,11 @@ class Model:
     later: Deferred[Later | None] | None = None
     parts: tuple["Model", ...] = ()  # of targets with gaps in different rows, which were fitted apart
 
+    @property
+    def fits(self) -> tuple["Model", ...]:
+        """The models without parts that make up this one."""
+        return self.parts or (self,)
+
     def by_target(self, function: Callable[["Model"], Array]) -> Array:
         """`function` gives an array whose last axis is the targets of a model without parts."""
         if not self.parts:
@@ -48,9 +53,8 @@ class Model:
         """The model without parts that predicts a target, and its place there."""
         if self.predictor.order is None:
             return self, target
-        return [(part, place) for part in self.parts for place in range(part.target.count)][
-            int(self.predictor.order[target])
-        ]
+        places = [(part, place) for part in self.parts for place in range(part.target.count)]
+        return places[int(self.predictor.order[target])]
 
     @cached_property
     def column_formats(self) -> dict[str, Any]:
@@ -94,8 +98,6 @@ class Model:
             low, high = self.by_target(lambda part: np.stack(part.interval(rows, level)))
             return low, high
         predicted = to_numpy(self.predictor.predict(rows.X)) if predicted is None else predicted
-        rows, drift = (
-            replace(rows, X=to_numpy(rows.X)),
-            later.drift if (later := self.on_later_dates) else None,
-        )
+        rows = replace(rows, X=to_numpy(rows.X))
+        drift = later.drift if (later := self.on_later_dates) else None
         return self.intervals.value.around(self.predictor, self.encoding, rows, predicted, level, drift)

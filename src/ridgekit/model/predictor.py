@@ -40,6 +40,8 @@ class Bands:
 
 @dataclass(frozen=True)
 class Member:
+    """One fitted basis."""
+
     basis: Basis
     features: FeatureMap
     solution: Solution
@@ -80,6 +82,7 @@ class Predictor:
 
     @property
     def leader(self) -> Member:
+        """The member with the most weight."""
         return self.members[0 if self.shares is None else int(np.argmax(self.shares.sum(axis=1)))]
 
     def by_target(self, function: Callable[["Predictor"], Array]) -> Array:
@@ -87,6 +90,7 @@ class Predictor:
         return self.side_by_side([function(part) for part in self.parts]) if self.parts else function(self)
 
     def side_by_side(self, values: list[Array]) -> Array:
+        """One array for each part, joined on the last axis in the order of the targets."""
         joined = join(values, axis=-1)
         return joined[..., like(self.order, joined)]
 

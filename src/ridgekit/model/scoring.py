@@ -67,11 +67,8 @@ def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
             f"no row has a value of {model.target.labels[int(share.argmin())]!r} to compare with"
         )
     # Each target is measured on the share of the rows that have it. The others count as 0.
-    squared, absolute, share = (
-        squared / share,
-        absolute / share,
-        np.where(np.isclose(share, 1, 1e-12, 0), 1, share),
-    )
+    squared, absolute = squared / share, absolute / share
+    share = np.where(np.isclose(share, 1, rtol=1e-12, atol=0), 1, share)
     spread = sums.measures.yy.reshape(4, -1)[2] / sums.measures.weight
     variance = spread / share - centred**2 * (1 - share) / share**2
     r2 = np.where(variance > 0, 1 - squared / np.where(variance > 0, variance, 1), squared == 0)

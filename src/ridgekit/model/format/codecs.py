@@ -96,8 +96,8 @@ class Stored:
 ARRAY, LABELS = Stored(), Stored(objects=True)
 
 
-class Setting:
-    """An argument of a basis: a scalar, an array, a list of settings, or a value for each column."""
+class Argument:
+    """An argument of a basis: a scalar, an array, a list of arguments, or a value for each column."""
 
     def write(self, value: Any, arrays: ArrayStore) -> Json:
         if isinstance(value, Mapping):

@@ -27,13 +27,13 @@ from ridgekit.model.format.codecs import (
     OBJECT,
     SCALAR,
     TEXT,
+    Argument,
     Keyword,
     Lazy,
     ListOf,
     MapOf,
     Nullable,
     OneOf,
-    Setting,
     Struct,
 )
 from ridgekit.model.intervals import Intervals, Noise, Precision, Residuals
@@ -44,15 +44,15 @@ from ridgekit.model.record import Candidate, Feature, Insight, Later, Record
 from ridgekit.solvers.solver import Covariance
 
 
-def _fits(model: Model) -> tuple[Model, ...]:
-    return model.parts or (model,)
+def _whole(model: Model) -> Model:
+    return model
 
 
 def _terms(model: Model) -> list[Member]:
-    return [member for fit in _fits(model) for member in fit.predictor.members]
+    return [member for fit in model.fits for member in fit.predictor.members]
 
 
-NAMES, MAYBE_ARRAY, SETTING = Nullable(ListOf(TEXT)), Nullable(ARRAY), Setting()
+NAMES, MAYBE_ARRAY, ARGUMENT = Nullable(ListOf(TEXT)), Nullable(ARRAY), Argument()
 
 # Inputs and outputs
 
@@ -113,7 +113,7 @@ FIT = Struct(
 CALIBRATION = Struct("calibration", Calibration, matrix=ARRAY, offset=ARRAY)
 PREDICTION = Struct(
     "prediction",
-    fits=(_fits, ListOf(FIT)),
+    fits=ListOf(FIT),
     order=("predictor.order", MAYBE_ARRAY),
     link=("predictor.logarithmic", Keyword({"identity": False, "log": True})),
     calibration=Nullable(CALIBRATION),
@@ -166,18 +166,18 @@ BACKTEST = Struct("backtest", Later, column=TEXT, errors=ARRAY, baseline_errors=
 UNCERTAINTY = Struct(
     "uncertainty",
     posteriors=(_terms, ListOf(POSTERIOR)),
-    intervals=(lambda model: [fit.intervals for fit in _fits(model)], ListOf(Nullable(Lazy(INTERVALS)))),
-    backtests=(lambda model: [fit.on_later_dates for fit in _fits(model)], ListOf(Nullable(BACKTEST))),
+    intervals=(lambda model: [fit.intervals for fit in model.fits], ListOf(Nullable(Lazy(INTERVALS)))),
+    backtests=(lambda model: [fit.on_later_dates for fit in model.fits], ListOf(Nullable(BACKTEST))),
 )
 
 # Diagnostics
 
 NAMED_BASES = (
     Struct("linear", specs.Linear),
-    Struct("polynomial", specs.Polynomial, degree=SETTING),
+    Struct("polynomial", specs.Polynomial, degree=ARGUMENT),
     Struct("spline", specs.Spline),
-    Struct("rbf", specs.RBF, centers=SETTING, width=SETTING),
-    Struct("kernel", specs.Kernel, shape=SETTING, width=SETTING, centers=SETTING),
+    Struct("rbf", specs.RBF, centers=ARGUMENT, width=ARGUMENT),
+    Struct("kernel", specs.Kernel, shape=ARGUMENT, width=ARGUMENT, centers=ARGUMENT),
 )
 BASIS = OneOf("basis", *NAMED_BASES)
 BLEND = Struct("blend", specs.Blend, members=ListOf(BASIS), weights=ListOf(NUMBER))
@@ -250,9 +250,9 @@ DIAGNOSTICS = Struct(
 
 MODEL = Struct(
     "model",
-    inputs=(lambda model: model, INPUTS),
+    inputs=(_whole, INPUTS),
     outputs=("target", OUTPUTS),
-    prediction=(lambda model: model, PREDICTION),
-    uncertainty=(lambda model: model, UNCERTAINTY),
-    diagnostics=(lambda model: model, DIAGNOSTICS),
+    prediction=(_whole, PREDICTION),
+    uncertainty=(_whole, UNCERTAINTY),
+    diagnostics=(_whole, DIAGNOSTICS),
 )
