@@ -163,6 +163,48 @@ def test_a_mangled_model_with_a_right_checksum_loads_whole_or_is_refused(path):
     assert refused > 100
 
 
+def edited(saved, path, edit):
+    """A copy of a saved model whose JSON `edit` has changed in place."""
+
+    def change(parts):
+        edit((document := json.loads(parts["model.json"]))["model"])
+        return parts | {"model.json": json.dumps(document)}
+
+    path.write_bytes((SAVED / saved).read_bytes())
+    return resealed(path, change)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda model: model["prediction"]["calibration"].update(offset=model["inputs"]["encoding"]["fill"]),
+        lambda model: model["outputs"].update(classes=["low", "top"]),
+        lambda model: model["uncertainty"]["posteriors"].pop(),
+        lambda model: model["prediction"].update(unheard_of=1),
+    ],
+)
+def test_sections_that_disagree_are_refused(edit, tmp_path):
+    with pytest.raises(rk.ModelFileError):
+        rk.load(edited("v2/classifier.ridge", tmp_path / "m", edit))
+
+
+def test_the_cells_that_version_1_listed_are_not_saved_again(tmp_path):
+    def as_dict(**items):
+        return {"dict": [list(item) for item in items.items()]}
+
+    cells = as_dict(type="category", levels=["p", "q", "r", "secret"])
+    formats = as_dict(columns=as_dict(kind=cells, mail=cells, a=as_dict(type="number", percent=True)))
+    model = rk.load(
+        edited("v1/linear.ridge", tmp_path / "m", lambda old: old["Model"].update(formats=formats))
+    )
+    assert model.model_.formats["columns"] == {
+        "kind": {"type": "category"},
+        "a": {"type": "number", "percent": True},
+    }
+    model.save(tmp_path / "m")
+    assert b"secret" not in (tmp_path / "m").read_bytes()
+
+
 def test_a_failed_write_leaves_the_previous_file_whole(path, monkeypatch):
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")

@@ -71,15 +71,16 @@ def _member(term: Any, posterior: Any, training: Any) -> Member:
 
 def _checked(model: Model) -> Model:
     """Predicting one row shows whether the shapes of the arrays agree."""
-    row = np.zeros((1, len(model.encoding.outputs)))
-    scores = model.predictor.scores(model.inspector.inspected(row).X)
-    classifies = model.target.classes is not None
+    row = model.inspector.inspected(np.zeros((1, len(model.encoding.outputs)))).X
+    target, classifies = model.target, model.target.classes is not None
     if (
         not model.column_formats
+        or model.encoding.input_count < len(model.encoding.fill)
         or classifies != (model.calibration is not None)
         or classifies != (model.intervals is None)
-        or scores.shape != (1, model.target.count)
-        or model.encoding.input_count < len(model.encoding.fill)
+        or model.predictor.scores(row).shape != (1, target.count)
+        or (classifies and model.logits(row).shape != (1, target.count))
+        or (target.classes is not None and target.classes.shape != (max(target.count, 2),))
     ):
         raise ValueError("the sections do not fit each other")
     return model
