@@ -83,7 +83,8 @@ def test_a_search_never_sees_the_rows_that_judge_it(cv, monkeypatch):
         learning, "learnt_metric", lambda code, rows, *rest: seen.append(rows) or search(code, rows, *rest)
     )
     monkeypatch.setattr(
-        "ridgekit.tuning.candidates.kernel.blind_sets", lambda setup: sets.extend(blind_sets(setup)) or sets
+        "ridgekit.tuning.candidates.learnt_kernel.blind_sets",
+        lambda *given: sets.extend(blind_sets(*given)) or sets,
     )
     rk.RidgeRegressor(rk.Kernel("gaussian"), cv=cv, n_jobs=1).fit(X, y, groups=groups)
     for rows, hidden in zip(seen, sets, strict=True):

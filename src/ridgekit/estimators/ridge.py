@@ -1,7 +1,9 @@
 """The two scikit-learn estimators."""
 
+import sys
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -124,7 +126,14 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
     def _spec(self, progress: Progress | None) -> Spec:
         settings = {name: getattr(self, name) for name in SETTINGS}
         class_weight = getattr(self, "class_weight", None)
-        return Spec(**settings, class_weight=class_weight, scorer=as_scorer(self.scoring), progress=progress)
+        announce = partial(print, file=sys.stderr) if self.verbose else None
+        return Spec(
+            announce=announce,
+            **settings,
+            class_weight=class_weight,
+            scorer=as_scorer(self.scoring),
+            progress=progress,
+        )
 
     def _inputs(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Inputs:
         if self._task == "classification" and isinstance(y, np.ndarray) and y.shape[1:] == (1,):

@@ -9,7 +9,7 @@ from ridgekit.data.targets import class_numbers
 from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Array, Floats
 from ridgekit.losses.classification import probabilities
-from ridgekit.tuning.spec import Scorer
+from ridgekit.tuning.scoring import Scorer
 
 
 class _EchoRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -8,13 +8,10 @@ import numpy as np
 from ridgekit.data.source import sample_rows
 from ridgekit.linalg.backend import Floats, Indices, Mask, scipy_module
 from ridgekit.losses.loss import Loss
-from ridgekit.losses.regression import Squared
-from ridgekit.tuning import judging
+from ridgekit.tuning.candidate import CandidateFit
 from ridgekit.tuning.gains import gains_clearly
-from ridgekit.tuning.judging import Tested
-from ridgekit.tuning.losses import loss_of_targets
-from ridgekit.tuning.setup import Setup
-from ridgekit.tuning.trial import Entry
+from ridgekit.tuning.scoring import Tested, only
+from ridgekit.tuning.training import Training
 
 MOST_NUMBERS = 200_000
 MOST_TARGETS_APART = 16
@@ -41,23 +38,23 @@ class _Rows:
         return np.asarray(losses * self.weight / self.weight.mean() - self.irreducible)
 
 
-def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[Floats, Floats]:
-    """The (entries, targets) shares, and held-out predictions that do not profit from how those were chosen.
+def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | None) -> tuple[Floats, Floats]:
+    """The (fits, targets) shares, and held-out predictions that do not profit from how those were chosen.
 
-    Entries come simplest first. Only the `trusted` rows have a say.
+    Fits come simplest first. Only the `trusted` rows have a say.
     """
-    held_out = np.stack([entry.held_out for entry in entries])
-    tested, targets = Tested.of(held_out[0], setup.block), held_out.shape[-1]
-    apart = setup.spec.blend and setup.dataset.target.classes is None and targets <= MOST_TARGETS_APART
-    shares, honest = np.empty((len(entries), targets)), np.full(held_out.shape[1:], np.nan)
-    predicted, folds = held_out[:, tested.layers, tested.rows], judging.inner_folds(setup)[tested.rows]
+    held_out = np.stack([fit.held_out for fit in fits])
+    tested, targets = Tested.of(held_out[0], training.block), held_out.shape[-1]
+    apart = training.spec.blend and training.dataset.target.classes is None and targets <= MOST_TARGETS_APART
+    shares, honest = np.empty((len(fits), targets)), np.full(held_out.shape[1:], np.nan)
+    predicted, folds = held_out[:, tested.layers, tested.rows], training.scoring.inner_folds()[tested.rows]
     voters = np.arange(len(folds)) if trusted is None else np.flatnonzero(trusted[tested.rows])
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
-        loss, weights = loss_of_targets(setup.loss, part), setup.target_weights[part]
-        irreducible = float(np.broadcast_to(setup.irreducible, targets)[part] @ weights)
+        loss, weights = training.loss.of_targets(part), training.target_weights[part]
+        irreducible = float(np.broadcast_to(training.irreducible, targets)[part] @ weights)
         rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, loss, irreducible, weights)
-        some = voters[sample_rows(len(voters), max(MOST_NUMBERS // rows.y.shape[1], 1000), setup.seed)]
-        choose = _blend if setup.spec.blend else _single
+        some = voters[sample_rows(len(voters), max(MOST_NUMBERS // rows.y.shape[1], 1000), training.seed)]
+        choose = _blend if training.spec.blend else _single
         shares[:, part] = choose(rows[some])[:, None]
         for fold in np.unique(folds):
             inside, outside = folds == fold, some[folds[some] != fold]
@@ -65,14 +62,13 @@ def combine(setup: Setup, entries: list[Entry], trusted: Mask | None) -> tuple[F
             honest[tested.layers[inside], tested.rows[inside], part] = np.tensordot(
                 theirs, rows.predicted[:, inside], 1
             )
-    if setup.spec.scorer is not None:
-        best = int(np.argmin([entry.merit for entry in entries]))
+    if training.spec.scorer is not None:
+        best = int(np.argmin([fit.merit for fit in fits]))
         if (
-            not setup.spec.blend
-            or -judging.scores(setup, judging.only(honest, trusted), per_target=False).mean()
-            >= entries[best].merit
+            not training.spec.blend
+            or -training.scoring.scores(only(honest, trusted), per_target=False).mean() >= fits[best].merit
         ):
-            return np.repeat(np.eye(len(entries))[best][:, None], targets, axis=1), held_out[best]
+            return np.repeat(np.eye(len(fits))[best][:, None], targets, axis=1), held_out[best]
     return shares, honest
 
 
@@ -86,7 +82,7 @@ def _single(rows: _Rows) -> Floats:
 
 
 def _blend(rows: _Rows) -> Floats:
-    solve = _least_squares(rows) if isinstance(rows.loss, Squared) else _least_loss(rows)
+    solve = _least_squares(rows) if rows.loss.is_squared else _least_loss(rows)
     shares, error = solve(np.arange(len(rows.predicted)))
     simplest = np.eye(len(shares))[0]
     if not gains_clearly(rows.losses(simplest) - rows.losses(shares), EVIDENCE):

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from ridgekit.data.ranges import Ranges
 from ridgekit.linalg.backend import Array, Floats, is_sparse, to_numpy
 from ridgekit.model.fence import Fence
 from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.edges import Edges
-from ridgekit.tuning.judging import Tested
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.ranges import training_ranges
+from ridgekit.tuning.scoring import Scoring, Tested
 
 # The share of a column's range by which the default follows its curves past the training rows.
 MARGIN = 0.1
@@ -18,18 +17,18 @@ CLEARLY = 3.0  # standard errors
 NO_END = 1e100
 
 
-def fitted_fence(
-    setup: Setup, predictor: Predictor, linear: Floats, held_out: Floats, ranges: Ranges
-) -> Fence:
+def fitted_fence(scoring: Scoring, predictor: Predictor, linear: Floats, held_out: Floats) -> Fence:
     """`linear` holds the linear model's slopes. One that an edge does not bear out gives way to its own."""
+    ranges = training_ranges(scoring.dataset)
+    assert ranges is not None
     straight = np.tile(linear, (2, 1))
     limited, X = (
         np.zeros_like(straight),
-        to_numpy(setup.dataset.source.resident.sample(SAMPLE_ROWS, setup.seed).X),
+        to_numpy(scoring.dataset.source.resident.sample(SAMPLE_ROWS, scoring.seed).X),
     )
     edges = Edges.of(ranges.values(X).astype(np.float64), ranges.columns)
-    if len(places := edges.places(np.arange(setup.columns))):
-        line, noise, long_tailed = straight[places], _noise(setup, held_out), edges.long_tailed[:, None]
+    if len(places := edges.places(np.arange(len(linear)))):
+        line, noise, long_tailed = straight[places], _noise(scoring, held_out), edges.long_tailed[:, None]
         # A few far rows decide the linear slope of a long tail, so there it has to earn its place.
         expected, rows = np.where(long_tailed, 0, line), X[edges.rows]
         rises = predictor.scores(rows) - predictor.scores(_inside(rows, edges))
@@ -40,7 +39,7 @@ def fitted_fence(
         agrees = np.abs(slopes - line) <= CLEARLY * errors + 1e-3 * np.abs(line)
         goes_on = agrees & (np.abs(line) >= least)
         straight[places], limited[places] = line * goes_on, slopes * (~goes_on & (np.abs(slopes) > least))
-    low, high = np.full(setup.columns, -NO_END), np.full(setup.columns, NO_END)
+    low, high = np.full(len(linear), -NO_END), np.full(len(linear), NO_END)
     margin = MARGIN * (ranges.high - ranges.low)
     low[ranges.columns], high[ranges.columns] = ranges.low - margin, ranges.high + margin
     return Fence(low, high, straight, limited)
@@ -58,9 +57,9 @@ def _inside(X: Array, edges: Edges) -> Array:
     return inside
 
 
-def _noise(setup: Setup, held_out: Floats) -> Floats:
+def _noise(scoring: Scoring, held_out: Floats) -> Floats:
     """On the scale of the scores. For the squared loss it is the held-out error's root."""
-    tested = Tested.of(held_out, setup.block)
+    tested = Tested.of(held_out, scoring.block)
     scores = tested.pick(held_out)
-    pull, curvature = setup.loss.gradient(tested.y, scores), setup.loss.curvature(tested.y, scores)
+    pull, curvature = scoring.loss.gradient(tested.y, scores), scoring.loss.curvature(tested.y, scores)
     return np.asarray(np.sqrt(tested.mean(pull**2)) / tested.mean(curvature).clip(1e-100))

@@ -2,11 +2,11 @@
 
 from numbers import Integral
 
-from ridgekit.bases.specs import Kernel, Linear, choices
+from ridgekit.bases.specs import Kernel, Linear, Named, choices
 from ridgekit.data.loading import USUALLY_SAMPLED, Size
 from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
-from ridgekit.tuning.setup import MANY_TARGETS
 from ridgekit.tuning.spec import Spec, is_word
+from ridgekit.tuning.training import MANY_TARGETS
 
 # Numbers held for each row, as measured: for each column of the target, and besides.
 PER_TARGET, PER_TARGET_WITH_CURVES, PER_ROW = 4, 16, 12
@@ -16,24 +16,19 @@ COPIES_FOR_KERNELS, MOST_ROWS_COPIED = 4, 100_000
 SHARE_FOR_ROWS = 0.7
 
 
-def needs_parts(spec: Spec, budget: Budget, size: Size) -> bool:
+def needs_parts(spec: Spec, bases: tuple[Named, ...], budget: Budget, size: Size) -> bool:
     # Very many targets are fitted in batches instead.
     if size.rows <= USUALLY_SAMPLED or (size.targets >= MANY_TARGETS and not size.classes):
         return False
-    linear = not spec.automatic and spec.bases() == [Linear()]
+    linear = bases == (Linear(),)
     numbers = size.made + size.targets * (PER_TARGET if linear else PER_TARGET_WITH_CURVES) + PER_ROW
     if spec.is_iterative or not is_word(spec.loss, "squared"):
         numbers += 2 * size.dense_columns + PER_TARGET_WITH_CURVES * size.targets
-    kernels = spec.automatic or any(isinstance(basis, Kernel) for basis in spec.bases())
+    kernels = any(isinstance(basis, Kernel) for basis in bases)
     copied = kernels * COPIES_FOR_KERNELS * min(size.rows, MOST_ROWS_COPIED) * size.dense_columns
     whole = 8 * (size.rows * numbers + copied)
     need = (whole + size.summary_bytes / 2) / SHARE_FOR_ROWS
     if whole < max(size.summary_bytes, TRIVIAL_BYTES) or budget.allows(need):
         return False
-    return budget.allows(size.summary_bytes) and _can_stream(spec)
-
-
-def _can_stream(spec: Spec) -> bool:
-    bases = [] if spec.automatic else spec.bases()
     exact = any(isinstance(basis, Kernel) and "rows" in choices(basis.centers) for basis in bases)
-    return isinstance(spec.cv, str | Integral) and not exact
+    return budget.allows(size.summary_bytes) and isinstance(spec.cv, str | Integral) and not exact

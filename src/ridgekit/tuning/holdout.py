@@ -1,7 +1,7 @@
 """From the `cv` setting to a validation."""
 
 from collections.abc import Iterable, Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from numbers import Integral
 from typing import Any
 
@@ -35,13 +35,13 @@ DEFAULT_FOLDS = 5
 SAMPLE_ROWS = 10_000
 
 
-class Ability(Enum):
-    """The most that the route can hold out at a fair price."""
+class Ability(IntEnum):
+    """The most that a route can hold out at a fair price. Each includes those before it."""
 
-    GROUPS = auto()
-    ROWS = auto()
-    FOLDS = auto()
     SAMPLE = auto()
+    FOLDS = auto()
+    ROWS = auto()
+    GROUPS = auto()
 
 
 def choose_validation(cv: Any, dataset: Dataset, ability: Ability, capacity: int, seed: int) -> Validation:

@@ -5,47 +5,44 @@ import numpy as np
 from ridgekit.data.validation import LeaveOut
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, is_sparse, to_numpy
-from ridgekit.losses.classification import Softmax
-from ridgekit.losses.regression import Poisson, Quantile
 from ridgekit.solvers.coordinates import Coordinates
 from ridgekit.solvers.descent import GradientDescent
 from ridgekit.solvers.hessian import Form
 from ridgekit.solvers.iterative import Iterative
 from ridgekit.solvers.objective import OwnPenalty, Quadratic, Regulariser
 from ridgekit.solvers.solver import Problem, Solver
-from ridgekit.tuning.losses import best_constants
-from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import is_word
+from ridgekit.tuning.training import Training
 
 # Past these orders a Hessian costs more than the steps that it saves.
 LARGEST_HESSIAN, LARGEST_JOINT_HESSIAN = 2500, 400
 
 
-def has_cheap_leave_one_out(setup: Setup, size: int) -> bool:
-    order, targets = min(size, setup.rows) + 1, setup.dataset.target.count
+def has_cheap_leave_one_out(training: Training, size: int) -> bool:
+    order, targets = min(size, training.rows) + 1, training.dataset.target.count
     return (
         order * targets <= LARGEST_JOINT_HESSIAN
-        if isinstance(setup.loss, Softmax)
+        if training.loss.couples_targets
         else order <= LARGEST_HESSIAN
     )
 
 
-def iterative_solver(setup: Setup, problem: Problem) -> Solver:
-    spec, size = setup.spec, problem.features.size
+def iterative_solver(training: Training, problem: Problem) -> Solver:
+    spec, size = training.spec, problem.features.size
     own, descent = spec.has_own_penalty, isinstance(spec.solver, GradientDescent)
     if (own or descent) and problem.penalty.root is not None:
         raise RidgekitError(
             "raw powers of columns far from 0 need the default solver and penalty; set standardize=True"
         )
-    sparse = is_sparse(problem.features(setup.block[:1].X))
+    sparse = is_sparse(problem.features(training.block[:1].X))
     exact = isinstance(problem.validation, LeaveOut)
-    diagonal = not exact and (size if own or sparse else min(size, setup.rows)) > LARGEST_HESSIAN
-    order = size if own or sparse or not problem.penalty.factors.all() else min(size, setup.rows)
-    joint = isinstance(setup.loss, Softmax) and (exact or has_cheap_leave_one_out(setup, order))
+    diagonal = not exact and (size if own or sparse else min(size, training.rows)) > LARGEST_HESSIAN
+    order = size if own or sparse or not problem.penalty.factors.all() else min(size, training.rows)
+    joint = training.loss.couples_targets and (exact or has_cheap_leave_one_out(training, order))
     matrices = 0 if diagonal or descent else 8 * order**2 * problem.targets ** (2 if joint else 1)
-    design = 0 if (sparse and diagonal) or not setup.dataset.in_memory else 2 * setup.rows * size
-    setup.budget.require(
-        8 * (matrices + design), f"The {setup.loss.name} loss on {size:,} features", "use fewer, or folds"
+    design = 0 if (sparse and diagonal) or not training.dataset.in_memory else 2 * training.rows * size
+    training.budget.require(
+        8 * (matrices + design), f"The {training.loss.name} loss on {size:,} features", "use fewer, or folds"
     )
     if own or descent or diagonal:
         coordinates = Coordinates.standardized(problem)
@@ -55,14 +52,14 @@ def iterative_solver(setup: Setup, problem: Problem) -> Solver:
         OwnPenalty(spec.penalty, size, problem.intercept) if own else Quadratic(coordinates.penalty)
     )
     form: Form = "diagonal" if diagonal else "joint" if joint else "blocks"
-    sample = setup.dataset.source.resident.sample(20_000, setup.seed)
-    constants = best_constants(setup.loss, to_numpy(sample.y).astype(float), to_numpy(sample.weights))
-    several = problem.targets > 1 and setup.dataset.target.classes is None
-    shares = _shares(setup.null_errors) if several and not descent else 1.0
+    sample = training.dataset.source.resident.sample(20_000, training.seed)
+    constants = training.loss.best_constants(to_numpy(sample.y).astype(float), to_numpy(sample.weights))
+    several = problem.targets > 1 and training.dataset.target.classes is None
+    shares = _shares(training.null_errors) if several and not descent else 1.0
     # For these losses α has the target's units, so one value cannot suit targets in different ones.
-    relative = several and isinstance(setup.loss, Quantile | Poisson) and is_word(spec.alpha, "auto")
+    relative = several and training.loss.alpha_has_target_units and is_word(spec.alpha, "auto")
     method = spec.solver if descent else form
-    return Iterative(problem, setup.loss, coordinates, regulariser, method, constants, shares, relative)
+    return Iterative(problem, training.loss, coordinates, regulariser, method, constants, shares, relative)
 
 
 def _shares(null_errors: Floats) -> Floats:

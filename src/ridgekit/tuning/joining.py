@@ -1,7 +1,6 @@
 """One model from those of targets that were fitted apart, each to its own rows."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from statistics import fmean, median_low
@@ -15,14 +14,6 @@ from ridgekit.model.deferred import Deferred
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
 from ridgekit.model.record import Candidate, Insight
-from ridgekit.tuning.spec import Spec, by_name_or_position
-
-
-def for_targets(spec: Spec, target: Target, places: Indices) -> Spec:
-    if not isinstance(spec.alpha, Mapping):
-        return spec
-    alphas = by_name_or_position("alpha", spec.alpha, target.labels, default=None)
-    return replace(spec, alpha=dict(enumerate(alphas[places].tolist())))
 
 
 def joined_models(target: Target, rows: int, fitted: list[tuple[Indices, Model]]) -> Model:

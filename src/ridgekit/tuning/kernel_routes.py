@@ -1,5 +1,6 @@
 """Which solver a kernel gets: exact, a few centres by their features, or many by conjugate gradients."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,22 +10,18 @@ import numpy as np
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.kernel import KernelMap
 from ridgekit.bases.maps import Affine, Penalty
-from ridgekit.bases.specs import Kernel, choices
+from ridgekit.bases.specs import Kernel
 from ridgekit.data.validation import Folds
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Indices, Mask, double, on_gpu, single, to_numpy
 from ridgekit.solvers import nystrom
 from ridgekit.solvers.kernel import ExactKernel, Whitened
 from ridgekit.tuning.correction import corrected
-from ridgekit.tuning.routes import (
-    feature_solver,
-    gram_matrices,
-    only_alpha,
-    require_gram,
-)
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.holdout import Ability
+from ridgekit.tuning.routes import FeatureRoute, Route, feature_route, gram_matrices, require_gram
+from ridgekit.tuning.search import Search
 from ridgekit.tuning.spec import CRITERIA, is_word
-from ridgekit.tuning.trial import Contest, Entry, Trial
+from ridgekit.tuning.training import Training
 
 # The most rows for which an exact fit at one α pays. With a search over α it is half as many.
 EXACT_ROWS, GPU_EXACT_ROWS, GPU_SPEED = 12_000, 50_000, 30
@@ -39,7 +36,7 @@ SINGLE_ROWS, SINGLE_ALPHA = 1500, 1e-4
 
 
 @dataclass(frozen=True)
-class Recipe:
+class KernelSetting:
     """A kernel without its centres."""
 
     basis: Kernel
@@ -51,134 +48,155 @@ class Recipe:
         return KernelMap(self.embedding, self.basis.shape, centres, self.trend)
 
 
-def centre_count(setup: Setup, centers: Any, learnt: bool) -> int | None:
-    """None for all the rows."""
-    if not isinstance(centers, str):
-        return (
-            None if centers >= setup.rows and setup.dataset.in_memory else min(int(centers), len(setup.block))
+@dataclass(frozen=True)
+class KernelRoute(Route):
+    offer: Callable[[Search, KernelSetting], None]  # fits the setting, and offers it to the search
+
+
+def kernel_route(training: Training, centers: Any, learnt: bool) -> KernelRoute:
+    count = _centre_count(training, centers, learnt)
+    if count is None and training.has_closed_form:
+        return KernelRoute("exact, from the kernel matrix", Ability.GROUPS, _exact)
+    leaves_rows_out = is_word(training.spec.cv, "loo", *CRITERIA)
+    if count is None or _is_direct(training, count) or leaves_rows_out or not training.has_closed_form:
+        centres = count or training.rows
+        route = feature_route(training, centres + learnt * training.columns.count)
+        return KernelRoute(
+            f"{centres:,} centres, {route.name}", route.ability, partial(_direct, count, route)
         )
+    return KernelRoute(f"{count:,} centres, conjugate gradients", Ability.SAMPLE, partial(_iterated, count))
+
+
+def _centre_count(training: Training, centers: Any, learnt: bool) -> int | None:
+    """None for all the rows."""
+    in_memory, budget = training.dataset.in_memory, training.budget
+    if not isinstance(centers, str):
+        return None if centers >= training.rows and in_memory else min(int(centers), len(training.block))
     if centers == "rows":
-        if not setup.dataset.in_memory:
+        if not in_memory:
             raise RidgekitError(
                 "an exact kernel needs its rows in memory; give a number of centers, or more memory"
             )
         return None
-    if not setup.has_closed_form:
-        return centre_count(setup, CENTRES_FOR_OTHER_LOSSES, learnt)
-    one_alpha = bool(only_alpha(setup)) or (learnt and takes_learnt_alpha(setup))
-    if setup.dataset.in_memory and setup.rows <= _most_exact_rows(setup, one_alpha):
+    if not training.has_closed_form:
+        return _centre_count(training, CENTRES_FOR_OTHER_LOSSES, learnt)
+    one_alpha = bool(training.spec.only_alpha()) or (learnt and _takes_learnt_alpha(training))
+    if in_memory and training.rows <= _most_exact_rows(training, one_alpha):
         return None
-    faster = GPU_SPEED if on_gpu(setup.block.X) else 1
+    faster = GPU_SPEED if on_gpu(training.block.X) else 1
     affordable = np.clip(
-        faster * KERNEL_VALUES_PER_PASS / setup.rows, FEWEST_CENTRES, MOST_CENTRES * faster**0.4
+        faster * KERNEL_VALUES_PER_PASS / training.rows, FEWEST_CENTRES, MOST_CENTRES * faster**0.4
     )
-    count = min(
-        affordable, (setup.budget.bytes / (8 * 2 * nystrom.MATRICES)) ** 0.5, len(setup.block) // 2 + 1
-    )
-    return int(
-        count if count > DIRECT_CENTRES else min(count, (setup.budget.bytes / (8 * DIRECT_MATRICES)) ** 0.5)
-    )
+    count = min(affordable, (budget.bytes / (8 * 2 * nystrom.MATRICES)) ** 0.5, len(training.block) // 2 + 1)
+    return int(count if count > DIRECT_CENTRES else min(count, (budget.bytes / (8 * DIRECT_MATRICES)) ** 0.5))
 
 
-def _most_exact_rows(setup: Setup, one_alpha: bool = True, beside: float = 0.0) -> int:
+def _most_exact_rows(training: Training, one_alpha: bool = True, beside: float = 0.0) -> int:
     """`beside` is the bytes that are held already."""
-    per_pair = 8 * gram_matrices(setup, one_alpha)
-    worthwhile = (GPU_EXACT_ROWS if on_gpu(setup.block.X) else EXACT_ROWS) // (1 if one_alpha else 2)
-    if setup.budget.allows(per_pair * min(setup.rows, worthwhile) ** 2 + beside):
+    per_pair = 8 * gram_matrices(training, one_alpha)
+    worthwhile = (GPU_EXACT_ROWS if on_gpu(training.block.X) else EXACT_ROWS) // (1 if one_alpha else 2)
+    if training.budget.allows(per_pair * min(training.rows, worthwhile) ** 2 + beside):
         return worthwhile
-    return int((max(setup.budget.bytes - beside, 0) / per_pair) ** 0.5)
+    return int((max(training.budget.bytes - beside, 0) / per_pair) ** 0.5)
 
 
-def takes_learnt_alpha(setup: Setup) -> bool:
-    spec = setup.spec
-    open_alpha = is_word(spec.alpha, "auto") and not spec.alpha_per_target and spec.scorer is None
-    return open_alpha and setup.has_closed_form and not is_word(spec.cv, *CRITERIA)
-
-
-def needs_sample(setup: Setup, basis: Kernel) -> bool:
-    """Whether some setting of the basis goes by conjugate gradients, and so has no leave-one-out."""
-    if is_word(setup.spec.cv, "loo", *CRITERIA) or not setup.has_closed_form:
-        return False
-    kinds = {is_word(width, "auto") for width in choices(basis.width)}
-    counts = [centre_count(setup, centers, learnt) for centers in choices(basis.centers) for learnt in kinds]
-    return any(count is not None and not _is_direct(setup, count) for count in counts)
-
-
-def kernel_trial(contest: Contest, recipe: Recipe, count: int | None) -> Trial:
-    setup = contest.setup
-    alphas = np.array([recipe.alpha]) if recipe.alpha is not None and takes_learnt_alpha(setup) else None
-    if count is None and setup.has_closed_form:
-        return _exact(contest, recipe, alphas)
-    order = np.arange(setup.rows) if count is None else _rows_in_order(setup)
-    kernel = recipe.on(setup.dense_rows if count is None else setup.columns_of(setup.block[order[:count]].X))
-    basis, need = replace(recipe.basis, centers=count or "rows"), 8 * nystrom.MATRICES * kernel.size**2
-    setup.budget.require(need, f"A kernel with {len(kernel.centres):,} centres", "use fewer")
-    if (
-        _is_direct(setup, len(kernel.centres))
-        or not setup.has_closed_form
-        or not isinstance(setup.validation, Folds)
-    ):
-        whitened = Whitened.of(kernel)
-        solver = feature_solver(setup, setup.problem(whitened, Penalty(np.ones(whitened.size), alike=True)))
-        return replace(contest.run(basis, kernel, solver), finish=partial(_unwhitened, whitened))
-    alpha = only_alpha(setup) or recipe.alpha or 0.1 * float(setup.block.weights.mean())
-    convert = single if _suits_single(setup, recipe, alpha) else double
-    sample = setup.block[order[: nystrom.SAMPLED_ROWS_PER_CENTRE * len(kernel.centres)]]
-    large = nystrom.Nystrom(setup.problem(kernel, Penalty.plain(kernel.size)), sample, alpha, convert)
-    trial = contest.run(basis, kernel, large, alphas)
-    rows, untested = order[: _most_exact_rows(setup, beside=need)], int(_untested(setup).sum())
-    if (
-        not is_word(recipe.basis.centers, "auto")
-        or len(trial.alpha) > 1
-        or min(len(rows), untested) <= len(kernel.centres)
-    ):
-        return trial
-    return replace(
-        trial, finish=lambda entry: corrected(setup, entry, large, setup.block[rows], untested, convert)
+def _is_direct(training: Training, count: int) -> bool:
+    return count <= ALWAYS_DIRECT or (
+        count <= DIRECT_CENTRES and training.rows * count**2 <= DIRECT_OPERATIONS
     )
 
 
-def _exact(contest: Contest, recipe: Recipe, alphas: Floats | None) -> Trial:
-    setup, kernel = contest.setup, recipe.on(contest.setup.dense_rows)
-    alpha = only_alpha(setup) if alphas is None else float(alphas[0])
-    narrow = alphas is not None and setup.rows > SINGLE_ROWS and _suits_single(setup, recipe, alphas[0])
+def _takes_learnt_alpha(training: Training) -> bool:
+    spec = training.spec
+    open_alpha = is_word(spec.alpha, "auto") and not spec.alpha_per_target and spec.scorer is None
+    return open_alpha and training.has_closed_form and not is_word(spec.cv, *CRITERIA)
+
+
+def _learnt_alphas(training: Training, setting: KernelSetting) -> Floats | None:
+    return np.array([setting.alpha]) if setting.alpha is not None and _takes_learnt_alpha(training) else None
+
+
+def _exact(search: Search, setting: KernelSetting) -> None:
+    training, alphas = search.training, _learnt_alphas(search.training, setting)
+    kernel, block = setting.on(training.columns.all_rows), training.block
+    alpha = training.spec.only_alpha() if alphas is None else float(alphas[0])
+    narrow = (
+        alphas is not None and training.rows > SINGLE_ROWS and _suits_single(training, setting, alphas[0])
+    )
     require_gram(
-        setup, bool(alpha), "An exact kernel", "give a number of centers, such as 2000", 4 if narrow else 8
+        training, bool(alpha), "An exact kernel", "give a number of centers, such as 2000", 4 if narrow else 8
     )
     solver = ExactKernel(
-        kernel, setup.block, setup.spec.fit_intercept, setup.validation, alpha, single if narrow else double
+        kernel, block, training.spec.fit_intercept, training.validation, alpha, single if narrow else double
     )
-    trial = contest.run(replace(recipe.basis, centers="rows"), kernel, solver, alphas)
-    weights = to_numpy(setup.block.weights).copy()
-    return replace(
-        trial, finish=lambda entry: replace(entry, member=replace(entry.member, row_weights=weights))
+    if fit := search.offer(replace(setting.basis, centers="rows"), kernel, solver, alphas):
+        search.revise(replace(fit, member=replace(fit.member, row_weights=to_numpy(block.weights).copy())))
+
+
+def _direct(count: int | None, route: FeatureRoute, search: Search, setting: KernelSetting) -> None:
+    training = search.training
+    kernel = _on_rows(
+        training, setting, np.arange(training.rows) if count is None else _rows_in_order(training)[:count]
     )
+    whitened = Whitened.of(kernel)
+    solver = route.solver(
+        training, training.problem(whitened, Penalty(np.ones(whitened.size), alike=True)), None
+    )
+    if fit := search.offer(replace(setting.basis, centers=count or "rows"), kernel, solver):
+        search.revise(
+            replace(fit, member=replace(fit.member, solution=whitened.on_kernel(fit.member.solution)))
+        )
 
 
-def _unwhitened(whitened: Whitened, entry: Entry) -> Entry:
-    return replace(entry, member=replace(entry.member, solution=whitened.on_kernel(entry.member.solution)))
+def _iterated(count: int, search: Search, setting: KernelSetting) -> None:
+    training, block, order = search.training, search.training.block, _rows_in_order(search.training)
+    kernel = _on_rows(training, setting, order[:count])
+    alpha = training.spec.only_alpha() or setting.alpha or 0.1 * float(block.weights.mean())
+    convert = single if _suits_single(training, setting, alpha) else double
+    sample = block[order[: nystrom.SAMPLED_ROWS_PER_CENTRE * count]]
+    solver = nystrom.Nystrom(training.problem(kernel, Penalty.plain(kernel.size)), sample, alpha, convert)
+    fit = search.offer(
+        replace(setting.basis, centers=count), kernel, solver, _learnt_alphas(training, setting)
+    )
+    rows, untested = (
+        order[: _most_exact_rows(training, beside=_matrix_bytes(kernel))],
+        int(_untested(training).sum()),
+    )
+    if (
+        fit
+        and is_word(setting.basis.centers, "auto")
+        and len(fit.member.alpha) == 1
+        and min(len(rows), untested) > count
+    ):
+        search.revise(corrected(training, fit, solver, block[rows], untested, convert))
 
 
-def _untested(setup: Setup) -> Mask:
+def _on_rows(training: Training, setting: KernelSetting, rows: Indices) -> KernelMap:
+    kernel = setting.on(training.columns.of(training.block[rows].X))
+    training.budget.require(_matrix_bytes(kernel), f"A kernel with {len(rows):,} centres", "use fewer")
+    return kernel
+
+
+def _matrix_bytes(kernel: KernelMap) -> float:
+    return 8 * nystrom.MATRICES * kernel.size**2
+
+
+def _untested(training: Training) -> Mask:
     """The rows that a validation with a single split trains on; none, for any other."""
-    validation = setup.validation
+    validation = training.validation
     if not isinstance(validation, Folds) or sum(len(part.train) for part in validation.partitions) > 1:
-        return np.zeros(len(setup.block), dtype=bool)
-    counts, tested = next(validation.partitions[0].splits(setup.block))
+        return np.zeros(len(training.block), dtype=bool)
+    counts, tested = next(validation.partitions[0].splits(training.block))
     return (counts > 0) & ~tested
 
 
-def _rows_in_order(setup: Setup) -> Indices:
+def _rows_in_order(training: Training) -> Indices:
     """Shuffled, with the rows that are never tested first."""
-    shuffled = np.random.default_rng(setup.seed + 1).permutation(len(setup.block))
-    return shuffled[np.argsort(~_untested(setup)[shuffled], kind="stable")]
+    shuffled = np.random.default_rng(training.seed + 1).permutation(len(training.block))
+    return shuffled[np.argsort(~_untested(training)[shuffled], kind="stable")]
 
 
-def _is_direct(setup: Setup, count: int) -> bool:
-    return count <= ALWAYS_DIRECT or (count <= DIRECT_CENTRES and setup.rows * count**2 <= DIRECT_OPERATIONS)
-
-
-def _suits_single(setup: Setup, recipe: Recipe, alpha: float) -> bool:
-    trend = 0.0 if recipe.trend is None else (recipe.trend(setup.sample) ** 2).sum(axis=1).mean()
-    rough = recipe.basis.shape == "laplace" and recipe.alpha is not None
-    return bool(rough or alpha > SINGLE_ALPHA * (1 + trend) * float(setup.block.weights.mean()))
+def _suits_single(training: Training, setting: KernelSetting, alpha: float) -> bool:
+    trend = 0.0 if setting.trend is None else (setting.trend(training.columns.sample) ** 2).sum(axis=1).mean()
+    rough = setting.basis.shape == "laplace" and setting.alpha is not None
+    return bool(rough or alpha > SINGLE_ALPHA * (1 + trend) * float(training.block.weights.mean()))

@@ -1,11 +1,11 @@
 """Testing a dated table on its latest rows: held-out rows from the same period say little of later ones."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from ridgekit.bases.specs import Linear
 from ridgekit.data.encoding import DAY
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.source import Block, MemorySource, sample_rows
@@ -19,7 +19,10 @@ from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows
 from ridgekit.model.record import Later
 from ridgekit.tuning.baseline import constant_errors
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.plan import planned
+from ridgekit.tuning.recipe import Recipe, named_recipe
+from ridgekit.tuning.result import assembled
+from ridgekit.tuning.training import Training
 
 LATEST_SHARE, FEWEST_EARLIER_ROWS, FEWEST_LATER_ROWS = 0.2, 20, 5
 MOST_LINEAR_ROWS, MOST_CURVED_ROWS = 100_000, 12_000
@@ -27,43 +30,43 @@ MOST_LINEAR_ROWS, MOST_CURVED_ROWS = 100_000, 12_000
 LEVEL, COVERED, CAUTION = 0.9, 0.93, 1.3
 
 
-def deferred_later(
-    setup: Setup, ranges: Ranges | None, linear: bool, fit: Callable[[Setup], Model]
-) -> Deferred[Later | None] | None:
-    """It costs a second fit, so it waits until it is wanted. `linear` says that this basis was chosen."""
-    if ranges is None or (column := _time_column(setup, ranges)) is None:
-        return None
-    rows = sample_rows(len(setup.block), MOST_LINEAR_ROWS if linear else MOST_CURVED_ROWS, setup.seed)
-    dataset, spec = setup.dataset, replace(setup.spec, cv="auto", progress=None)
+def with_later_test(training: Training, recipe: Recipe, model: Model) -> Model:
+    """The test costs a second fit, so it waits until it is wanted."""
+    if (ranges := model.ranges) is None or (column := _time_column(training, ranges)) is None:
+        return model
+    if linear := isinstance(model.record.basis, Linear):
+        recipe = named_recipe([Linear()])
+    rows = sample_rows(len(training.block), MOST_LINEAR_ROWS if linear else MOST_CURVED_ROWS, training.seed)
+    dataset, spec = training.dataset, replace(training.spec, cv="auto", progress=None)
     dataset = replace(
         dataset,
-        source=MemorySource(replace(setup.block[rows], place=0)),
+        source=MemorySource(replace(training.block[rows], place=0)),
         times=None if dataset.times is None else dataset.times[rows],
         kept=None,
         as_offered=None,
     )
-    some = replace(setup, dataset=dataset, spec=replace(spec, basis="linear") if linear else spec)
+    some = training.on(dataset, spec=spec, bases=recipe.bases)
     place = ranges.columns == column
     period = Ranges(ranges.columns[place], ranges.low[place], ranges.high[place])
-    return Deferred(partial(_later, some, period, fit))
+    return replace(model, later=Deferred(partial(_later, some, recipe, period)))
 
 
-def _time_column(setup: Setup, ranges: Ranges) -> int | None:
+def _time_column(training: Training, ranges: Ranges) -> int | None:
     """The encoded column that `time=` gave, or else the date that ends last, as a sale does after a birth."""
-    times, dates = setup.dataset.times, slice(len(setup.dataset.encoding.fill), None)
+    times, dates = training.dataset.times, slice(len(training.dataset.encoding.fill), None)
     if times is None:
         # A time of day is counted from the first midnight.
         ends = np.where((ranges.low[dates] < 0) | (ranges.high[dates] > 1), ranges.high[dates], -np.inf)
         return int(ranges.columns[dates][ends.argmax()]) if np.isfinite(ends).any() else None
     rows = sample_rows(len(times), 100, 0)
-    values = to_numpy(ranges.values(setup.block[rows].X)).astype(np.float64)
+    values = to_numpy(ranges.values(training.block[rows].X)).astype(np.float64)
     values[:, dates] *= DAY
     same = np.isclose(values, times[rows, None], rtol=1e-9, atol=0).all(axis=0)
     return int(ranges.columns[same.argmax()]) if same.any() else None
 
 
-def _later(setup: Setup, period: Ranges, fit: Callable[[Setup], Model]) -> Later | None:
-    dataset, block = setup.dataset, setup.block
+def _later(training: Training, recipe: Recipe, period: Ranges) -> Later | None:
+    dataset, block = training.dataset, training.block
     times = dense(to_numpy(period.values(block.X)))[:, 0]
     if not len(earlier := times[times < np.quantile(times, 1 - LATEST_SHARE, method="higher")]):
         return None
@@ -76,22 +79,23 @@ def _later(setup: Setup, period: Ranges, fit: Callable[[Setup], Model]) -> Later
         times=None if dataset.times is None else dataset.times[before],
     )
     try:
-        with using_threads(setup.spec.threads()):
-            model = fit(replace(setup, dataset=past))
+        with using_threads(training.spec.threads()):
+            plan = planned(training.on(past), recipe)
+            model = assembled(plan.training, plan.run(), plan.unknown)
     except RidgekitError:
         # The earlier rows alone may be one group, or lack a class.
         return None
     latest = block[after]
     X, y, weights = to_numpy(latest.X), to_numpy(latest.y).astype(np.float64), to_numpy(latest.weights)
     if dataset.target.classes is None:
-        losses = setup.loss.value(y, model.predictor.scores(X))
+        losses = training.loss.value(y, model.predictor.scores(X))
         tested = Drift(
             replace(period, high=earlier.max()[None]), float(times.max() - earlier.max()), np.ones(1)
         )
         drift = replace(tested, period=period, rate=_drift_rate(model, Block(X, y), tested))
     else:
         losses, drift = (class_numbers(model.logits(X)) != class_numbers(y))[:, None], None
-    baseline = constant_errors(setup.loss, dataset.target, block[before], latest)
+    baseline = constant_errors(training.loss, dataset.target, block[before], latest)
     name = dataset.encoding.used[dataset.encoding.owners[period.columns[0]]]
     return Later(name, weights @ losses / weights.sum(), baseline, drift)
 

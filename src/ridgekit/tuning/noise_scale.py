@@ -5,42 +5,48 @@ from dataclasses import replace
 import numpy as np
 
 from ridgekit.linalg.backend import Floats
+from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
-from ridgekit.tuning.comparing import Comparison, compared
-from ridgekit.tuning.judging import Tested
-from ridgekit.tuning.losses import noise_deviation, with_scale
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.plan import Plan, planned
+from ridgekit.tuning.scoring import Tested
+from ridgekit.tuning.selection import Selection
 
-MOST_SCALE_ROUNDS, SCALE_SETTLED = 10, 0.75
+MOST_ROUNDS, SETTLED = 10, 0.75
 # A residual this many deviations out belongs to an outlier that no setting will predict.
 HOPELESS = 10.0
 
 
-def with_scale_from_data(setup: Setup) -> Comparison:
+def run_with_scale(plan: Plan) -> tuple[Plan, Selection]:
     """The noise's scale comes from held-out residuals.
 
     First from those of least squares, which outliers inflate, and then from the loss's own while it keeps
-    falling.
+    falling. The plan comes back with the scale that was used last.
     """
-    spec = setup.spec
-    # A penalty or a solver keeps the default to the linear basis, and so its pilot too.
-    linear = spec.automatic and (spec.penalty is not None or spec.is_iterative)
-    pilot = replace(spec, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")
-    pilot = replace(pilot, basis="linear") if linear else pilot
-    found, previous = compared(replace(setup, spec=pilot, loss=Squared())), np.array(np.inf)
-    for _ in range(MOST_SCALE_ROUNDS):
-        tested = Tested.of(found.choice.held_out, setup.block)
-        residuals = tested.y - tested.pick(found.choice.held_out)
-        deviation = noise_deviation(residuals, tested.y)
-        if (deviation > SCALE_SETTLED * previous).all():
+    training = plan.training
+    spec = replace(training.spec, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")
+    selection = planned(replace(training, spec=spec, loss=Squared()), plan.recipe).run()
+    previous = np.array(np.inf)
+    for _ in range(MOST_ROUNDS):
+        tested = Tested.of(selection.held_out, training.block)
+        residuals = tested.y - tested.pick(selection.held_out)
+        deviation = _noise_deviation(residuals, tested.y)
+        if (deviation > SETTLED * previous).all():
             break
-        scaled = replace(setup, loss=with_scale(setup.loss, deviation, setup.rows, setup.columns))
-        irreducible = _outliers_loss(scaled, tested, residuals - np.median(residuals, axis=0), deviation)
-        found, previous = compared(replace(scaled, irreducible=irreducible)), deviation
-    return found
+        loss = training.loss.with_scale(deviation, training.rows, training.columns.count)
+        irreducible = tested.mean(_outliers_loss(loss, residuals - np.median(residuals, axis=0), deviation))
+        plan = replace(plan, training=replace(training, loss=loss, irreducible=irreducible))
+        selection, previous = plan.run(), deviation
+    return plan, selection
 
 
-def _outliers_loss(setup: Setup, tested: Tested, residuals: Floats, deviation: Floats) -> Floats:
+def _noise_deviation(residuals: Floats, y: Floats) -> Floats:
+    """From the median absolute deviation, which outliers do not move; for each target."""
+    spread = np.abs(residuals - np.median(residuals, axis=0))
+    typical = 1.4826 * np.median(spread, axis=0)
+    least = 1e-3 * np.quantile(spread, 0.75, axis=0) + 1e-6 * y.std(axis=0)
+    return np.where(least > 0, np.maximum(typical, least), 1.0)
+
+
+def _outliers_loss(loss: Loss, residuals: Floats, deviation: Floats) -> Floats:
     within = residuals.clip(-HOPELESS * deviation, HOPELESS * deviation)
-    excess = setup.loss.value(residuals, 0 * residuals) - setup.loss.value(within, 0 * within)
-    return tested.mean(excess)
+    return np.asarray(loss.value(residuals, 0 * residuals) - loss.value(within, 0 * within))

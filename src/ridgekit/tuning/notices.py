@@ -10,7 +10,7 @@ from ridgekit.errors import listed
 from ridgekit.linalg.backend import Floats, Indices, to_numpy
 from ridgekit.losses.classification import probabilities
 from ridgekit.model.predictor import Predictor
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.scoring import Scoring
 
 TARGETS_CHECKED = 8
 # Wild rows are few, and miss by this many times as much as any other.
@@ -20,10 +20,10 @@ SERIAL_CORRELATION, CLEARLY = 0.25, 4.5  # the latter in standard errors
 
 
 def residual_notices(
-    setup: Setup, predictor: Predictor, block: Block, predicted: Floats, offered: Indices | None
+    scoring: Scoring, predictor: Predictor, block: Block, predicted: Floats, offered: Indices | None
 ) -> list[str]:
     """`predicted` is held out, with NaN for the block's untested rows; for classes, it holds logits."""
-    dataset, notices = setup.dataset, []
+    dataset, notices = scoring.dataset, []
     if dataset.target.classes is None:
         wild = _wild_positions(block, predicted)
         if isinstance(dataset.source, StreamSource):
@@ -32,7 +32,9 @@ def residual_notices(
         for place, rows in wild.items():
             label, among = dataset.target.labels[place], "" if dataset.in_memory else " among those used"
             notices.append(_wild_notice(label, rows if offered is None else offered[rows], among))
-    if (correlation := _serial_correlation(setup, block[:SERIES_ROWS], predicted[:SERIES_ROWS])) is not None:
+    if (
+        correlation := _serial_correlation(scoring, block[:SERIES_ROWS], predicted[:SERIES_ROWS])
+    ) is not None:
         notices.append(
             f"The errors of neighbouring rows run in series (correlation {correlation:.2f}), so the "
             "stated error may be too low. Give time= (--time) if the rows follow in time, "
@@ -78,9 +80,9 @@ def _wild_notice(name: str, rows: Indices, among: str) -> str:
     )
 
 
-def _serial_correlation(setup: Setup, block: Block, predicted: Floats) -> float | None:
+def _serial_correlation(scoring: Scoring, block: Block, predicted: Floats) -> float | None:
     """Of neighbouring residuals, where it is clear and the validation was blind to it."""
-    dataset, validation = setup.dataset, setup.validation
+    dataset, validation = scoring.dataset, scoring.validation
     chosen = (
         dataset.grouped
         or dataset.times is not None

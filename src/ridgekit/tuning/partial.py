@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.bases.specs import Linear
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.formats import reading_formats
 from ridgekit.data.frames import Labels
@@ -29,15 +30,18 @@ from ridgekit.model.model import Model
 from ridgekit.solvers.primal import Primal
 from ridgekit.solvers.primal_fit import Cells, merged
 from ridgekit.tuning.candidates.linear import linear_problem
-from ridgekit.tuning.choice import Choice
-from ridgekit.tuning.comparing import Comparison
 from ridgekit.tuning.holdout import DEFAULT_FOLDS
-from ridgekit.tuning.joining import for_targets, joined_models
+from ridgekit.tuning.joining import joined_models
+from ridgekit.tuning.later import with_later_test
+from ridgekit.tuning.recipe import named_recipe
 from ridgekit.tuning.result import assembled
 from ridgekit.tuning.resuming import FEWEST_SAMPLED, NO_GROUP, Folding, on_host, sample_size
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.search import (
+    fitted,
+)
+from ridgekit.tuning.selection import alone
 from ridgekit.tuning.spec import Spec, is_word
-from ridgekit.tuning.trial import Contest
+from ridgekit.tuning.training import Training
 from ridgekit.tuning.untuned import lone_classes
 
 
@@ -144,11 +148,11 @@ def add_rows(spec: Spec, seen: Seen | None, inputs: Inputs, task: Task, classes:
 def model_of(spec: Spec, seen: Seen) -> Model:
     if seen.parts:
         target, places = seen.coding.target, np.arange(len(seen.parts))[:, None]
-        fitted = [
-            (place, model_of(for_targets(spec, target, place), part))
+        parts = [
+            (place, model_of(spec.of_targets(target.labels, place), part))
             for place, part in zip(places, seen.parts)
         ]
-        return joined_models(target, seen.count, fitted)
+        return joined_models(target, seen.count, parts)
     if seen.sample is None or len(seen.cells) < 2:
         raise RidgekitError("the rows so far fill only one fold; add more with partial_fit")
     folds, coding = seen.folding.folds, seen.coding
@@ -156,10 +160,14 @@ def model_of(spec: Spec, seen: Seen) -> Model:
     validation = Folds((partition,), f"{folds}-fold cross-validation")
     dataset = Dataset(seen, coding.encoding, coding.target, formats=seen.formats)  # type: ignore[arg-type]
     scales, tested = (Scales.of_targets(seen.folding.pooled(seen.cells, every)) for every in (True, False))
-    setup = Setup(spec, dataset, validation, Squared(), Budget(), seen.folding.seed, target_scales=scales)
-    contest, problem = Contest(setup), linear_problem(setup)
-    entry = contest.run(spec.bases()[0], problem.features, Primal(problem, lambda _: seen.cells)).finished()
-    model = assembled(Comparison(contest, Choice.of_one(setup, entry), unknown=lone_classes(dataset)))
+    recipe = named_recipe([Linear()])
+    training = Training.of(spec, dataset, recipe.bases, Squared(), Budget(), seen.folding.seed)
+    training = replace(training, validation=validation, target_scales=scales)
+    problem = linear_problem(training)
+    fit = fitted(training, Linear(), problem.features, Primal(problem, lambda _: seen.cells))
+    model = with_later_test(
+        training, recipe, assembled(training, alone(training, fit), lone_classes(dataset))
+    )
     if seen.earlier is not None:
         model = _with_earlier(model, seen.earlier, len(seen.sample))
     if coding.target.classes is not None:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.specs import Basis, Blend, Linear
+from ridgekit.bases.specs import Basis, Blend
 from ridgekit.data.formats import pruned_formats
 from ridgekit.data.source import Block
 from ridgekit.data.survey import Presence
@@ -14,59 +14,54 @@ from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
-from ridgekit.model.record import Candidate, Insight, Record
-from ridgekit.tuning import judging
-from ridgekit.tuning.choice import Choice
-from ridgekit.tuning.comparing import Comparison, compared
+from ridgekit.model.record import Candidate as CandidateSummary
+from ridgekit.model.record import Insight, Record
+from ridgekit.tuning.candidate import CandidateFit, PathTable
 from ridgekit.tuning.insight import gathered_insight, shown_values, worst_rows
 from ridgekit.tuning.intervals import fitted_intervals
-from ridgekit.tuning.later import deferred_later
 from ridgekit.tuning.leftovers import Leftovers
 from ridgekit.tuning.notices import residual_notices
 from ridgekit.tuning.ranges import training_ranges
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.scoring import only
+from ridgekit.tuning.selection import Selection
 from ridgekit.tuning.stated import StatedError, stated_error
-from ridgekit.tuning.trial import Entry, Table
+from ridgekit.tuning.training import Training
 
 RESULT_COLUMNS = ("alpha", "error", "train_error", "df", "norm", "score", "errors")
 
 
-def assembled(comparison: Comparison) -> Model:
-    model, setup = _assembled(comparison), comparison.contest.setup
-    linear = isinstance(model.record.basis, Linear)
-    return replace(
-        model, later=deferred_later(setup, model.ranges, linear, lambda past: _assembled(compared(past)))
-    )
-
-
-def _assembled(comparison: Comparison) -> Model:
-    contest, choice = comparison.contest, comparison.choice
-    setup, predictor = contest.setup, choice.predictor
-    dataset, target, block = setup.dataset, setup.dataset.target, setup.block
-    stated = stated_error(setup, choice)
-    predicted, notices = stated.predicted, (*dataset.notices, *comparison.notices)
-    reported = block if setup.some_rows is None else block[setup.some_rows]
+def assembled(training: Training, selection: Selection, unknown: str | None) -> Model:
+    """`unknown` is the reason why the error cannot be measured, if there is one."""
+    predictor = selection.predictor
+    dataset, target, block = training.dataset, training.dataset.target, training.block
+    stated = stated_error(training, selection)
+    predicted, notices = stated.predicted, (*dataset.notices, *selection.notices)
+    reported = block if training.some_rows is None else block[training.some_rows]
     offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)
-    kept = Leftovers.of(reported, judging.only(predicted, choice.trusted), setup.validation, setup.seed)
-    leader = next(entry for entry in choice.entries if entry.member is predictor.leader)
+    kept = Leftovers.of(reported, only(predicted, selection.trusted), training.validation, training.seed)
+    leader = next(fit for fit in selection.fits if fit.member is predictor.leader)
     record = Record(
-        _described(choice),
-        setup.rows,
-        setup.validation.name,
-        setup.loss.name,
+        _described(selection),
+        training.rows,
+        training.validation.name,
+        training.loss.name,
         stated.errors,
         stated.baseline_errors,
-        _candidates(setup, choice, stated),
-        Deferred(partial(_results, contest.tables, target.count)),
-        {name: column for name, column in leader.table.items() if name != "errors"},
-        (*notices, *residual_notices(setup, predictor, reported, predicted, offered)),
-        len(leader.member.alpha) > 1 or (setup.spec.alpha_per_target and not target.flat),
-        _for_offered_rows(predicted, dataset.kept) if dataset.in_memory and setup.some_rows is None else None,
-        None if setup.spec.scorer is None else _score(setup, choice),
-        choice.levels_added,
+        _candidates(training, selection, stated),
+        Deferred(
+            partial(_results, [setting for fit in selection.fits for setting in fit.tried], target.count)
+        ),
+        {name: column for name, column in leader.path.items() if name != "errors"},
+        (*notices, *residual_notices(training.scoring, predictor, reported, predicted, offered)),
+        len(leader.member.alpha) > 1 or (training.spec.alpha_per_target and not target.flat),
+        _for_offered_rows(predicted, dataset.kept)
+        if dataset.in_memory and training.some_rows is None
+        else None,
+        None if training.spec.scorer is None else _score(training, selection),
+        selection.levels_added,
     )
-    if comparison.unknown:
-        record = _with_unknown_error(record, comparison.unknown, notices)
+    if unknown:
+        record = _with_unknown_error(record, unknown, notices)
     encoding, ranges = dataset.encoding, training_ranges(dataset)
     if not dataset.in_memory and not len(encoding.flagged):
         # A table without gaps may have been surveyed by its first part alone.
@@ -80,7 +75,7 @@ def _assembled(comparison: Comparison) -> Model:
         stated.calibration,
         intervals if target.classes is None else None,
         record,
-        _deferred_insight(setup, predictor, kept, reported, predicted, offered),
+        _deferred_insight(training, predictor, kept, reported, predicted, offered),
         pruned_formats(dataset.formats, encoding, target),
         ranges,
     )
@@ -98,9 +93,9 @@ def _with_unknown_error(record: Record, reason: str, notices: tuple[str, ...]) -
 
 
 def _deferred_insight(
-    setup: Setup, predictor: Predictor, kept: Leftovers, block: Block, predicted: Floats, offered: Array
+    training: Training, predictor: Predictor, kept: Leftovers, block: Block, predicted: Floats, offered: Array
 ) -> Deferred[Insight]:
-    encoding, target = setup.dataset.encoding, setup.dataset.target
+    encoding, target = training.dataset.encoding, training.dataset.target
     bare = replace(block, X=None, y=shown_values(target, block.y), weight=None, group=None)
 
     def insight() -> Insight:
@@ -120,39 +115,43 @@ def _for_offered_rows(predicted: Floats, kept: Array) -> Floats:
     return offered
 
 
-def _score(setup: Setup, choice: Choice) -> float:
-    if len(choice.entries) == 1:
-        return -choice.entries[0].merit
+def _score(training: Training, selection: Selection) -> float:
+    if len(selection.fits) == 1:
+        return -selection.fits[0].merit
     return float(
-        judging.scores(setup, judging.only(choice.held_out, choice.trusted), per_target=False).mean()
+        training.scoring.scores(only(selection.held_out, selection.trusted), per_target=False).mean()
     )
 
 
-def _described(choice: Choice) -> Basis:
-    members, shares = choice.predictor.members, choice.predictor.shares
+def _described(selection: Selection) -> Basis:
+    members, shares = selection.predictor.members, selection.predictor.shares
     if shares is None:
         return members[0].basis
-    blended = slice(choice.levels_added, None)
+    blended = slice(selection.levels_added, None)
     return Blend(
         tuple(member.basis for member in members[blended]), tuple(shares[blended].mean(axis=1).tolist())
     )
 
 
-def _candidates(setup: Setup, choice: Choice, stated: StatedError) -> tuple[Candidate, ...]:
-    def error(entry: Entry) -> float:
-        if len(choice.entries) == 1:
+def _candidates(
+    training: Training, selection: Selection, stated: StatedError
+) -> tuple[CandidateSummary, ...]:
+    def error(fit: CandidateFit) -> float:
+        if len(selection.fits) == 1:
             return statistics.fmean(stated.errors.tolist())
-        return float(judging.expected_errors(setup, judging.only(entry.held_out, stated.rows)).mean())
+        return float(training.scoring.expected_errors(only(fit.held_out, stated.rows)).mean())
 
-    shares = list(map(statistics.fmean, choice.shares.tolist()))
-    shares[0] *= not choice.levels_added
+    shares = list(map(statistics.fmean, selection.shares.tolist()))
+    shares[0] *= not selection.levels_added
     return tuple(
-        Candidate(entry.member.basis, statistics.median_low(entry.member.alpha.tolist()), error(entry), share)
-        for entry, share in zip(choice.entries, shares)
+        CandidateSummary(
+            fit.member.basis, statistics.median_low(fit.member.alpha.tolist()), error(fit), share
+        )
+        for fit, share in zip(selection.fits, shares)
     )
 
 
-def _results(tables: list[tuple[Basis, Table]], targets: int) -> dict[str, Array]:
+def _results(tables: list[tuple[Basis, PathTable]], targets: int) -> dict[str, Array]:
     counts = [len(table["alpha"]) for _, table in tables]
 
     def repeated(values: list[object]) -> Array:

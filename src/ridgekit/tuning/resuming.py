@@ -19,7 +19,7 @@ from ridgekit.solvers.primal import Summaries
 from ridgekit.solvers.primal_fit import Cells, cell_summaries, merged, pooled, summarise
 from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.holdout import DEFAULT_FOLDS
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.training import Training
 
 SAMPLE_NUMBERS, FEWEST_SAMPLED, MOST_SAMPLED = 200_000, 500, 5000
 NO_GROUP = -1
@@ -81,24 +81,24 @@ def sample_size(columns: int) -> int:
     return min(max(SAMPLE_NUMBERS // columns, FEWEST_SAMPLED), MOST_SAMPLED)
 
 
-def kept_rows(setup: Setup, problem: Problem, summaries: Summaries, whole: Summary) -> KeptRows:
+def kept_rows(training: Training, problem: Problem, summaries: Summaries, whole: Summary) -> KeptRows:
     """A sample of the rows. A sample cuts groups apart, so with those, the folds' summaries too."""
-    dataset, block, cv = setup.dataset, setup.block, setup.spec.cv
+    dataset, block, cv = training.dataset, training.block, training.spec.cv
     folds = int(cv) if isinstance(cv, Integral) else DEFAULT_FOLDS
     if dataset.as_offered is not None and (groups := dataset.as_offered[1]) is not None:
         # Later chunks must give a group the same number.
         numbers = _group_numbers(Labels(np.arange(len(groups.values)), groups.values), streamed=True)
         block = replace(block, group=numbers[block.group])
-    sample = block[sample_rows(len(block), sample_size(block.X.shape[1]), setup.seed)]
+    sample = block[sample_rows(len(block), sample_size(block.X.shape[1]), training.seed)]
     cells = None
-    if block.group is not None and len(sample) < setup.rows:
+    if block.group is not None and len(sample) < training.rows:
         if dataset.in_memory:
-            partitions = (Partition.k_fold(Folding(folds, setup.seed), folds),)
+            partitions = (Partition.k_fold(Folding(folds, training.seed), folds),)
             cells = summarise(replace(problem, source=MemorySource(block)), Moments, partitions)
         else:
-            assert isinstance(setup.validation, Folds)
+            assert isinstance(training.validation, Folds)
             cells = summaries(Moments)
-    return KeptRows(whole, Folding(folds, setup.seed), sample, cells)
+    return KeptRows(whole, Folding(folds, training.seed), sample, cells)
 
 
 def _rest(whole: Factor, sampled: Factor, X: Floats) -> Factor:

@@ -1,13 +1,16 @@
 """Sparing the default a large kernel fit where the table has nothing for a kernel to find."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ridgekit.bases.kernel import gram
 from ridgekit.bases.shapes import SHAPES
+from ridgekit.bases.specs import Linear
 from ridgekit.linalg.backend import add_to_diagonal, cholesky, solve_upper
-from ridgekit.tuning.kernel_routes import Recipe, kernel_trial
-from ridgekit.tuning.setup import Setup
-from ridgekit.tuning.trial import Contest, Table, Trial
+from ridgekit.tuning.candidate import CandidateFit
+from ridgekit.tuning.kernel_routes import KernelRoute, KernelSetting, kernel_route
+from ridgekit.tuning.training import Training
 
 # With fewer rows, the full fit costs less than learning the widths did.
 FEWEST_ROWS = 4000
@@ -16,34 +19,39 @@ CENTRES, PROBED_ROWS, REFERENCE_ROWS = 200, 400, 10_000
 LITTLE_DETAIL, NO_GAIN = 0.04, 5e-3
 
 
-def sufficient_trial(contest: Contest, recipe: Recipe) -> Trial | None:
-    """A fit on a few centres, if they hold all of the learnt kernel and it beats no simpler basis."""
-    setup = contest.setup
-    may_skip = setup.spec.automatic and setup.has_closed_form and setup.spec.scorer is None
-    if not may_skip or len(setup.block) < FEWEST_ROWS or _detail(setup, recipe) > LITTLE_DETAIL:
-        return None
+def small_route(training: Training) -> KernelRoute | None:
+    """The route of a fit on a few centres, where trying that first can pay."""
+    pays = training.has_closed_form and training.spec.scorer is None and len(training.block) >= FEWEST_ROWS
+    return kernel_route(training, CENTRES, learnt=True) if pays else None
+
+
+def is_smooth(training: Training, setting: KernelSetting) -> bool:
+    """Whether a few centres hold nearly all of the learnt kernel."""
+    return _detail(training, setting) <= LITTLE_DETAIL
+
+
+def gains_nothing(training: Training, fit: CandidateFit, simpler: Sequence[CandidateFit]) -> bool:
     # The linear basis is no yardstick where it alone sees a category with many levels.
-    rivals = {"polynomial", "spline"} | (set() if setup.has_many_levels else {"linear"})
-    errors = (_least(setup, table) for basis, table in contest.tables if basis.name in rivals)
-    simpler = min(errors, default=np.inf)
-    trial = kernel_trial(Contest(setup), recipe, CENTRES)
-    return trial if _least(setup, trial.table) > (1 - NO_GAIN) * simpler else None
+    rivals = (
+        one
+        for one in simpler
+        if one.member.kernel is None and not (training.has_many_levels and one.member.basis == Linear())
+    )
+    return fit.merit > (1 - NO_GAIN) * min((one.merit for one in rivals), default=np.inf)
 
 
-def _least(setup: Setup, table: Table) -> float:
-    return float((setup.merit(table["errors"]) if "errors" in table else table["error"]).min())
-
-
-def _detail(setup: Setup, recipe: Recipe) -> float:
+def _detail(training: Training, setting: KernelSetting) -> float:
     """The share of the error that the kernel expects to remove with what the centres miss.
 
     With that remainder R as the prior, the other rows explain about Σⱼ Rᵢⱼ² / (α + Rᵢᵢ)² of a row's noise.
     """
-    assert recipe.alpha is not None
-    rows = np.random.default_rng(setup.seed).permutation(len(setup.sample))[: CENTRES + PROBED_ROWS]
-    matrix = gram(recipe.embedding(setup.sample[rows]), SHAPES[recipe.basis.shape])
+    assert setting.alpha is not None
+    rows = np.random.default_rng(training.seed).permutation(len(training.columns.sample))[
+        : CENTRES + PROBED_ROWS
+    ]
+    matrix = gram(setting.embedding(training.columns.sample[rows]), SHAPES[setting.basis.shape])
     root = cholesky(add_to_diagonal(matrix[:CENTRES, :CENTRES].copy(), 1e-4))
     explained = solve_upper(root, matrix[:CENTRES, CENTRES:], transposed=True)
     rest = matrix[CENTRES:, CENTRES:] - explained.T @ explained
-    noise = recipe.alpha / float(setup.block.weights.mean()) + rest.diagonal().mean()
+    noise = setting.alpha / float(training.block.weights.mean()) + rest.diagonal().mean()
     return float(REFERENCE_ROWS * (rest[~np.eye(len(rest), dtype=bool)] ** 2).mean() / noise**2)

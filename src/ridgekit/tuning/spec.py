@@ -1,7 +1,7 @@
 """The settings of a fit, checked."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,18 +10,14 @@ import numpy as np
 from ridgekit.bases.bands import Banded
 from ridgekit.bases.specs import Named, as_basis, choices
 from ridgekit.errors import RidgekitError, unknown
-from ridgekit.linalg.backend import Array, Floats
+from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.linalg.threads import usable_cores
 from ridgekit.solvers.descent import GradientDescent
+from ridgekit.tuning.scoring import Scorer
 
 CRITERIA = ("gcv", "evidence")
 """The values of `cv` that are formulas, and hold nothing out."""
 
-Scorer = Callable[[Array, Array, Floats | None, Array | None], float]
-"""From actual values, predictions, weights and the classes to a score, higher for better.
-
-With classes, the actual values are places among them and the predictions are logits.
-"""
 Progress = Callable[[str, float], None]
 """Told what is being done, and the share of the work that lies behind."""
 
@@ -45,6 +41,7 @@ class Spec:
     n_jobs: int | None = None
     random_state: Any = 0
     progress: Progress | None = None
+    announce: Callable[[str], None] | None = None  # told the plan, before anything is fitted
 
     def __post_init__(self) -> None:
         for name in ("standardize", "fit_intercept", "alpha_per_target", "blend"):
@@ -58,10 +55,6 @@ class Spec:
             raise RidgekitError(
                 f"n_jobs must be a number of threads, −1 for all, or None, not {self.n_jobs!r}"
             )
-
-    @property
-    def automatic(self) -> bool:
-        return is_word(self.basis, "auto")
 
     @property
     def is_iterative(self) -> bool:
@@ -104,6 +97,22 @@ class Spec:
         return non_negative(
             "alpha", choices(self.alpha), "'auto', a number, a list to search or a dict by target"
         )
+
+    def only_alpha(self) -> float | None:
+        """The one α, if nothing needs a whole spectrum."""
+        alphas = self.listed_alphas()
+        return (
+            float(alphas[0])
+            if alphas is not None and len(alphas) == 1 and not is_word(self.cv, "evidence")
+            else None
+        )
+
+    def of_targets(self, labels: Sequence[str], places: Indices) -> "Spec":
+        """For a fit to only some of the targets."""
+        if not isinstance(self.alpha, Mapping):
+            return self
+        alphas = by_name_or_position("alpha", self.alpha, labels, default=None)
+        return replace(self, alpha=dict(enumerate(alphas[places].tolist())))
 
 
 def is_word(setting: Any, *words: str) -> bool:

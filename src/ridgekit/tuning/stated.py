@@ -7,11 +7,10 @@ import numpy as np
 from ridgekit.data.validation import Folds
 from ridgekit.linalg.backend import Floats, Mask
 from ridgekit.model.calibration import Calibration
-from ridgekit.tuning import judging
 from ridgekit.tuning.baseline import baseline_on, baseline_on_source
-from ridgekit.tuning.choice import Choice
-from ridgekit.tuning.judging import Tested
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.scoring import Tested, misclassified, only, per_row
+from ridgekit.tuning.selection import Selection
+from ridgekit.tuning.training import Training
 
 # The error on all rows is optimistic. Where it is still this much higher, the blind rows were lucky.
 LUCKY = 1.1
@@ -26,31 +25,31 @@ class StatedError:
     calibration: Calibration | None = None
 
 
-def stated_error(setup: Setup, choice: Choice) -> StatedError:
-    held_out, rows = choice.held_out, choice.trusted
-    if setup.dataset.target.classes is not None:
-        tested = Tested.of(held_out, setup.block)
-        calibration, logits = judging.class_logits(setup, tested, held_out, rows)
+def stated_error(training: Training, selection: Selection) -> StatedError:
+    held_out, rows = selection.held_out, selection.trusted
+    if training.dataset.target.classes is not None:
+        tested = Tested.of(held_out, training.block)
+        calibration, logits = training.scoring.class_logits(tested, held_out, rows)
         logits = tested.placed(logits, held_out)
-        tested = Tested.of(judging.only(logits, rows), setup.block)
-        errors = judging.misclassified(tested, tested.pick(logits))
-        return StatedError(errors, baseline_on(setup, tested), rows, judging.per_row(logits), calibration)
-    predicted = choice.predictor.mean(judging.per_row(held_out))
-    if len(choice.entries) == 1 and rows is None and not _has_one_split(setup):
+        tested = Tested.of(only(logits, rows), training.block)
+        errors = misclassified(tested, tested.pick(logits))
+        return StatedError(errors, baseline_on(training.scoring, tested), rows, per_row(logits), calibration)
+    predicted = selection.predictor.mean(per_row(held_out))
+    if len(selection.fits) == 1 and rows is None and not _has_one_split(training):
         # The solver's own errors cover rows that are not in memory too.
-        (entry,) = choice.entries
+        (fit,) = selection.fits
         return StatedError(
-            entry.errors, baseline_on_source(setup, entry.member.solution.summary), None, predicted
+            fit.errors, baseline_on_source(training.scoring, fit.member.solution.summary), None, predicted
         )
-    errors = judging.mean_losses(setup, judging.only(held_out, rows))
-    if rows is not None and np.any((overall := judging.mean_losses(setup, held_out)) > LUCKY * errors):
+    errors = training.scoring.mean_losses(only(held_out, rows))
+    if rows is not None and np.any((overall := training.scoring.mean_losses(held_out)) > LUCKY * errors):
         errors, rows = overall, None
-    tested = Tested.of(judging.only(held_out, rows), setup.block)
-    return StatedError(errors, baseline_on(setup, tested), rows, predicted)
+    tested = Tested.of(only(held_out, rows), training.block)
+    return StatedError(errors, baseline_on(training.scoring, tested), rows, predicted)
 
 
-def _has_one_split(setup: Setup) -> bool:
+def _has_one_split(training: Training) -> bool:
     """As a large kernel has, whose last step is judged on the resident rows alone."""
-    validation = setup.validation
+    validation = training.validation
     single = isinstance(validation, Folds) and sum(len(part.train) for part in validation.partitions) == 1
-    return single and setup.some_rows is None
+    return single and training.some_rows is None

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.specs import RBF, Kernel, Linear, Named, Polynomial
+from ridgekit.bases.specs import RBF, Kernel, Named, Polynomial
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.targets import MOST_CLASSES, class_numbers
 from ridgekit.linalg.backend import is_sparse, to_numpy
 from ridgekit.tuning.holdout import has_groups_at_hand
-from ridgekit.tuning.setup import Setup
 from ridgekit.tuning.spec import Spec, is_word
+from ridgekit.tuning.training import Training
 
 
 def has_one_group(dataset: Dataset) -> bool:
@@ -39,17 +39,17 @@ def lone_classes(dataset: Dataset) -> str | None:
     return None
 
 
-def untuned(setup: Setup) -> Spec:
+def untuned(training: Training) -> Spec:
     """The simplest basis asked for, and a penalty that about halves its fit."""
-    spec, X = setup.spec, setup.block.X
+    spec, X = training.spec, training.block.X
     X = X if is_sparse(X) else to_numpy(X).astype(np.float64)
     variances = np.ravel(X.power(2).mean(axis=0)) if is_sparse(X) else X.var(axis=0)
-    scaled = setup.dataset.encoding.measured & spec.standardize
+    scaled = training.dataset.encoding.measured & spec.standardize
     spread = float(np.where(scaled, variances > 0, variances).sum()) or 1.0
-    basis = Linear() if spec.automatic else _fixed(spec.bases()[0], spread**0.5, len(setup.block))
+    basis = _fixed(training.bases[0], spread**0.5, len(training.block))
     # The mean eigenvalue of the Gram matrix. A kernel's diagonal is 1.
-    diagonal, rank = (1, len(setup.block)) if isinstance(basis, Kernel | RBF) else (spread, min(X.shape))
-    alpha = float(setup.block.weights.sum()) * diagonal / rank
+    diagonal, rank = (1, len(training.block)) if isinstance(basis, Kernel | RBF) else (spread, min(X.shape))
+    alpha = float(training.block.weights.sum()) * diagonal / rank
     return replace(
         spec, basis=basis, alpha=alpha if is_word(spec.alpha, "auto") else spec.alpha, cv="auto", scorer=None
     )

@@ -1,4 +1,4 @@
-"""The linear and spline bases, which have nothing to tune but α."""
+"""The linear basis, which has nothing to tune but α."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,81 +6,80 @@ from dataclasses import replace
 import numpy as np
 
 from ridgekit.bases.maps import LinearMap, Penalty
-from ridgekit.bases.specs import Basis, Linear, Spline, choices
-from ridgekit.bases.spline import SplineMap
+from ridgekit.bases.specs import Linear, choices
+from ridgekit.data.source import MemorySource
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats
+from ridgekit.linalg.backend import Floats, like, to_numpy
+from ridgekit.model.predictor import Predictor
 from ridgekit.solvers.primal import shared_summaries
 from ridgekit.solvers.solver import Problem
-from ridgekit.tuning.banded import banded_entry
+from ridgekit.tuning.banded import banded_fit
+from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.columns import per_column
 from ridgekit.tuning.resuming import kept_rows
-from ridgekit.tuning.routes import feature_solver
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.routes import FeatureRoute, linear_route
+from ridgekit.tuning.scoring import per_row
+from ridgekit.tuning.search import fitted
 from ridgekit.tuning.spec import non_negative
-from ridgekit.tuning.trial import Contest, Entry
-
-MOST_SPLINE_FEATURES, MOST_IN_A_BLEND = 2000, 400
+from ridgekit.tuning.training import Training
 
 
-def linear_problem(setup: Setup) -> Problem:
-    measured = setup.dataset.encoding.measured
-    penalty = Penalty(penalty_factors(setup, len(measured)), measured if setup.spec.standardize else None)
-    return setup.problem(LinearMap(len(measured)), penalty)
+def linear(training: Training) -> Candidate:
+    route = _route(training)
+    return Candidate("linear", [route], lambda training, _: _fit(training, route))
 
 
-def linear_entries(contest: Contest, basis: Linear) -> list[Entry]:
-    setup, problem = contest.setup, linear_problem(contest.setup)
-    if setup.spec.is_banded:
-        return [banded_entry(contest, problem)]
+def on_residuals(training: Training, predictor: Predictor, held_out: Floats) -> CandidateFit:
+    """A linear fit to what another model's held-out scores miss."""
+    block, scores = training.block, per_row(held_out).copy()
+    if len(untested := np.flatnonzero(np.isnan(scores[:, 0]))):
+        scores[untested] = to_numpy(predictor.scores(block[untested].X))
+    source = MemorySource(replace(block, y=block.y - like(scores, block.y)))
+    rest = training.on(replace(training.dataset, source=source), spec=replace(training.spec, scorer=None))
+    return _fit(rest, _route(rest))
+
+
+def linear_problem(training: Training) -> Problem:
+    measured = training.dataset.encoding.measured
+    penalty = Penalty(
+        penalty_factors(training, len(measured)), measured if training.spec.standardize else None
+    )
+    return training.problem(LinearMap(len(measured)), penalty)
+
+
+def _route(training: Training) -> FeatureRoute:
+    return linear_route(
+        training, bool(penalty_factors(training, len(training.dataset.encoding.owners)).all())
+    )
+
+
+def _fit(training: Training, route: FeatureRoute) -> CandidateFit:
+    problem = linear_problem(training)
+    if training.spec.is_banded:
+        return banded_fit(training, problem, route)
     summaries = shared_summaries(problem)
-    entry = contest.run(basis, problem.features, feature_solver(setup, problem, summaries)).finished()
-    solution = entry.member.solution
-    if solution.summary is None or not setup.is_linear:
-        return [entry]
-    solution = replace(solution, kept=kept_rows(setup, problem, summaries, solution.summary))
-    return [replace(entry, member=replace(entry.member, solution=solution))]
+    fit = fitted(training, Linear(), problem.features, route.solver(training, problem, summaries))
+    if (solution := fit.member.solution).summary is None or not training.is_linear:
+        return fit
+    # `partial_fit` may go on from here.
+    solution = replace(solution, kept=kept_rows(training, problem, summaries, solution.summary))
+    return replace(fit, member=replace(fit.member, solution=solution))
 
 
-def spline_entries(contest: Contest, basis: Spline) -> list[Entry]:
-    setup = contest.setup
-    most = MOST_IN_A_BLEND if setup.spec.automatic else MOST_SPLINE_FEATURES
-    features = SplineMap.of(setup.standardizer, setup.sample, most)
-    if setup.spec.automatic and (
-        not features.curves or min(features.size, setup.rows) > MOST_SPLINE_FEATURES
-    ):
-        return []
-    factors = penalty_factors(setup, len(setup.dataset.encoding.owners))[: setup.columns]
-    # A factor of 0 frees a column's straight line. Its curve cannot be fitted without a penalty.
-    per_curve = [np.full(len(curve.mixing), factors[curve.column] or 1.0) for curve in features.curves]
-    return [
-        entry_of(
-            contest,
-            basis,
-            setup.problem(
-                features, Penalty(np.concatenate([factors, *per_curve]), alike=setup.spec.standardize)
-            ),
-        )
-    ]
-
-
-def entry_of(contest: Contest, basis: Basis, problem: Problem) -> Entry:
-    return contest.run(basis, problem.features, feature_solver(contest.setup, problem)).finished()
-
-
-def penalty_factors(setup: Setup, size: int, by_column: bool = True) -> Floats:
+def penalty_factors(training: Training, size: int, by_column: bool = True) -> Floats:
     """A factor for each of `size` features. `by_column` says that those are the encoded columns."""
-    given = setup.spec.penalty
-    if given is None or setup.spec.has_own_penalty or setup.spec.is_banded:
+    given = training.spec.penalty
+    if given is None or training.spec.has_own_penalty or training.spec.is_banded:
         return np.ones(size)
     if hasattr(given, "to_dict"):
         given = given.to_dict()
     if isinstance(given, Mapping) and by_column:
-        return setup.per_column("penalty", given, default=1.0)
+        return per_column(training.dataset.encoding, "penalty", given, default=1.0)
     factors = non_negative(
         "penalty", choices(given), "a factor for each feature, Banded or an object with a gradient"
     )
-    if by_column and len(factors) == setup.dataset.encoding.input_count:
-        return setup.per_column("penalty", dict(enumerate(factors)), default=1.0)
+    if by_column and len(factors) == training.dataset.encoding.input_count:
+        return per_column(training.dataset.encoding, "penalty", dict(enumerate(factors)), default=1.0)
     if len(factors) != size:
         raise RidgekitError(f"penalty has {len(factors):,} factors, but the basis has {size:,} features")
     return factors

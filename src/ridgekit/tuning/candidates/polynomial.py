@@ -12,14 +12,16 @@ from ridgekit.linalg.memory import TRIVIAL_BYTES
 from ridgekit.solvers.primal import partitions_of, shared_summaries
 from ridgekit.solvers.primal_fit import summary_bytes
 from ridgekit.solvers.solver import Problem
+from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.linear import penalty_factors
-from ridgekit.tuning.routes import feature_solver, is_wide
-from ridgekit.tuning.setup import Setup
+from ridgekit.tuning.routes import FeatureRoute, feature_route, is_wide
+from ridgekit.tuning.search import (
+    Search,
+)
 from ridgekit.tuning.spec import is_word
-from ridgekit.tuning.trial import Best, Contest, Entry
+from ridgekit.tuning.training import Training
 
-# (degree, terms) that a search goes up to, on its own and as one of the default's candidates.
-SEARCH_LIMITS, BLEND_LIMITS = (14, 1500), (5, 260)
+HIGHEST_SEARCHED, MOST_SEARCHED_TERMS = 14, 1500
 MOST_TERMS = 500_000
 PATIENCE = 3
 # A higher degree has to lower the error by this share, or else noise would choose it.
@@ -28,76 +30,101 @@ MARGIN = 2e-3
 FAR = 1.0
 
 
-def polynomial_entries(contest: Contest, basis: Polynomial) -> list[Entry]:
-    setup = contest.setup
-    searching = any(is_word(degree, "auto") for degree in choices(basis.degree))
-    sizes = _searched_sizes(setup) if searching else _given_sizes(setup, sorted(set(choices(basis.degree))))
-    if not sizes:
-        return []
-    owners = setup.dataset.encoding.owners[: setup.columns]
-    converted = _needs_conversion(setup, max(sizes.values()))
-    centred = Affine(
-        setup.scales.mean * setup.measured, 1 / np.where(setup.measured, setup.scales.deviation, 1)
+def polynomial(training: Training, basis: Polynomial) -> Candidate:
+    if any(is_word(degree, "auto") for degree in choices(basis.degree)):
+        return _candidate(training, _searched_sizes(training), PATIENCE)
+    return _candidate(training, _given_sizes(training, sorted(set(choices(basis.degree)))), None)
+
+
+def low_polynomial(training: Training, highest_degree: int, most_terms: int) -> Candidate:
+    """From degree 2 up, for as long as each degree is better than the last."""
+    counts = _counts(training, highest_degree)
+    sizes = {
+        degree: size for degree, size in counts.items() if counts.get(degree - 1, size) < size <= most_terms
+    }
+    return _candidate(training, sizes, patience=1)
+
+
+def _candidate(training: Training, sizes: dict[int, int], patience: int | None) -> Candidate:
+    """`sizes` has each degree's terms. `patience` degrees without a gain end a search; None tries all."""
+    converted = bool(sizes) and _needs_conversion(training, max(sizes.values()))
+    routes = [feature_route(training, size, may_be_dual=not converted) for size in sizes.values()]
+    return Candidate(
+        "polynomial", routes, lambda training, _: _fit(training, sizes, routes, converted, patience)
     )
-    inputs = centred if converted else setup.standardizer
-    everything = PolynomialMap.of(_with_exact_zeros(setup, inputs), setup.measured, owners, max(sizes))
-    factors = penalty_factors(setup, everything.size, by_column=False)
+
+
+def _fit(
+    training: Training,
+    sizes: dict[int, int],
+    routes: list[FeatureRoute],
+    converted: bool,
+    patience: int | None,
+) -> CandidateFit:
+    owners = training.columns.owners
+    centred = Affine(
+        training.columns.scales.mean * training.columns.measured,
+        1 / np.where(training.columns.measured, training.columns.scales.deviation, 1),
+    )
+    inputs = centred if converted else training.columns.standardizer
+    everything = PolynomialMap.of(
+        _with_exact_zeros(training, inputs), training.columns.measured, owners, max(sizes)
+    )
+    factors = penalty_factors(training, everything.size, by_column=False)
     # The penalty stays on the raw monomials' coefficients, though the fit is made in well-behaved ones.
     root = (
         np.sqrt(factors)[:, None] * everything.in_own_units(np.eye(everything.size))[0] if converted else None
     )
     problems = {
-        size: setup.problem(everything.leading(size), Penalty(factors[:size])) for size in sizes.values()
+        size: training.problem(everything.leading(size), Penalty(factors[:size])) for size in sizes.values()
     }
-    tall = max((size for size, problem in problems.items() if _can_summarise(setup, problem)), default=0)
+    tall = max((size for size, problem in problems.items() if _can_summarise(training, problem)), default=0)
     summaries = shared_summaries(problems[tall]) if tall else None
-    best, misses = Best(MARGIN if searching else 1e-9), 0
-    for degree, size in sizes.items():
+    search, misses = Search(training, MARGIN) if patience else Search(training), 0
+    for (degree, size), route in zip(sizes.items(), routes):
         penalty = Penalty(factors[:size], root=None if root is None else root[:size, :size])
         problem = replace(problems[size], penalty=penalty)
         try:
-            solver = feature_solver(setup, problem, summaries if size <= tall else None)
-            misses = (
-                0 if best.offer(contest.run(Polynomial(degree), problem.features, solver)) else misses + 1
-            )
+            solver = route.solver(training, problem, summaries if size <= tall else None)
+            misses = 0 if search.offer(Polynomial(degree), problem.features, solver) else misses + 1
         except (ConvergenceError, TooLargeError):
-            if not (searching and best.entries):
+            if not (patience and search.best):
                 raise
             # A higher degree would fare no better, and a lower one serves.
             break
-        if searching and misses >= (1 if setup.spec.automatic else PATIENCE):
+        if misses == patience:
             break
-    return best.entries
+    return search.result()
 
 
-def _can_summarise(setup: Setup, problem: Problem) -> bool:
+def _can_summarise(training: Training, problem: Problem) -> bool:
     need = summary_bytes(problem, partitions_of(problem))
-    return not is_wide(setup, problem.features.size) and (need < TRIVIAL_BYTES or setup.budget.allows(need))
+    return not is_wide(training, problem.features.size) and (
+        need < TRIVIAL_BYTES or training.budget.allows(need)
+    )
 
 
-def _with_exact_zeros(setup: Setup, inputs: Affine) -> Affine:
+def _with_exact_zeros(training: Training, inputs: Affine) -> Affine:
     """A value at its column's mean, as a filled gap is, becomes 0, so that no product is mere rounding."""
-    nearest = setup.sample[np.abs(setup.sample - inputs.shift).argmin(axis=0), np.arange(inputs.size)]
-    rounding = 1e-10 * setup.scales.deviation + 1e-14 * np.abs(inputs.shift)
+    nearest = training.columns.sample[
+        np.abs(training.columns.sample - inputs.shift).argmin(axis=0), np.arange(inputs.size)
+    ]
+    rounding = 1e-10 * training.columns.scales.deviation + 1e-14 * np.abs(inputs.shift)
     at_mean = (np.abs(nearest - inputs.shift) < rounding) & (inputs.shift != 0)
     return Affine(np.where(at_mean, nearest, inputs.shift), inputs.factor)
 
 
-def _counts(setup: Setup, degree: int) -> dict[int, int]:
-    owners = setup.dataset.encoding.owners[: setup.columns]
-    return dict(enumerate(term_counts(setup.measured, owners, degree), start=1))
+def _counts(training: Training, degree: int) -> dict[int, int]:
+    owners = training.columns.owners
+    return dict(enumerate(term_counts(training.columns.measured, owners, degree), start=1))
 
 
-def _searched_sizes(setup: Setup) -> dict[int, int]:
-    highest, most = BLEND_LIMITS if setup.spec.automatic else SEARCH_LIMITS
-    counts = _counts(setup, highest)
-    if setup.spec.automatic:
-        # Degree 1 is the linear candidate.
-        return {
-            degree: size for degree, size in counts.items() if counts.get(degree - 1, size) < size <= most
-        }
+def _searched_sizes(training: Training) -> dict[int, int]:
+    counts, most = _counts(training, HIGHEST_SEARCHED), MOST_SEARCHED_TERMS
     # With few rows the dual form is cheap, however many terms there are.
-    most = max(most, 20_000_000 // setup.rows if setup.rows <= most and setup.dataset.in_memory else 0)
+    most = max(
+        most, 20_000_000 // training.rows if training.rows <= most and training.dataset.in_memory else 0
+    )
     return {
         degree: size
         for degree, size in counts.items()
@@ -105,21 +132,29 @@ def _searched_sizes(setup: Setup) -> dict[int, int]:
     }
 
 
-def _given_sizes(setup: Setup, degrees: list[int]) -> dict[int, int]:
-    counts = _counts(setup, degrees[-1])
-    terms, what = counts[degrees[-1]], f"degree {degrees[-1]} in {setup.columns:,} columns"
+def _given_sizes(training: Training, degrees: list[int]) -> dict[int, int]:
+    counts = _counts(training, degrees[-1])
+    terms, what = counts[degrees[-1]], f"degree {degrees[-1]} in {training.columns.count:,} columns"
     if terms > MOST_TERMS:
         raise TooLargeError(
             f"{what} has {terms:,} terms, and the limit is {MOST_TERMS:,}; lower it or use a kernel"
         )
-    need = 16 * terms * (setup.rows if is_wide(setup, terms) else 3 * terms)
-    setup.budget.require(
+    need = 16 * terms * (training.rows if is_wide(training, terms) else 3 * terms)
+    training.budget.require(
         need, f"The polynomial of {what}, with {terms:,} terms,", "lower the degree or use a kernel"
     )
     return {int(degree): counts[degree] for degree in degrees}
 
 
-def _needs_conversion(setup: Setup, size: int) -> bool:
-    if setup.spec.standardize or not setup.spec.fit_intercept or (is_wide(setup, size) and size > 500):
+def _needs_conversion(training: Training, size: int) -> bool:
+    if (
+        training.spec.standardize
+        or not training.spec.fit_intercept
+        or (is_wide(training, size) and size > 500)
+    ):
         return False
-    return bool((np.abs(setup.scales.mean) > FAR * np.sqrt(setup.scales.variance))[setup.measured].any())
+    return bool(
+        (np.abs(training.columns.scales.mean) > FAR * np.sqrt(training.columns.scales.variance))[
+            training.columns.measured
+        ].any()
+    )

@@ -3,20 +3,18 @@
 import numpy as np
 
 from ridgekit.data.hashing import scramble
+from ridgekit.data.source import Block
 from ridgekit.data.targets import class_numbers
-from ridgekit.data.validation import Dealt, Folds
+from ridgekit.data.validation import Dealt, Folds, Validation
 from ridgekit.linalg.backend import Indices, Mask, to_numpy
-from ridgekit.tuning.setup import Setup
-from ridgekit.tuning.widths.metric import snapped
 
 # Up to this many rows, three searches are each blind to a third. Beyond, one is blind to a share.
 CROSS_FIT_ROWS, CROSS_FITS = 3000, 3
 BLIND_SHARE = 0.2
 
 
-def row_units(setup: Setup) -> Indices | None:
+def row_units(block: Block, validation: Validation) -> Indices | None:
     """Equal numbers for rows that must not predict each other."""
-    validation, block = setup.validation, setup.block
     if not isinstance(validation, Folds):
         return validation.units
     if block.group is not None:
@@ -28,32 +26,31 @@ def row_units(setup: Setup) -> Indices | None:
     return validation.partitions[0].cells(block)
 
 
-def blind_sets(setup: Setup, may_cross_fit: bool = True) -> list[Mask]:
-    count, validation = len(setup.block), setup.validation
+def blind_sets(
+    block: Block, validation: Validation, classes: bool, seed: int, may_cross_fit: bool = True
+) -> list[Mask]:
+    count = len(block)
     cross_fit = may_cross_fit and count <= CROSS_FIT_ROWS
     share = min(max(BLIND_SHARE, CROSS_FIT_ROWS / CROSS_FITS / count), 1 / CROSS_FITS)
     if isinstance(validation, Folds):
         partition = validation.partitions[0]
-        splits, tested_by = len(partition.train), partition.tested_by[partition.cells(setup.block)]
+        splits, tested_by = len(partition.train), partition.tested_by[partition.cells(block)]
         if cross_fit and partition.complementary and splits > 1:
             return [(tested_by >= 0) & (tested_by % CROSS_FITS == k) for k in range(min(splits, CROSS_FITS))]
         # The last splits, so that in time the search sees only the past.
         return [tested_by >= max(splits - max(round(share * len(partition.tested_by)), 1), 0)]
     parts = CROSS_FITS if cross_fit else round(1 / share)
-    labels = _dealt(setup, validation.units, parts)
+    labels = _dealt(block, validation.units, classes, parts, seed)
     return [blind for k in range(parts if cross_fit else 1) if (blind := labels == k).any()]
 
 
-def _dealt(setup: Setup, units: Indices | None, parts: int) -> Indices:
+def _dealt(block: Block, units: Indices | None, classes: bool, parts: int, seed: int) -> Indices:
     if units is not None:
-        return np.argsort(scramble(np.arange(units.max() + 1), setup.seed))[units] % parts
+        return np.argsort(scramble(np.arange(units.max() + 1), seed))[units] % parts
     # Dealing in the order of the target gives each part its share of every class, and of the large values.
-    y = to_numpy(setup.block.y).astype(np.float64)
-    key = (
-        class_numbers(y)
-        if setup.dataset.target.classes is not None
-        else snapped((y[:, 0] - y[:, 0].mean()) / (y[:, 0].std() or 1))
-    )
+    # It is rounded, so that its units cannot change that order.
+    y = to_numpy(block.y).astype(np.float64)
+    key = class_numbers(y) if classes else np.round(4096 * (y[:, 0] - y[:, 0].mean()) / (y[:, 0].std() or 1))
     labels = np.empty(len(y), dtype=np.intp)
-    labels[np.argsort(key, kind="stable")] = Dealt(parts, setup.seed).of(np.arange(len(y)))
+    labels[np.argsort(key, kind="stable")] = Dealt(parts, seed).of(np.arange(len(y)))
     return labels

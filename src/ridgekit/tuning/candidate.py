@@ -1,0 +1,34 @@
+"""A candidate is a kind of model to try. It is planned before anything is fitted, and gives one result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ridgekit.bases.specs import Basis
+from ridgekit.linalg.backend import Array, Floats, Mask
+from ridgekit.model.predictor import Member
+from ridgekit.tuning.routes import Route
+from ridgekit.tuning.training import Training
+
+PathTable = dict[str, Array]
+"""Columns such as `alpha` and `error`, with a row for each α tried."""
+
+
+@dataclass(frozen=True)
+class CandidateFit:
+    """A candidate's best setting, fitted to all rows."""
+
+    member: Member
+    held_out: Floats  # scores, as (partitions, rows, targets), with NaN where a row was not tested
+    errors: Floats  # the mean held-out loss of each target
+    merit: float  # what fits are compared by; lower is better
+    path: PathTable
+    tried: tuple[tuple[Basis, PathTable], ...]  # every setting, for `cv_results_`
+    trusted: Mask | None = None  # the rows whose held-out scores are honest, if not all
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    routes: Sequence[Route]  # of its settings; none if it has nothing to try on this table
+    # Takes the fits of the simpler candidates too, and gives None if it finds nothing to fit.
+    fit: Callable[[Training, Sequence[CandidateFit]], CandidateFit | None]

@@ -1,0 +1,88 @@
+"""Kernels whose warps, metric, trend and α are learnt from the rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases.kernel import KernelMap, KernelStack
+from ridgekit.bases.specs import Kernel
+from ridgekit.linalg.backend import Mask
+from ridgekit.solvers.solver import Solution
+from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.kernel_routes import KernelRoute, KernelSetting, kernel_route
+from ridgekit.tuning.screening import gains_nothing, is_smooth, small_route
+from ridgekit.tuning.search import Search, on_blind_rows, with_path_moved
+from ridgekit.tuning.training import Training
+from ridgekit.tuning.widths.blind import blind_sets
+from ridgekit.tuning.widths.learning import Learnt, learn_metrics, widths_by_name
+
+
+def learnt_kernels(
+    training: Training, shapes: list[str], centers: Any = "auto", may_stay_small: bool = False
+) -> list[Candidate]:
+    """One for each shape. `may_stay_small` skips the full fit where a few centres show no gain."""
+    route, metrics = kernel_route(training, centers, learnt=True), _Metrics(shapes)
+    small = small_route(training) if may_stay_small else None
+
+    def fit(shape: str, training: Training, simpler: Sequence[CandidateFit]) -> CandidateFit | None:
+        blind, found = metrics.of(training, shape)
+        if not found:
+            return None
+        widths = widths_by_name(training.columns, np.mean([one.spreads for one in found], axis=0))
+        basis, fits = Kernel(shape, widths, centers), []
+        for one in found:
+            setting = KernelSetting(basis, one.metric.embedding, one.metric.trend, one.alpha)
+            quick = _fitted(training, small, setting) if small and is_smooth(training, setting) else None
+            fits.append(
+                quick
+                if quick and gains_nothing(training, quick, simpler)
+                else _fitted(training, route, setting)
+            )
+        # The search's optimism is in every α's error, and is known at the chosen one.
+        return with_path_moved(fits[0], on_blind_rows(training, _averaged(fits, blind), blind))
+
+    routes = [route, small] if small else [route]
+    return [Candidate(f"{shape} kernel", routes, partial(fit, shape)) for shape in shapes]
+
+
+class _Metrics:
+    """The searches of all shapes run side by side, when the first is wanted."""
+
+    def __init__(self, shapes: list[str]) -> None:
+        self._shapes = shapes
+        self._training: Training | None = None
+
+    def of(self, training: Training, shape: str) -> tuple[list[Mask], list[Learnt]]:
+        if training is not self._training:
+            classes = training.dataset.target.classes is not None
+            self._blind = blind_sets(training.block, training.validation, classes, training.seed)
+            self._found, self._training = learn_metrics(training, self._shapes, self._blind), training
+        return self._blind, self._found.get(shape, [])
+
+
+def _fitted(training: Training, route: KernelRoute, setting: KernelSetting) -> CandidateFit:
+    route.offer(search := Search(training), setting)
+    return search.result()
+
+
+def _averaged(fits: list[CandidateFit], blind: list[Mask]) -> CandidateFit:
+    """The mean of the fits. Each row is scored by the fit whose search never saw it."""
+    first, members = fits[0], [fit.member for fit in fits]
+    if len(fits) == 1:
+        return first
+    held_out = first.held_out.copy()
+    for fit, rows in zip(fits, blind):
+        held_out[:, rows] = fit.held_out[:, rows]
+    solutions = [member.solution for member in members]
+    coef = np.vstack([one.coef for one in solutions])
+    intercept = np.mean([one.intercept for one in solutions], axis=0)
+    kernels = tuple(member.features for member in members if isinstance(member.features, KernelMap))
+    solution = Solution(coef / len(fits), intercept, noise=solutions[0].noise)
+    return replace(
+        first,
+        member=replace(first.member, features=KernelStack(kernels), solution=solution),
+        held_out=held_out,
+    )

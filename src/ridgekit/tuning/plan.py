@@ -1,0 +1,85 @@
+"""All that is decided before anything is fitted: the candidates, their routes, and how rows are held out."""
+
+from dataclasses import dataclass, replace
+
+from ridgekit.data.validation import TRAINING_ROWS
+from ridgekit.errors import RidgekitError, TooLargeError
+from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.holdout import choose_validation
+from ridgekit.tuning.kernel_routes import EXACT_ROWS
+from ridgekit.tuning.recipe import Recipe, named_recipe
+from ridgekit.tuning.selection import Selection
+from ridgekit.tuning.spec import CRITERIA, is_word
+from ridgekit.tuning.training import Training
+from ridgekit.tuning.untuned import has_one_group, lone_classes, untuned, without_groups
+
+
+@dataclass(frozen=True)
+class Plan:
+    training: Training  # with its validation
+    recipe: Recipe
+    candidates: tuple[Candidate, ...]
+    notices: tuple[str, ...] = ()
+    unknown: str | None = None  # why the error on new rows cannot be measured, if so
+
+    def __str__(self) -> str:
+        training, dataset = self.training, self.training.dataset
+        lines = [
+            f"Rows: {training.rows:,}, {'in memory' if dataset.in_memory else 'streamed'}",
+            f"Encoded columns: {len(dataset.encoding.owners):,}",
+            f"Loss: {training.loss.name}",
+            f"Validation: {training.validation.name}",
+        ]
+        for candidate in self.candidates:
+            routes = dict.fromkeys(route.name for route in candidate.routes)
+            lines.append(f"Route of the {candidate.name} basis: {'; or '.join(routes)}")
+        return "\n  ".join(["Plan", *lines])
+
+    def run(self) -> Selection:
+        training, fits, notices = self.training, list[CandidateFit](), list(self.notices)
+        for number, candidate in enumerate(self.candidates):
+            training.tell(f"Fitting the {candidate.name} basis", number / len(self.candidates))
+            try:
+                fits += filter(None, [candidate.fit(training, fits)])
+            except TooLargeError as error:
+                if not (self.recipe.may_skip and fits):
+                    raise
+                notices.append(f"The {candidate.name} basis was not tried. {error}.")
+        training.tell("Choosing", 0.97)
+        return replace(self.recipe.combine(training, fits), notices=tuple(notices))
+
+
+def planned(training: Training, recipe: Recipe) -> Plan:
+    spec, unknown = training.spec, None
+    if is_word(spec.cv, *CRITERIA) and (not training.has_closed_form or spec.scorer is not None):
+        raise RidgekitError(
+            f"cv={spec.cv!r} is a formula for the squared loss alone; use 'loo' or a number of folds"
+        )
+    if is_word(spec.cv, "auto") and has_one_group(training.dataset):
+        training, unknown = (
+            replace(training, dataset=without_groups(training.dataset)),
+            "all rows are in one group",
+        )
+    candidates, notices = _with_routes(training, recipe)
+    # One validation serves all candidates, so it asks no more than the least able route can give.
+    ability = min(route.ability for candidate in candidates for route in candidate.routes)
+    coefficients = max(len(training.dataset.encoding.owners), 0 if training.is_linear else EXACT_ROWS)
+    validation = choose_validation(spec.cv, training.dataset, ability, coefficients, training.seed)
+    if not (lone := lone_classes(training.dataset)):
+        return Plan(replace(training, validation=validation), recipe, candidates, notices, unknown)
+    recipe = named_recipe((spec := untuned(training)).bases())
+    training = replace(training, spec=spec, bases=recipe.bases, validation=TRAINING_ROWS)
+    return Plan(training, recipe, *_with_routes(training, recipe), lone)
+
+
+def _with_routes(training: Training, recipe: Recipe) -> tuple[tuple[Candidate, ...], tuple[str, ...]]:
+    """The candidates that have something to try, and a notice if the table is too large to plan them all."""
+    candidates = []
+    try:
+        for candidate in recipe.candidates(training):
+            candidates += [candidate] * bool(candidate.routes)
+    except TooLargeError as error:
+        if not (recipe.may_skip and candidates):
+            raise
+        return tuple(candidates), (f"The curved bases were not tried. {error}.",)
+    return tuple(candidates), ()

@@ -1,0 +1,54 @@
+"""What to try and how to combine it, and the recipe for bases that the user named."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ridgekit.bases.specs import BY_NAME, RBF, Kernel, Linear, Named, Polynomial, Spline
+from ridgekit.errors import RidgekitError
+from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.candidates.kernel import kernel
+from ridgekit.tuning.candidates.linear import linear
+from ridgekit.tuning.candidates.polynomial import polynomial
+from ridgekit.tuning.candidates.rbf import rbf
+from ridgekit.tuning.candidates.spline import spline
+from ridgekit.tuning.selection import Selection, selected
+from ridgekit.tuning.training import Training
+
+CANDIDATES: dict[type[Named], Callable[[Training, Any], Candidate]] = {
+    Linear: lambda training, _: linear(training),
+    Polynomial: polynomial,
+    Spline: lambda training, _: spline(training),
+    RBF: rbf,
+    Kernel: kernel,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    bases: tuple[Named, ...]  # from its simplest to its largest, which decides how much memory the rows need
+    candidates: Callable[[Training], Iterable[Candidate]]
+    combine: Callable[[Training, list[CandidateFit]], Selection]
+    may_skip: bool = False  # whether it goes on without a candidate that is too large
+
+
+def named_recipe(bases: Sequence[Named]) -> Recipe:
+    ordered = tuple(sorted(bases, key=lambda basis: list(BY_NAME).index(basis.name)))
+    return Recipe(ordered, partial(_candidates, ordered), selected)
+
+
+def _candidates(bases: Sequence[Named], training: Training) -> Iterator[Candidate]:
+    if not training.is_linear:
+        _check_curved(training)
+    return (CANDIDATES[type(basis)](training, basis) for basis in bases)
+
+
+def _check_curved(training: Training) -> None:
+    if training.spec.is_banded:
+        raise RidgekitError("Banded groups the table's own columns, so it needs basis='linear'")
+    if crowded := [category.name for category in training.dataset.encoding.categories if category.sparse]:
+        raise RidgekitError(
+            f"column {crowded[0]!r} has too many levels for this basis; use basis 'auto' or 'linear', "
+            f"or leave it out"
+        )
