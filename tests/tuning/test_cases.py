@@ -168,7 +168,8 @@ def test_groups_are_held_out_whole(random, basis):
     groups = np.repeat(np.arange(30), 6)
     X = random.normal(size=(30, 40))[groups] + 0.05 * random.normal(size=(180, 40))
     y = random.normal(size=30)[groups]
-    assert rk.RidgeRegressor(basis).fit(X, y).cv_error_ < 0.1 * y.var()
+    assert rk.RidgeRegressor(basis, cv="loo").fit(X, y).cv_error_ < 0.1 * y.var()
+    assert rk.RidgeRegressor(basis).fit(X, y).cv_error_ > 0.8 * y.var()  # found as near-copies
     assert rk.RidgeRegressor(basis).fit(X, y, groups=groups).cv_error_ > 0.8 * y.var()
 
 
