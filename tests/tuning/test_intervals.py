@@ -170,3 +170,14 @@ def test_the_default_stays_sane_after_its_training_period():
     model = rk.RidgeRegressor().fit(past, "sold")
     assert np.mean((model.predict(future) - future.sold) ** 2) ** 0.5 < 60  # the last known value has 31
     assert covered(model, future, future.sold).mean() > 0.8
+
+
+def test_one_large_group_does_not_decide_the_intervals():
+    shares = []
+    for random in seeds(20):
+        group = np.r_[np.zeros(800, int), 1 + np.arange(200) // 4, 51 + np.arange(500)]
+        X = random.normal(size=(1500, 2))
+        y = X[:, 0] + random.normal(size=551)[group] + 0.3 * random.normal(size=1500)
+        model = rk.RidgeRegressor("linear").fit(X[:1000], y[:1000], groups=group[:1000])
+        shares.append(covered(model, X[1000:], y[1000:]).mean())
+    assert np.mean(shares) > 0.86

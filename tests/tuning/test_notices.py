@@ -124,3 +124,16 @@ def test_ranges_and_wild_targets_come_from_all_rows_of_a_stream(way, tmp_path):
     else:
         model.partial_fit(frame, "y")
     assert not said(model.predict, frame)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_rare_events_are_not_wild(loss):
+    for random in map(np.random.default_rng, range(10)):
+        claims = (random.random(300) < 0.015) * random.exponential(900, 300)
+        assert not said(linear(loss=loss).fit, random.normal(size=(300, 2)), claims + (np.arange(300) == 0))
+
+
+def test_several_wild_rows_of_a_later_target_are_named():
+    X, y = slow.table(300, 3, targets=10)
+    y[[4, 50, 90, 200, 250], 9] = 9999
+    assert any("'y9'" in line and "rows 5, 51, 91, 201, 251" in line for line in said(linear().fit, X, y))

@@ -100,3 +100,16 @@ def test_with_one_example_a_class_the_error_is_unknown(tmp_path):
     assert np.isnan(model.cv_error_) and "Expected error: unknown" in model.summary()
     assert "Confusion" not in page_html(model.model_)
     assert list(model.predict([[0, 1.2], [4, 6]])) == ["a", "c"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_straight_line_goes_on_through_any_long_tail(seed):
+    random = np.random.default_rng(seed)
+    x = random.lognormal(0, 1.5, (150, 1))
+    model = rk.RidgeRegressor().fit(x, x[:, 0] + 5 * random.normal(size=150))
+    low, high = model.predict_interval([[3 * x.max()]])
+    assert low[0] < 3 * x.max() < high[0]
+    X = random.standard_cauchy(size=(300, 2))
+    X[0, 0] = -3000
+    model = rk.RidgeRegressor().fit(X, 2 * X[:, 0] - X[:, 1] + 0.3 * random.normal(size=300))
+    assert_allclose(model.predict([[9000, 0], [0, -9000]]), [18_000, 9000], rtol=0.01)

@@ -96,3 +96,10 @@ def test_every_source_keeps_each_targets_rows(way, tmp_path):
 def test_a_target_without_values_is_named():
     with pytest.raises(rk.RidgekitError, match="'v' has 0 value"):
         rk.RidgeRegressor("linear").fit(assays().assign(v=np.nan), TARGETS)
+
+
+def test_a_value_that_is_far_out_for_one_target_is_named():
+    frame = assays().assign(a=np.linspace(0, 20, 150))
+    model = rk.RidgeRegressor("linear").fit(frame.assign(v=frame.b.where(frame.a < 1)), TARGETS)
+    with pytest.warns(rk.RidgekitWarning, match="'a' has a value far outside"):
+        model.predict(frame.tail(1))

@@ -168,3 +168,7 @@ class Solver(ABC):
 
     @abstractmethod
     def solve(self, alpha: Floats) -> Solution: ...
+
+    def coefficients(self, alphas: Floats) -> Floats | None:
+        """θ along the path, as (alphas, features, targets). None where that would take further fits."""
+        return None

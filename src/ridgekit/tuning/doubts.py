@@ -26,30 +26,28 @@ def fitted_extrapolation(
         np.sqrt(((kept.y - kept.predicted) ** 2).mean(axis=0)),
         np.nan_to_num(ranges.widths, posinf=0),
     )
-    curved = predictor.logarithmic or not all(
-        isinstance(one.features, LinearMap) for one in predictor.members
+    curved = (
+        predictor.fence
+        or predictor.logarithmic
+        or not all(isinstance(one.features, LinearMap) for one in predictor.members)
     )
     line, straight = (
         _line(leading_columns(kept.X, columns), kept.predicted) if curved else (None, kept.predicted)
     )
     independent = kept.worth * len(values)
     spans = widths / np.maximum(values.std(axis=0), 0.02 * widths).clip(1e-300)
-    # Leverage, where it is used, already holds the error of a slope.
-    variance = 4 * ((kept.predicted - straight) ** 2).mean(axis=0) + np.outer(
-        spans**2 / independent, noise**2
-    ) * (not kept.row_by_row)
+    # Leverage holds the error of a slope, if it is used and no fence stops it.
+    slope_errors = np.outer(spans**2 / independent, noise**2) * (
+        not kept.row_by_row or predictor.fence is not None
+    )
+    variance = 4 * ((kept.predicted - straight) ** 2).mean(axis=0) + slope_errors
     variance, edges = np.tile(variance, (2, 1)), Edges.of(values, ranges.columns)
     if len(places := edges.places(ranges.columns)):
         # A straight model's errors hold its misfit too, so the noise may be well below them.
         bends, errors = edges.slopes((kept.y - straight)[edges.rows], noise / 2)
         bends *= np.abs(bends) > BEND_EVIDENCE * errors
         variance[places] += (BEND_GROWTH * bends * np.tile(widths, 2)[places, None]) ** 2
-    # The default's fence keeps it near a line. Other curves may do anything.
-    line = (
-        line[ranges.columns]
-        if line is not None and predictor.fence is None and not is_sparse(kept.X)
-        else None
-    )
+    line = None if is_sparse(kept.X) or line is None else line[ranges.columns]
     found = Extrapolation(ranges, np.sqrt(variance), np.zeros(targets), BENDS_FOR, line)
     # Each row's own overshoot, of the range of the other rows.
     others = Ranges(

@@ -9,7 +9,7 @@ from ridgekit.linalg.backend import Floats, Indices, Mask, add_to_diagonal
 
 EDGE_SHARE, FEWEST_EDGE_ROWS, MOST_EDGE_ROWS = 0.1, 3, 30
 MOST_COLUMNS, ROWS_IN_ALL = 200, 800
-# The ridge on slopes per deviation of their column. It only decides what the rows leave open.
+# The ridge on slopes per typical overshoot of their edge. It only decides what the rows leave open.
 PRIOR_PRECISION = 0.1
 
 
@@ -20,7 +20,7 @@ class Edges:
     inner: Ranges  # where the edges begin
     rows: Indices  # that lie on any edge
     overshoot: Floats  # (rows, edges)
-    deviation: Floats  # of each edge's column
+    spread: Floats  # of each edge's column: the root of its sum of squares, were its outermost rows moved in
 
     @classmethod
     def of(cls, values: Floats, columns: Indices) -> "Edges":
@@ -43,7 +43,9 @@ class Edges:
         # Tied rows are many, so each edge is heard through its outermost few.
         outermost = np.argsort(-np.abs(overshoot), axis=0, kind="stable")[:depth]
         rows = np.unique(outermost)
-        return cls(Ranges(columns[kept], *starts), rows, overshoot[rows], np.tile(deviation[kept], 2))
+        few = min(FEWEST_EDGE_ROWS - 1, depth)
+        spread = values.clip(ordered[few], ordered[-1 - few])[:, kept].std(axis=0) * np.sqrt(len(values))
+        return cls(Ranges(columns[kept], *starts), rows, overshoot[rows], np.tile(spread, 2))
 
     def places(self, columns: Indices) -> Indices:
         """Of the edges, among the lower and then the upper sides of all `columns`."""
@@ -66,10 +68,13 @@ class Edges:
         `noise` is the least that the rows are taken to have. The slopes are fitted together,
         since correlated columns have the same rows on their edges.
         """
-        scaled = self.overshoot / self.deviation
+        typical = np.sqrt(
+            (self.overshoot**2).sum(axis=0) / np.count_nonzero(self.overshoot, axis=0).clip(1)
+        ).clip(1e-150)
+        scaled = self.overshoot / typical
         inverse = np.linalg.inv(add_to_diagonal(scaled.T @ scaled, PRIOR_PRECISION))
         slopes = inverse @ (scaled.T @ rises)
         freedom = max(len(rises) - len(slopes), 1)
         noise = np.maximum(noise, np.sqrt(((rises - scaled @ slopes) ** 2).sum(axis=0) / freedom))
         errors = np.sqrt(inverse.diagonal())[:, None] * noise
-        return slopes / self.deviation[:, None], errors / self.deviation[:, None]
+        return slopes / typical[:, None], errors / typical[:, None]

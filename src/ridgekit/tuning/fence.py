@@ -13,6 +13,7 @@ from ridgekit.tuning.scoring import Scoring, Tested
 MARGIN = 0.1
 SAMPLE_ROWS = 20_000
 CLEARLY = 3.0  # standard errors
+NEGLIGIBLE_BEND = 0.05  # of the slope
 # Nothing stops a flag or a wave, which cannot leave its range.
 NO_END = 1e100
 
@@ -29,16 +30,15 @@ def fitted_fence(scoring: Scoring, predictor: Predictor, linear: Floats, held_ou
     edges = Edges.of(ranges.values(X).astype(np.float64), ranges.columns)
     if len(places := edges.places(np.arange(len(linear)))):
         line, noise, long_tailed = straight[places], _noise(scoring, held_out), edges.long_tailed[:, None]
-        # A few far rows decide the linear slope of a long tail, so there it has to earn its place.
-        expected, rows = np.where(long_tailed, 0, line), X[edges.rows]
-        rises = predictor.scores(rows) - predictor.scores(_inside(rows, edges))
-        slopes, errors = edges.slopes(rises - edges.overshoot @ expected, noise)
-        slopes += expected
-        # The least slope that shows clearly, and in more rows than the very last.
+        rises = predictor.scores(X[edges.rows]) - predictor.scores(_inside(X[edges.rows], edges))
+        bends, errors = edges.slopes(rises - edges.overshoot @ line, noise)
+        agrees = np.abs(bends) <= CLEARLY * errors + NEGLIGIBLE_BEND * np.abs(line)
+        # A few far rows decide the slope of a long tail, so there it has to show in the other rows too.
+        supported = (np.abs(line) * edges.spread[:, None] > CLEARLY * noise) & (np.abs(line) > errors)
+        goes_on = agrees & (supported | ~long_tailed)
+        own = np.where(long_tailed, edges.slopes(rises, noise)[0], line + bends)
         least = CLEARLY * np.maximum(errors, noise / edges.shared_reach[:, None].clip(1e-100)) * long_tailed
-        agrees = np.abs(slopes - line) <= CLEARLY * errors + 1e-3 * np.abs(line)
-        goes_on = agrees & (np.abs(line) >= least)
-        straight[places], limited[places] = line * goes_on, slopes * (~goes_on & (np.abs(slopes) > least))
+        straight[places], limited[places] = line * goes_on, own * (~goes_on & (np.abs(own) > least))
     low, high = np.full(len(linear), -NO_END), np.full(len(linear), NO_END)
     margin = MARGIN * (ranges.high - ranges.low)
     low[ranges.columns], high[ranges.columns] = ranges.low - margin, ranges.high + margin

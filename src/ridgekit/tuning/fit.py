@@ -6,9 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from ridgekit.data.dataset import Dataset
-from ridgekit.data.loading import Loading, load_dataset
+from ridgekit.data.loading import Loading, with_dataset
 from ridgekit.data.rows import Inputs
-from ridgekit.data.stream import SurpriseError
 from ridgekit.data.target_gaps import by_pattern
 from ridgekit.data.targets import Task
 from ridgekit.linalg.backend import free_device_bytes, is_tensor, on_gpu, without_autocast
@@ -33,11 +32,7 @@ def fit(spec: Spec, inputs: Inputs, task: Task | None) -> Model:
     too_large = partial(needs_parts, spec, recipe_for(spec).bases, budget)
     loading = Loading(task, budget, too_large, spec.class_weight, spec.device, spec.seed())
     with using_threads(spec.threads()), without_autocast():
-        try:
-            return _fitted(spec, load_dataset(inputs, loading), loading.seed)
-        except SurpriseError:
-            surveyed = load_dataset(inputs, replace(loading, may_assume_complete=False))
-            return _fitted(spec, surveyed, loading.seed)
+        return with_dataset(inputs, loading, partial(_fitted, spec, seed=loading.seed))
 
 
 def _fitted(spec: Spec, dataset: Dataset, seed: int) -> Model:

@@ -30,6 +30,7 @@ FEWEST_ROWS_FOR_LIMITS = 10
 def fitted_intervals(
     predictor: Predictor, kept: Leftovers, encoding: Encoding, ranges: Ranges | None
 ) -> Intervals:
+    kept = kept.balanced()
     limits, columns, typical = (
         _limits(kept.y, predictor.logarithmic),
         encoding.dense_size,
@@ -64,7 +65,9 @@ def _typical(weight: Floats) -> float:
 def _limits(y: Floats, positive: bool) -> Floats:
     """A target that keeps its sign stays on that side of 0, and a share or a percentage within its whole."""
     low, high, known = y.min(axis=0), y.max(axis=0), len(y) >= FEWEST_ROWS_FOR_LIMITS
-    near = [known & (low >= 0) & (high <= whole) & (high > 0.9 * whole) for whole in (1, 100)]
+    near = [
+        (known and not positive) & (low >= 0) & (high <= whole) & (high > 0.9 * whole) for whole in (1, 100)
+    ]
     ceiling = np.select([*near, known & (high <= 0) & (low < 0)], [1, 100, 0], np.inf)
     return np.stack([np.where((low >= 0) & (known or positive), 0, -np.inf), ceiling])
 

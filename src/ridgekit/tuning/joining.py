@@ -8,6 +8,7 @@ from statistics import fmean, median_low
 import numpy as np
 
 from ridgekit.bases.specs import ByTarget
+from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target
 from ridgekit.linalg.backend import Array, Floats, Indices
 from ridgekit.model.deferred import Deferred
@@ -44,9 +45,7 @@ def joined_models(target: Target, rows: int, fitted: list[tuple[Indices, Model]]
     )
     members = tuple(member for one in predictors for member in one.members)
     predictor = Predictor(members, logarithmic=first.predictor.logarithmic, parts=predictors, order=order)
-    ranges = first.ranges
-    for part in parts:
-        ranges = ranges and part.ranges and ranges.merge(part.ranges)
+    ranges = first.ranges and _narrowest([part.ranges for part in parts if part.ranges])
     insight = Deferred(partial(_insight, parts))
     return replace(
         first,
@@ -57,6 +56,13 @@ def joined_models(target: Target, rows: int, fitted: list[tuple[Indices, Model]]
         ranges=ranges,
         parts=tuple(parts),
     )
+
+
+def _narrowest(ranges: list[Ranges]) -> Ranges:
+    """A new row is far out if it is so for any target."""
+    which, columns = np.argmin([one.widths for one in ranges], axis=0), np.arange(len(ranges[0].columns))
+    low, high = np.array([[one.low, one.high] for one in ranges])[which, :, columns].T
+    return replace(ranges[0], low=low, high=high)
 
 
 def _by_count(parts: list[Model], values: list[Array]) -> Array:

@@ -12,7 +12,7 @@ from ridgekit.bases.kernel import KernelMap
 from ridgekit.bases.maps import Affine, Penalty
 from ridgekit.bases.specs import Kernel
 from ridgekit.data.validation import Folds
-from ridgekit.errors import RidgekitError
+from ridgekit.errors import ConvergenceError, RidgekitError
 from ridgekit.linalg.backend import Floats, Indices, Mask, double, on_gpu, single, to_numpy
 from ridgekit.solvers import nystrom
 from ridgekit.solvers.kernel import ExactKernel, Whitened
@@ -148,16 +148,24 @@ def _direct(count: int | None, route: FeatureRoute, search: Search, setting: Ker
         )
 
 
-def _iterated(count: int, search: Search, setting: KernelSetting) -> None:
+def _iterated(count: int, search: Search, setting: KernelSetting, may_be_single: bool = True) -> None:
     training, block, order = search.training, search.training.block, _rows_in_order(search.training)
     kernel = _on_rows(training, setting, order[:count])
     alpha = training.spec.only_alpha() or setting.alpha or 0.1 * float(block.weights.mean())
-    convert = single if _suits_single(training, setting, alpha) else double
+    convert = single if may_be_single and _suits_single(training, setting, alpha) else double
     sample = block[order[: nystrom.SAMPLED_ROWS_PER_CENTRE * count]]
     solver = nystrom.Nystrom(training.problem(kernel, Penalty.plain(kernel.size)), sample, alpha, convert)
-    fit = search.offer(
-        replace(setting.basis, centers=count), kernel, solver, _learnt_alphas(training, setting)
-    )
+    try:
+        fit = search.offer(
+            replace(setting.basis, centers=count), kernel, solver, _learnt_alphas(training, setting)
+        )
+    except ConvergenceError:
+        if convert is double:
+            raise
+        # Many smooth centres in few dimensions are too alike for float32.
+        del solver
+        _iterated(count, search, setting, may_be_single=False)
+        return
     rows, untested = (
         order[: _most_exact_rows(training, beside=_matrix_bytes(kernel))],
         int(_untested(training).sum()),

@@ -1,6 +1,6 @@
 """The rows that a fit keeps for the work it defers: intervals, and what the summary and the report show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from ridgekit.linalg.backend import Array, Floats, Indices, is_sparse, to_numpy
 
 MOST_NUMBERS = 500_000
 FEWEST_ROWS, MOST_ROWS = 300, 5000
-MOST_IN_COMPANY = 0.2
+MOST_IN_COMPANY, MOST_TIMES_THE_USUAL_SIZE = 0.2, 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Leftovers:
     predicted: Floats  # held out: on the target's scale, or logits
     units: Indices | None  # equal numbers, from 0, for rows that were held out together
     row_by_row: bool  # whether nearly every row was predicted as if it alone had been held out
+    grouped: bool  # whether the units are the user's groups
     complete: bool  # whether these are all the rows
 
     @classmethod
@@ -42,7 +43,25 @@ class Leftovers:
             to_numpy(kept.weights),
             predicted[rows],
             *_company(kept, validation),
+            kept.group is not None,
             len(rows) == len(block),
+        )
+
+    def balanced(self) -> "Leftovers":
+        """Without most rows of a unit that is far larger than the others, as it is still only one of them."""
+        if self.units is None or not self.grouped:
+            return self
+        sizes = np.bincount(self.units)
+        kept_share = MOST_TIMES_THE_USUAL_SIZE * np.median(sizes) / sizes[self.units]
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(self.units)) < kept_share)
+        units = np.unique(self.units[rows], return_inverse=True)[1]
+        return replace(
+            self,
+            X=self.X[rows],
+            y=self.y[rows],
+            weight=self.weight[rows],
+            predicted=self.predicted[rows],
+            units=units,
         )
 
     @cached_property

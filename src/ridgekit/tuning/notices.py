@@ -12,10 +12,10 @@ from ridgekit.losses.classification import probabilities
 from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.scoring import Scoring
 
-TARGETS_CHECKED = 8
+TARGETS_CHECKED = 32
 # Wild rows are few, and miss by this many times as much as any other.
-WILD_GAP, FEWEST_ROWS, MOST_WILD_SHARE, MOST_WILD_ROWS = 5.0, 10, 0.01, 3
-SERIES_ROWS, FEWEST_SERIES_ROWS = 20_000, 30
+WILD_GAP, FEWEST_ROWS = 5.0, 10
+SERIES_ROWS, FEWEST_SERIES_ROWS, SERIES_TARGETS = 20_000, 30, 8
 SERIAL_CORRELATION, CLEARLY = 0.25, 4.5  # the latter in standard errors
 
 
@@ -32,9 +32,11 @@ def residual_notices(
         for place, rows in wild.items():
             label, among = dataset.target.labels[place], "" if dataset.in_memory else " among those used"
             notices.append(_wild_notice(label, rows if offered is None else offered[rows], among))
-    if (
-        correlation := _serial_correlation(scoring, block[:SERIES_ROWS], predicted[:SERIES_ROWS])
-    ) is not None:
+    places = range(min(dataset.target.count, SERIES_TARGETS) if dataset.target.classes is None else 1)
+    found = (
+        _serial_correlation(scoring, block[:SERIES_ROWS], predicted[:SERIES_ROWS], place) for place in places
+    )
+    if correlation := next(filter(None, found), None):
         notices.append(
             f"The errors of neighbouring rows run in series (correlation {correlation:.2f}), so the "
             "stated error may be too low. Give time= (--time) if the rows follow in time, "
@@ -50,14 +52,19 @@ def _wild_positions(block: Block, predicted: Floats) -> dict[int, Indices]:
 
 
 def _wild_rows(y: Floats, predicted: Floats) -> Indices:
-    most, none = max(int(MOST_WILD_SHARE * len(y)), MOST_WILD_ROWS), np.arange(0)
+    most, none = max(3, min(len(y) // 20, 100), len(y) // 100), np.arange(0)
     misses = np.abs(y - predicted)
     if np.isnan(misses.max()):
         misses = np.where(np.isnan(misses), np.abs(y - np.median(y)), misses)
     # A wild target pulls at the other rows' predictions, though seldom by half of its own miss.
     if len(y) < FEWEST_ROWS or np.count_nonzero(misses > misses.max() / 2) > most:
         return none
-    for sizes in (misses, np.abs(y - np.median(y[:: len(y) // 1000 + 1]))):
+    distances = np.abs(y - np.median(y[:: len(y) // 1000 + 1]))
+    # Where most targets are the same, as claims are 0, the others are only compared with each other.
+    unusual = np.count_nonzero(distances)
+    if unusual < min(FEWEST_ROWS, len(y) / 2):
+        return none
+    for sizes in (misses, distances) if unusual > len(y) / 2 else (distances,):
         if np.count_nonzero(sizes > sizes.max() / WILD_GAP) > most:
             continue
         rows = np.argpartition(-sizes, most)[: most + 1]
@@ -80,7 +87,7 @@ def _wild_notice(name: str, rows: Indices, among: str) -> str:
     )
 
 
-def _serial_correlation(scoring: Scoring, block: Block, predicted: Floats) -> float | None:
+def _serial_correlation(scoring: Scoring, block: Block, predicted: Floats, place: int) -> float | None:
     """Of neighbouring residuals, where it is clear and the validation was blind to it."""
     dataset, validation = scoring.dataset, scoring.validation
     chosen = (
@@ -91,8 +98,8 @@ def _serial_correlation(scoring: Scoring, block: Block, predicted: Floats) -> fl
     if chosen or len(block) < FEWEST_SERIES_ROWS:
         return None
     if dataset.target.classes is None:
-        y = to_numpy(block.y[:, 0])
-        residuals = y - predicted[:, 0]
+        y = to_numpy(block.y[:, place])
+        residuals = y - predicted[:, place]
     else:
         y = class_numbers(block.y)
         residuals = (y == y[0]) - probabilities(predicted)[:, y[0]]

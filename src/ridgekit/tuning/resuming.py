@@ -9,7 +9,7 @@ import numpy as np
 
 from ridgekit.bases.maps import LinearMap
 from ridgekit.data.frames import Labels
-from ridgekit.data.rows import _group_numbers
+from ridgekit.data.rows import group_numbers
 from ridgekit.data.source import Block, MemorySource, sample_rows
 from ridgekit.data.validation import Dealt, Folds, HashedGroups, Partition
 from ridgekit.linalg.backend import Floats, Indices, dense, to_numpy
@@ -87,7 +87,7 @@ def kept_rows(training: Training, problem: Problem, summaries: Summaries, whole:
     folds = int(cv) if isinstance(cv, Integral) else DEFAULT_FOLDS
     if dataset.as_offered is not None and (groups := dataset.as_offered[1]) is not None:
         # Later chunks must give a group the same number.
-        numbers = _group_numbers(Labels(np.arange(len(groups.values)), groups.values), streamed=True)
+        numbers = group_numbers(Labels(np.arange(len(groups.values)), groups.values), streamed=True)
         block = replace(block, group=numbers[block.group])
     sample = block[sample_rows(len(block), sample_size(block.X.shape[1]), training.seed)]
     cells = None

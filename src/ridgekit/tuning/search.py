@@ -97,10 +97,13 @@ def tuned_alpha(training: Training, basis: Basis, solver: Solver, alphas: Floats
 
 def solved(basis: Basis, features: FeatureMap, solver: Solver, tuned: TunedAlpha) -> CandidateFit:
     solution, path = solver.solve(tuned.alpha), tuned.path
-    member = Member(basis, features, solution, tuned.alpha * getattr(solver, "alpha_units", 1.0))
-    has_formula = isinstance(features, LinearMap | PolynomialMap) and hasattr(solver, "coefficients")
-    if has_formula and len(path["alpha"]) * solution.coef.size <= LONGEST_PATH:
-        path = path | {"coef": solver.coefficients(path["alpha"])}  # type: ignore[attr-defined]
+    member = Member(basis, features, solution, tuned.alpha * solver.alpha_units)
+    wanted = (
+        isinstance(features, LinearMap | PolynomialMap)
+        and len(path["alpha"]) * solution.coef.size <= LONGEST_PATH
+    )
+    if wanted and (coef := solver.coefficients(path["alpha"])) is not None:
+        path = path | {"coef": coef}
     return CandidateFit(
         member, solver.predictions(tuned.alpha), tuned.errors, tuned.merit, path, ((basis, path),)
     )
