@@ -21,6 +21,7 @@ from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, join, like, 
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
+from ridgekit.solvers.split_predictions import held_out_layers
 
 SAMPLED_ROWS_PER_CENTRE = 3
 BLOCK_ROWS = 4096
@@ -70,7 +71,7 @@ class Nystrom(Solver):
         """`sample` starts with the centres' own rows. `convert` sets the number type of the passes."""
         kernel, block = problem.features, problem.source.resident.block
         assert isinstance(kernel, KernelMap) and isinstance(problem.validation, Folds)
-        self._problem, self._kernel, self._guess = problem, kernel, guess
+        self._problem, self._folds, self._kernel, self._guess = problem, problem.validation, kernel, guess
         weights = to_numpy(block.weights)
         self._weight = weights.sum() * problem.source.count / len(block)
         self.means = weights @ to_numpy(block.y) / weights.sum() * problem.intercept
@@ -131,14 +132,10 @@ class Nystrom(Solver):
 
     def _predicted(self, alpha: float) -> Floats:
         if alpha not in self._held_out:
-            block, partitions, first = self._problem.source.resident.block, self._products.partitions, 0
-            layers = np.full((len(partitions), *block.y.shape), np.nan)
-            for layer, partition in zip(layers, partitions):
-                splits = partition.tested_by[partition.cells(block)]
-                rows = np.flatnonzero(splits >= 0)
-                layer[rows] = self.fitted(alpha, block[rows].X)[np.arange(len(rows)), first + splits[rows]]
-                first += len(partition.train)
-            self._held_out[alpha] = layers
+            block = self._problem.source.resident.block
+            self._held_out[alpha] = held_out_layers(
+                self._folds, block, lambda split, rows: self.fitted(alpha, block[rows].X)[:, split]
+            )
         return self._held_out[alpha]
 
     def _fit(self, alpha: float) -> tuple[Floats, Floats]:
