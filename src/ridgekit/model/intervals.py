@@ -73,6 +73,7 @@ class Intervals:
     limits: Floats  # (2, targets): the least and the most that the target can be
     extrapolation: Extrapolation | None = None
     background: Background | None = None
+    far_limits: Floats | None = None  # the `limits` of rows outside the training range, if they differ
 
     def around(
         self,
@@ -84,7 +85,7 @@ class Intervals:
         drift: Drift | None,
     ) -> tuple[Floats, Floats]:
         """The lower and the upper bounds."""
-        normal, floor = NormalDist().inv_cdf((1 + level) / 2), self.limits[0]
+        normal = NormalDist().inv_cdf((1 + level) / 2)
         added = np.zeros_like(predicted)  # the variance that no held-out row could show
         if rows.unknown and self.background is not None:
             added += self.background.variance(predictor, encoding, rows, predicted)
@@ -92,12 +93,17 @@ class Intervals:
         def bounds(part: slice) -> tuple[Floats, Floats]:
             X = rows.X if len(parts) == 1 else rows.X[part]
             weight = None if rows.weight is None else rows.weight[part]
-            centre, variance, ceiling = predicted[part], added[part], self.limits[1]
+            centre, variance, (floor, ceiling) = predicted[part], added[part], self.limits
             if self.extrapolation and (outside := self.extrapolation.ranges.outside(X)).any():
                 some = np.flatnonzero(outside)
                 variance[some] += self.extrapolation.variance(predictor, X[some], centre[some])
-                # A trend can pass 1 or 100 where no training row did, but a price stays positive.
-                ceiling = np.where(outside[:, None] & (ceiling > 0) & (centre > ceiling), np.inf, ceiling)
+                if self.far_limits is not None:
+                    floor, ceiling = np.where(
+                        outside[:, None], self.far_limits[:, None], self.limits[:, None]
+                    )
+                else:
+                    # A trend can pass 1 or 100 where no training row did, but a price stays positive.
+                    ceiling = np.where(outside[:, None] & (ceiling > 0) & (centre > ceiling), np.inf, ceiling)
             centre = centre.clip(floor, ceiling)
             reach = self._reach(predictor, X, centre, weight, level)
             if drift is not None:

@@ -158,6 +158,7 @@ INTERVALS = Struct(
     weighting=("precision", WEIGHTING),
     least_inflation=("least_sparseness", MAYBE_ARRAY),
     limits=ARRAY,
+    far_limits=MAYBE_ARRAY,
     extrapolation=Nullable(EXTRAPOLATION),
     background=Nullable(BACKGROUND),
 )

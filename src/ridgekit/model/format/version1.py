@@ -150,6 +150,7 @@ def _intervals(old: Json, fence: Json, arrays: ArrayStore) -> Json:
         "weighting": {"typical": 1.0, "fixed": arrays.reference(zeros), "residuals": None},
         "least_inflation": old["least_sparseness"],
         "limits": arrays.reference(zeros + np.array([[NUMBER.read(old["floor"], arrays)], [np.inf]])),
+        "far_limits": None,
         "extrapolation": fence and _extrapolation(fence, zeros, arrays),
         "background": None,
     }
