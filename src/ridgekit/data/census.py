@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.data.dataset import chosen_task
-from ridgekit.data.frames import Frame, is_frame
 from ridgekit.data.parts import Part, Parts
-from ridgekit.data.profile import Profile
-from ridgekit.data.rows import Inputs, Rows
-from ridgekit.data.survey import Layout, Survey
+from ridgekit.data.profile import Layout, Profile
+from ridgekit.data.rows import Rows
+from ridgekit.data.survey import Survey
 from ridgekit.data.targets import Answers, Task
 
 # The levels of a column that may yet turn out to be an identifier are not counted past this number.
@@ -74,30 +72,3 @@ def taken_census(parts: Parts, task: Task, guess: Layout) -> tuple[Census, Layou
 def _census_of(task: Task, layout: Layout, profiled: bool, part: Part) -> Census:
     rows = Rows(part.inputs, task, part.first_row)
     return Census.of(rows, layout, Profile.of(rows) if profiled else None)
-
-
-def task_of(parts: Parts, first: Inputs, task: Task | None) -> Task:
-    """A target that starts with fewer than three values may be a class or not, so all of it is read."""
-    names = first.target_names or []
-    if (
-        task is not None
-        or len(names) != 1
-        or not is_frame(first.X)
-        or len(_some_targets(Part(first, 0, 0))) > 2
-    ):
-        return chosen_task(first, task)
-    import polars as pl
-
-    values: set[Any] = parts.fold(
-        _some_targets, lambda ours, theirs: ours if len(ours) > 2 else ours | theirs
-    )
-    return chosen_task(Inputs(pl.DataFrame({names[0]: 3 * list(values)}, strict=False), names[0]), None)
-
-
-def _some_targets(part: Part) -> set[Any]:
-    frame, names = Frame(part.inputs.X), part.inputs.target_names or []
-    frame.require(names)
-    if frame.kind(names[0]) != "number":
-        return set(frame.labels(names[0]).texts[:3])
-    values = frame.numbers(names)
-    return set(np.unique(values[~np.isnan(values)])[:3].tolist())

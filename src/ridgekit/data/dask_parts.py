@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.data.parts import Part, Result, is_dask, per_row
+from ridgekit.data.parts import Part, is_dask, per_row
 from ridgekit.data.row_numbers import RowError
 from ridgekit.data.rows import Inputs
+from ridgekit.data.source import Result
 from ridgekit.errors import RidgekitError, RidgekitWarning
 from ridgekit.linalg.threads import using_threads
 
@@ -178,13 +179,8 @@ def _row_hashes(pieces: list[Any]) -> Any:
 
 class _Job:
     def __init__(self, function: Any, merge: Any, template: Inputs, apart: list[str], sort: bool) -> None:
-        self.function, self.merge, self.template, self.apart, self.sort = (
-            function,
-            merge,
-            template,
-            apart,
-            sort,
-        )
+        self.function, self.merge = function, merge
+        self.template, self.apart, self.sort = template, apart, sort
 
 
 def _inputs(job: _Job, joined: dict[str, Any], *apart: Any) -> Inputs:

@@ -1,13 +1,12 @@
-"""Encoded rows behind a `Source`, and how they are made from a table in memory."""
+"""Encoded rows behind a `Source`, with what is known of the table that they came from."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from ridgekit.data.encoding import Encoding
-from ridgekit.data.frames import Frame, Labels, is_frame
-from ridgekit.data.rows import Inputs
+from ridgekit.data.frames import Labels
 from ridgekit.data.source import MemorySource, Source
-from ridgekit.data.targets import Answers, Target, Task, suggested_task
+from ridgekit.data.targets import Answers, Target
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask
 
@@ -28,14 +27,6 @@ class Dataset:
     @property
     def in_memory(self) -> bool:
         return isinstance(self.source, MemorySource)
-
-
-def chosen_task(inputs: Inputs, task: Task | None) -> Task:
-    if task is None and is_frame(inputs.X) and (names := inputs.target_names):
-        frame = Frame(inputs.X)
-        frame.require(names)
-        return suggested_task(frame, names)
-    return task or "regression"
 
 
 def row_notices(offered: int, used: int, without_target: int) -> tuple[str, ...]:

@@ -5,25 +5,29 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ridgekit.data.arrays import as_weights
-from ridgekit.data.census import Census, taken_census, task_of
-from ridgekit.data.dataset import Dataset, chosen_task, row_notices
+from ridgekit.data.census import Census, taken_census
+from ridgekit.data.dataset import Dataset, row_notices
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.parts import BATCH_NUMBERS, FileParts, HeldParts, Part, Parts, is_dask, is_stored, opened
-from ridgekit.data.profile import FEWEST_ROWS_TO_JUDGE, Profile
+from ridgekit.data.profile import FEWEST_ROWS_TO_JUDGE, Layout, Profile
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.source import MemorySource, Result, sample_rows
 from ridgekit.data.stream import Reader, StreamSource, SurpriseError
-from ridgekit.data.survey import Layout
 from ridgekit.data.targets import Task
-from ridgekit.data.typed import typed_inputs, typed_parts, with_reading
+from ridgekit.data.task import suggested_task
+from ridgekit.data.typed import typed_inputs, typed_parts
 from ridgekit.errors import TooLargeError
 from ridgekit.linalg.backend import Mask
 from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
+
+if TYPE_CHECKING:
+    from ridgekit.data.reading import Table
+    from ridgekit.data.reading.columns import Reading
 
 # Reading, typing and encoding each hold a copy for a while.
 COPIES_IN_MEMORY = 5
@@ -87,19 +91,27 @@ def load_dataset(inputs: Inputs, loading: Loading) -> Dataset:
         from ridgekit.data.dask_parts import DaskParts
 
         parts, reading = typed_parts(DaskParts(inputs), loading.task)
-        return with_reading(_streamed(parts, loading), reading)
+        return _with_reading(_streamed(parts, loading), reading)
     if not is_stored(inputs.X):
         inputs, reading = typed_inputs(inputs, loading.task)
-        return with_reading(_held(inputs, loading), reading)
+        return _with_reading(_held(inputs, loading), reading)
     table = opened(inputs.X)
     files = FileParts.of(table, inputs)
     if loading.budget.allows(COPIES_IN_MEMORY * table.size):
-        return with_reading(_held(files.whole(), loading), table)
-    return with_reading(_streamed(replace(files, batch_numbers=loading.batch_numbers), loading), table)
+        return _with_reading(_held(files.whole(), loading), table)
+    return _with_reading(_streamed(replace(files, batch_numbers=loading.batch_numbers), loading), table)
+
+
+def _with_reading(dataset: Dataset, reading: "Reading | Table | None") -> Dataset:
+    """The dataset with the formats that it was read by, and the reader's notices."""
+    if reading is None:
+        return dataset
+    notices = [f"{notice[0].upper()}{notice[1:]}." for notice in reading.notices]
+    return replace(dataset, notices=(*notices, *dataset.notices), formats=reading.formats)
 
 
 def _held(inputs: Inputs, loading: Loading) -> Dataset:
-    task = chosen_task(inputs, loading.task)
+    task = loading.task or suggested_task(inputs)
     may_cut = inputs.time is None and HeldParts.can_cut(inputs)
     return _whole(inputs, task, loading, may_cut) or _streamed(
         HeldParts(inputs, loading.batch_numbers), replace(loading, task=task)
@@ -148,7 +160,7 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
     inputs = parts.first()
     if inputs.time is not None:
         raise TooLargeError("folds in time need the table in memory; allow more memory, or fit fewer rows")
-    task = task_of(parts, inputs, loading.task)
+    task = loading.task or suggested_task(inputs, parts)
     first = Rows(inputs, task)
     profile = None if first.frame is None else Profile.of(first)
     layout = first.layout() if profile is None else profile.layout()

@@ -1,15 +1,17 @@
 """Tables that are read a part at a time: files, polars queries, Dask collections and rows in memory."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from ridgekit.data.frames import Frame, is_frame
 from ridgekit.data.rows import Inputs
+from ridgekit.data.source import Result
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import is_sparse
 from ridgekit.linalg.memory import slices
@@ -17,8 +19,6 @@ from ridgekit.linalg.threads import require_live_polars
 
 if TYPE_CHECKING:
     from ridgekit.data.reading import ReadOptions, Table
-
-Result = TypeVar("Result")
 
 BATCH_NUMBERS, FEWEST_BATCH_ROWS = 4_000_000, 1000
 
@@ -87,8 +87,27 @@ def opened(X: Any, formats: Mapping[str, Any] | None = None, options: "ReadOptio
     return X if isinstance(X, Table) else Table([FramePart(X, "the LazyFrame")], formats=formats)
 
 
+class _SequentialParts(ABC):
+    """Parts that this process reads one after another."""
+
+    @abstractmethod
+    def _batches(self) -> Iterator[Inputs]: ...
+
+    def first(self) -> Inputs:
+        return next(self._batches())
+
+    def fold(self, function: Callable[[Part], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return reduce(merge, map(function, self._parts()))
+
+    def _parts(self) -> Iterator[Part]:
+        first_row = 0
+        for number, batch in enumerate(self._batches()):
+            yield Part(batch, number, first_row)
+            first_row += len(batch.X)
+
+
 @dataclass(frozen=True)
-class HeldParts:
+class HeldParts(_SequentialParts):
     """Rows that are in memory, but that would take too much more of it if they were all encoded at once."""
 
     inputs: Inputs
@@ -106,20 +125,13 @@ class HeldParts:
     def count(self) -> int:
         return len(self.inputs.X)
 
-    def first(self) -> Inputs:
-        return next(self._parts()).inputs
-
-    def fold(self, function: Callable[[Part], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return reduce(merge, map(function, self._parts()))
-
-    def _parts(self) -> Iterator[Part]:
-        step = max(self.batch_numbers // self.inputs.X.shape[1], FEWEST_BATCH_ROWS)
-        for number, rows in enumerate(slices(self.count, step)):
-            yield Part(cut(self.inputs, rows), number, rows.start)
+    def _batches(self) -> Iterator[Inputs]:
+        step = _batch_rows(self.batch_numbers, self.inputs.X.shape[1])
+        return (cut(self.inputs, rows) for rows in slices(self.count, step))
 
 
 @dataclass(frozen=True)
-class FileParts:
+class FileParts(_SequentialParts):
     table: "Table"
     inputs: Inputs  # with the columns' names as the table spells them
     columns: list[str]
@@ -153,16 +165,10 @@ class FileParts:
     def whole(self) -> Inputs:
         return replace(self.inputs, X=self.table.read(self.columns))
 
-    def first(self) -> Inputs:
-        return next(self._parts()).inputs
+    def _batches(self) -> Iterator[Inputs]:
+        batches = self.table.batches(self.columns, _batch_rows(self.batch_numbers, len(self.columns)))
+        return (replace(self.inputs, X=batch) for batch in batches)
 
-    def fold(self, function: Callable[[Part], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return reduce(merge, map(function, self._parts()))
 
-    def _parts(self) -> Iterator[Part]:
-        first_row = 0
-        for number, batch in enumerate(
-            self.table.batches(self.columns, max(self.batch_numbers // len(self.columns), FEWEST_BATCH_ROWS))
-        ):
-            yield Part(replace(self.inputs, X=batch), number, first_row)
-            first_row += len(batch)
+def _batch_rows(numbers: int, columns: int) -> int:
+    return max(numbers // columns, FEWEST_BATCH_ROWS)

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ridgekit.data.counters import DENSITY, MOST_TARGETS, Numbering, are_whole
-from ridgekit.data.frames import Frame, Kind, Labels
+from ridgekit.data.frames import Kind, Labels
 from ridgekit.data.hashing import Hashes, scramble
-from ridgekit.data.survey import Layout
 from ridgekit.linalg.backend import Array, Floats, double, to_numpy
 
 if TYPE_CHECKING:
@@ -24,6 +23,23 @@ ID_NAME = re.compile(r"(?i:(.*[_ .-])?id|index|idx|row[_ .]?(names?|num(ber)?)?|
 # Up to this many distinct texts are counted exactly. More are estimated, to within 1%.
 MOST_HASHES = 16_384
 FIRST_ROWS, MOST_OTHER_COLUMNS, TEXTS_READ = 1000, 50, 1000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What kind of column each feature is."""
+
+    inputs: tuple[str, ...] | None = None
+    numbers: tuple[str, ...] | None = None
+    dates: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+    text_names: bool = False
+
+    @property
+    def columns(self) -> tuple[tuple[str, ...] | None, ...]:
+        return self.numbers, self.dates, self.categories
 
 
 @dataclass(frozen=True)
@@ -81,7 +97,7 @@ class Profile:
         numbers = rows.numbers(names)
         empty = [place for place in np.flatnonzero(np.isnan(numbers[0])) if np.isnan(numbers[:, place]).all()]
         kinds |= dict.fromkeys(names[place] for place in empty)
-        texts = _texts(frame, [name for name, kind in kinds.items() if kind == "category"])
+        texts = {name: Texts.of(frame.labels(name)) for name, kind in kinds.items() if kind == "category"}
         numberings = _numberings(rows, names, numbers, is_whole_table)
         return cls(len(rows), kinds, frame.has_text_names, classes, texts, numberings)
 
@@ -133,10 +149,6 @@ class Profile:
 
 def _wider(ours: Kind | None, theirs: Kind | None) -> Kind | None:
     return "category" if ours and theirs and ours != theirs else ours or theirs
-
-
-def _texts(frame: Frame, names: list[str]) -> dict[str, Texts]:
-    return {name: Texts.of(frame.labels(name)) for name in names}
 
 
 def _hashes(texts: list[str]) -> Hashes:

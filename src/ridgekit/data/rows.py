@@ -10,10 +10,10 @@ import numpy as np
 from ridgekit.data.arrays import as_array, as_matrix, as_weights, seconds_of
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Frame, Labels, is_frame, time_of
-from ridgekit.data.profile import Profile
+from ridgekit.data.profile import Layout, Profile
 from ridgekit.data.row_numbers import RowError, counting_from
 from ridgekit.data.source import Block
-from ridgekit.data.survey import Layout, Survey
+from ridgekit.data.survey import Survey
 from ridgekit.data.targets import Answers, Target, Task, given_answers, labels_of, named_answers
 from ridgekit.data.text import typed_frame
 from ridgekit.errors import RidgekitError

@@ -26,8 +26,6 @@ class Scales:
             return found, rounded_to_single(values, found.yy, found.weight, found.y_mean)
 
         rows = block_rows(width, least=32)
-        # A few blocks are over before a thread pool has started.
-        rows = source.count if source.count <= 4 * rows else rows
         moments, single = source.reduce(summarise, lambda a, b: (a[0].merge(b[0]), a[1] & b[1]), rows)
         return cls.of_targets(moments, single)
 

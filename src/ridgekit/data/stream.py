@@ -50,7 +50,8 @@ class Reader:
                 raise SurpriseError
             if len(rows):
                 block = rows.block(self.coding, place, checked=self.starts is None)
-                yield reduce(lambda block, change: change(block), self.changes, block)
+                if len(block := reduce(lambda block, change: change(block), self.changes, block)):
+                    yield block
             place += len(rows)
         if self.starts is not None and place != self.starts[part.number + 1]:
             raise RidgekitError(CHANGED)
@@ -63,8 +64,11 @@ class StreamSource:
 
     @cached_property
     def resident(self) -> MemorySource:
-        resident = MemorySource(joined(self._first_pass().sample))
-        self._first_pass().sample.clear()
+        sample = self._first_pass().sample
+        if sum(map(len, sample)) < 2:
+            raise RidgekitError("a target has values in too few rows for a stream; fit it by itself")
+        resident = MemorySource(joined(sample))
+        sample.clear()
         return resident
 
     @property
@@ -91,9 +95,10 @@ class StreamSource:
         assert self._seen is not None
         return self._seen
 
-    def changed(self, change: Callable[[Block], Block]) -> "StreamSource":
+    def changed(self, change: Callable[[Block], Block], count: int | None = None) -> "StreamSource":
+        """`count` is the number of rows left, if the change drops some. Those keep their places."""
         reader = replace(self._reader, changes=(*self._reader.changes, change))
-        return StreamSource(self._parts, reader, self.count, self._sampled)
+        return StreamSource(self._parts, reader, count or self.count, self._sampled)
 
 
 @dataclass(frozen=True)
@@ -106,9 +111,10 @@ class _FirstPass:
 
     @classmethod
     def of(cls, block: Block, sampled: Indices, columns: Indices) -> "_FirstPass":
-        assert isinstance(block.place, int)
-        first, last = np.searchsorted(sampled, [block.place, block.place + len(block)])
-        sample = [block[sampled[first:last] - block.place]] if last > first else []
+        positions = block.positions
+        first, last = np.searchsorted(sampled, [positions[0], positions[-1] + 1])
+        rows = np.flatnonzero(np.isin(positions, sampled[first:last], kind="table"))
+        sample = [block[rows]] if len(rows) else []
         return cls(sample, MemorySource(block).ranges(columns), _extremes(block))
 
     def merge(self, other: "_FirstPass") -> "_FirstPass":

@@ -1,7 +1,7 @@
 """Learning an encoding from the training rows, in one pass whose parts merge."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ridgekit.data.arrays import is_finite, refuse_infinite
 from ridgekit.data.encoding import CYCLES, Category, Date, Encoding
 from ridgekit.data.frames import Frame, Labels
+from ridgekit.data.profile import Layout
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.linalg.backend import Array, Floats, double, is_sparse, like, namespace, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
@@ -19,23 +20,6 @@ MOST_DENSE_LEVELS = 128  # of one category
 MOST_DENSE_COLUMNS = 1024  # of all categories together
 MOST_LEVELS = 2_000_000
 EARLIEST_DATES = 1000
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What kind of column each feature is."""
-
-    inputs: tuple[str, ...] | None = None
-    numbers: tuple[str, ...] | None = None
-    dates: tuple[str, ...] = ()
-    categories: tuple[str, ...] = ()
-    left_out: dict[str, str] = field(default_factory=dict)
-    notices: tuple[str, ...] = ()
-    text_names: bool = False
-
-    @property
-    def columns(self) -> tuple[tuple[str, ...] | None, ...]:
-        return self.numbers, self.dates, self.categories
 
 
 @dataclass(frozen=True)
@@ -88,37 +72,29 @@ class Presence:
 @dataclass(frozen=True)
 class Survey:
     numbers: Presence
-    dates: Presence | None = None
-    date_bounds: Floats | None = None  # (dates, 3): the first, minus the last, and the smallest step
-    levels: tuple[Counter[str | None], ...] = ()
-    earliest: tuple[Floats, ...] = ()  # of each date column, to show the steps from one part to another
+    dates: Presence
+    date_bounds: Floats  # (dates, 3): the first, minus the last, and the smallest step
+    earliest: tuple[Floats, ...]  # of each date column, to show the steps from one part to another
+    levels: tuple[Counter[str | None], ...]
 
     @classmethod
     def of(cls, layout: Layout, frame: Frame | None, numbers: Array, weight: Floats | None) -> "Survey":
         presence = Presence.of(numbers, weight, layout.numbers)
-        if frame is None:
-            return cls(presence)
-        levels = tuple(_level_counts(frame.labels(name)) for name in layout.categories)
-        if not layout.dates:
-            return cls(presence, levels=levels)
-        seconds = np.column_stack([frame.seconds(name) for name in layout.dates])
-        distinct = [np.unique(column[~np.isnan(column)]) for column in seconds.T]
-        bounds = np.array([_bounds(column) for column in distinct])
+        levels = tuple(_level_counts(frame.labels(name)) for name in layout.categories if frame is not None)
+        seconds = [frame.seconds(name) for name in layout.dates if frame is not None]
+        dates = Presence.of(np.reshape(seconds, (len(seconds), numbers.shape[0])).T, weight, layout.dates)
+        distinct = [np.unique(column[~np.isnan(column)]) for column in seconds]
         earliest = tuple(column[:EARLIEST_DATES].copy() for column in distinct)
-        return cls(presence, Presence.of(seconds, weight, layout.dates), bounds, levels, earliest)
+        return cls(presence, dates, np.array([_bounds(column) for column in distinct]), earliest, levels)
 
     def merge(self, other: "Survey") -> "Survey":
         levels = tuple(ours + theirs for ours, theirs in zip(self.levels, other.levels))
         if any(len(counts) > MOST_LEVELS for counts in levels):
             raise TooLargeError(f"a text column has more than {MOST_LEVELS:,} levels; leave it out")
-        if self.dates is None or other.dates is None:
-            return Survey(self.numbers.merge(other.numbers), levels=levels)
         earliest = tuple(np.union1d(*pair)[:EARLIEST_DATES] for pair in zip(self.earliest, other.earliest))
         found = [self.date_bounds, other.date_bounds, [_bounds(column) for column in earliest]]
-        bounds = np.array(found).min(axis=0)
-        return Survey(
-            self.numbers.merge(other.numbers), self.dates.merge(other.dates), bounds, levels, earliest
-        )
+        numbers, dates = self.numbers.merge(other.numbers), self.dates.merge(other.dates)
+        return Survey(numbers, dates, np.array(found).min(axis=0), earliest, levels)
 
     def encoding(self, layout: Layout) -> Encoding:
         left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0
@@ -138,8 +114,6 @@ class Survey:
         return Encoding(layout.inputs, numbers, fill, flagged, dates, categories, left_out, layout.text_names)
 
     def _dates(self, layout: Layout) -> tuple[Date, ...]:
-        if self.dates is None or self.date_bounds is None:
-            return ()
         columns = zip(layout.dates, self.dates.means, self.dates.gaps, self.date_bounds)
         return tuple(
             Date(name, float(mean), bool(gaps), _waves(-minus_last - first, step))

@@ -117,19 +117,6 @@ class Answers:
         return +Counter(dict(zip(self.values.values, totals.tolist())))
 
 
-def suggested_task(frame: Frame, names: list[str]) -> Task:
-    """Text, or a column of two whole numbers, is a class. Anything else is a quantity."""
-    if len(names) > 1:
-        return "regression"
-    if frame.kind(names[0]) != "number":
-        return "classification"
-    values = frame.numbers(names)[:, 0]
-    values = values[~np.isnan(values)]
-    ends = (values == values.min(initial=np.inf)) | (values == values.max(initial=-np.inf))
-    two_values = len(values) > 2 and ends.all() and np.ptp(values) > 0 and (values == np.round(values)).all()
-    return "classification" if two_values else "regression"
-
-
 def named_answers(frame: Frame, names: list[str], flat: bool, task: Task) -> Answers:
     if task == "regression":
         if dates := [name for name in names if frame.kind(name) == "date"]:

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ridgekit.data.dataset import Dataset
 from ridgekit.data.frames import Frame, is_frame
-from ridgekit.data.parts import Part, Parts, Result
+from ridgekit.data.parts import Part, Parts
 from ridgekit.data.rows import Inputs
+from ridgekit.data.source import Result
 from ridgekit.data.targets import Task
 from ridgekit.data.text import reading_of, text_columns
 
 if TYPE_CHECKING:
-    from ridgekit.data.reading import Table
     from ridgekit.data.reading.columns import Reading, Tallies
 
 
@@ -37,14 +36,6 @@ def typed_parts(parts: Parts, task: Task | None) -> "tuple[Parts, Reading | None
 
     reading = parts.fold(partial(_tallies, task), Tallies.merge).decided({})
     return _TypedParts(parts, reading), reading
-
-
-def with_reading(dataset: Dataset, reading: "Reading | Table | None") -> Dataset:
-    """The dataset with the formats that it was read by, and the reader's notices."""
-    if reading is None:
-        return dataset
-    notices = [f"{notice[0].upper()}{notice[1:]}." for notice in reading.notices]
-    return replace(dataset, notices=(*notices, *dataset.notices), formats=reading.formats)
 
 
 def _wanted(frame: Frame, inputs: Inputs, task: Task | None) -> Iterable[str]:

@@ -25,7 +25,7 @@ from ridgekit.data.reading.endings import (
 from ridgekit.data.reading.fields import ALIGNED, find_separator, split
 from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
 from ridgekit.data.reading.options import MAX_LINE_CHARACTERS, ReadOptions
-from ridgekit.data.reading.parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, naming_damage
+from ridgekit.data.reading.parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, TablePart, naming_damage
 from ridgekit.data.reading.plain import contains, guess_from
 from ridgekit.data.reading.spellings import is_number
 from ridgekit.errors import RidgekitError, TooLargeError
@@ -39,7 +39,7 @@ _LINES_IN_A_CELL = 10_000
 _USUAL_GZIP_RATIO = 5
 
 
-class TextPart:
+class TextPart(TablePart):
     def __init__(
         self, path: Path, label: str, options: ReadOptions, known: Collection[str], *, gzipped: bool
     ) -> None:
@@ -54,15 +54,13 @@ class TextPart:
             records[0][1].clear()
         rows = [[cell.strip() for cell in record] for _, record in records]
         layout = find_layout(rows, label, known)
-        self.separator: str | None = self._separator
+        self.separator = self._separator
         self.notices = layout.notices
-        self.index: set[str] = set()
-        self.folder_keys: set[str] = set()
         self._lines_above = records[layout.start - 1][0]
         self._places = {name: place for place, name in enumerate(layout.names) if name is not None}
         self._width, self._shortest = len(layout.names), max(self._places.values(), default=0) + 1
         self._unnamed = [place for place, name in enumerate(layout.names) if name is None]
-        self.schema: dict[str, pl.DataType] = dict.fromkeys(self._places, pl.String())
+        self.schema = dict.fromkeys(self._places, pl.String())
         body = [row for row in rows[layout.start :] if len(row) == self._width]
         # Only names above numbers cannot be a row of data.
         pairs = zip(rows[layout.start - 1], body[0] if body else ())

@@ -12,13 +12,15 @@ from typing import BinaryIO
 
 from ridgekit.data.reading.delimited import TextPart
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.parts import Part, naming_damage
+from ridgekit.data.reading.parts import TablePart, naming_damage
 from ridgekit.data.reading.stored import arrow_part, parquet_part
 from ridgekit.data.reading.workbook import sheet_part
 from ridgekit.errors import RidgekitError
 
 
-def open_parts(given: str, options: ReadOptions, known: Collection[str]) -> tuple[list[Part], list[Path]]:
+def open_parts(
+    given: str, options: ReadOptions, known: Collection[str]
+) -> tuple[list[TablePart], list[Path]]:
     """The parts of a table, and the files that they lie in."""
     if given == "-":
         return [_spooled_part(sys.stdin.buffer, "standard input", options, known)], []
@@ -59,7 +61,7 @@ def _natural_order(path: Path) -> str:
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)) + str(path)
 
 
-def _spooled_part(stream: BinaryIO, label: str, options: ReadOptions, known: Collection[str]) -> Part:
+def _spooled_part(stream: BinaryIO, label: str, options: ReadOptions, known: Collection[str]) -> TablePart:
     """A pipe can be read only once, so it is copied to a file that lasts as long as the part."""
     folder = tempfile.TemporaryDirectory(prefix="ridgekit-")
     path = Path(folder.name, "table")
@@ -76,7 +78,7 @@ def _spooled_part(stream: BinaryIO, label: str, options: ReadOptions, known: Col
 
 def _part(
     path: Path, label: str, options: ReadOptions, known: Collection[str], folders: tuple[str, ...] = ()
-) -> Part:
+) -> TablePart:
     with naming_damage(label), path.open("rb") as stream:
         start = stream.read(8)
     suffix = path.suffix.lower()

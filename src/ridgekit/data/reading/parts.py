@@ -1,9 +1,9 @@
 """One file of a table, and the files whose columns already have types: Parquet and Arrow."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Protocol
 
 import polars as pl
 
@@ -15,18 +15,21 @@ BYTES_PER_CELL = 8
 BYTES_PER_TEXT_CELL = 32
 
 
-class Part(Protocol):
+class TablePart(ABC):
     label: str
     schema: dict[str, pl.DataType]  # String wherever the cells still have to be typed
     separator: str | None
-    decimal: str  # the mark that was in the text of any column that arrives as floats
+    decimal: str = "."  # the mark that was in the text of any column that arrives as floats
     notices: list[str]
-    index: set[str]  # the columns that store a data frame's index
-    folder_keys: set[str]  # the columns that come from the names of folders
+    index: Collection[str] = ()  # the columns that store a data frame's index
+    folder_keys: Collection[str] = ()  # the columns that come from the names of folders
 
     @property
-    def size(self) -> int: ...
+    @abstractmethod
+    def size(self) -> int:
+        """Roughly the bytes that the rows need in memory."""
 
+    @abstractmethod
     def blocks(
         self, keys: Mapping[str, str], verbatim: Collection[str], rows: int | None
     ) -> Iterator[pl.DataFrame]:
@@ -34,7 +37,6 @@ class Part(Protocol):
 
         Text columns that are not `verbatim` may arrive as numbers in blocks where that loses nothing.
         """
-        ...
 
 
 def lazy_batches(frame: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
@@ -56,14 +58,14 @@ def naming_damage(label: str, *errors: type[BaseException]) -> Iterator[None]:
         raise RidgekitError(f"{label} cannot be read ({cause[:120]}); {remedy}") from error
 
 
-class FramePart:
+class FramePart(TablePart):
     """A file that polars scans, or a frame in memory."""
 
     def __init__(
         self, frame: pl.LazyFrame, label: str, separator: str | None = ",", metadata: bytes = b""
     ) -> None:
-        self.label, self.separator, self.decimal = label, separator, "."
-        self.notices: list[str] = []
+        self.label, self.separator = label, separator
+        self.notices = []
         self._frame = frame
         with naming_damage(label):
             schema = frame.collect_schema()
@@ -74,7 +76,6 @@ class FramePart:
             names = [name.strip() for name in names]
         self.schema = dict(zip(names, schema.dtypes()))
         self.index = index_columns(names, metadata) | ({ROW_NAMES} if unnamed else set())
-        self.folder_keys: set[str] = set()
         self._places = {name: place for place, name in enumerate(names)}
 
     @cached_property

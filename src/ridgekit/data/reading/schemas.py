@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from ridgekit.data.reading.converting import FAMILY, NUMERIC
-from ridgekit.data.reading.parts import Part
+from ridgekit.data.reading.parts import TablePart
 from ridgekit.data.reading.spellings import folded
 from ridgekit.errors import RidgekitError, listed
 
@@ -24,7 +24,7 @@ def matched_names(names: Sequence[str], known: Collection[str]) -> list[str]:
     ]
 
 
-def shared_schema(parts: Sequence[Part]) -> tuple[list[list[str]], list[pl.DataType]]:
+def shared_schema(parts: Sequence[TablePart]) -> tuple[list[list[str]], list[pl.DataType]]:
     """Each part's spelling of the first part's columns, and a type for each column that suits every part."""
     first = parts[0]
     dtypes = dict(first.schema)

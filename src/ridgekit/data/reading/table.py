@@ -17,7 +17,7 @@ from ridgekit.data.reading.deciding import Column, Setting, decide
 from ridgekit.data.reading.files import open_parts
 from ridgekit.data.reading.layout import ROW_NAMES
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.parts import FramePart, Part
+from ridgekit.data.reading.parts import FramePart, TablePart
 from ridgekit.data.reading.schemas import kept_type, matched_names, shared_schema
 from ridgekit.data.reading.spellings import MISSING, folded
 from ridgekit.data.reading.survey import Tally, survey
@@ -45,7 +45,7 @@ class Table:
 
     def __init__(
         self,
-        parts: Sequence[Part],
+        parts: Sequence[TablePart],
         paths: Sequence[Path] = (),
         options: ReadOptions = _NO_OPTIONS,
         formats: Mapping[str, Any] | None = None,

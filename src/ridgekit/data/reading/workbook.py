@@ -12,7 +12,7 @@ import polars as pl
 from ridgekit.data.reading.endings import FOOTER_ROWS, footer_notice, footer_start, without_total
 from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
 from ridgekit.data.reading.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions
-from ridgekit.data.reading.parts import FramePart, Part, naming_damage
+from ridgekit.data.reading.parts import FramePart, TablePart, naming_damage
 from ridgekit.data.reading.sheet_cells import sheet_cells, typed_cells
 from ridgekit.data.reading.spellings import folded, trimmed
 from ridgekit.errors import RidgekitError, TooLargeError, listed, unknown
@@ -20,7 +20,7 @@ from ridgekit.errors import RidgekitError, TooLargeError, listed, unknown
 XML_CHUNK, LONGEST_TAG = 4_000_000, 200
 
 
-def sheet_part(path: Path, label: str, options: ReadOptions, known: Collection[str]) -> Part:
+def sheet_part(path: Path, label: str, options: ReadOptions, known: Collection[str]) -> TablePart:
     import fastexcel
 
     sheet = options.sheet
