@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import ridgekit as rk
 from ridgekit.cli import run
-from ridgekit.data import census, profile
+from ridgekit.data import census, column_kinds
 
 ROWS = 6000
 ROW = np.arange(ROWS)
@@ -81,7 +81,7 @@ def test_the_whole_target_decides_the_task(tmp_path, capsys, y, task):
 
 @pytest.mark.parametrize(("distinct", "hashes", "is_feature"), [(ROWS, 1400, False), (120, 50, True)])
 def test_many_texts_are_judged_by_a_bounded_sample(monkeypatch, distinct, hashes, is_feature):
-    monkeypatch.setattr(profile, "MOST_HASHES", hashes)
+    monkeypatch.setattr(column_kinds, "MOST_HASHES", hashes)
     monkeypatch.setattr(census, "MOST_LEVELS_ON_TRIAL", 100)
     table = pd.DataFrame({"x": X, "code": [f"c{row % distinct}x" for row in ROW], "y": X + NOISE})
     frame = dd.concat([dd.from_pandas(table[:10], 1), dd.from_pandas(table[10:], 3)])

@@ -130,7 +130,7 @@ def test_iso_dates_are_fitted_as_in_a_file_without_its_parser(style, tmp_path, m
     frame = pd.DataFrame({"at": [None, *moments.strftime(style)], "y": np.arange(41.0) % 9})
     frame.to_csv(tmp_path / "t.csv", index=False)
     expected = linear().fit(tmp_path / "t.csv", "y")
-    monkeypatch.delattr("ridgekit.data.reading.survey.parse_moments")
+    monkeypatch.delattr("ridgekit.data.reading.tallies.parse_moments")
     model = linear().fit(frame, "y")
     assert_allclose(model.coef_, expected.coef_)
     assert model.model_.formats["columns"]["at"] == expected.model_.formats["columns"]["at"]

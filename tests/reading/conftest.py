@@ -1,6 +1,8 @@
 import pytest
 
-from ridgekit.data.reading import ReadOptions, delimited, open_table
+from ridgekit.data.reading import delimited
+from ridgekit.data.reading.options import ReadOptions
+from ridgekit.data.reading.table import open_table
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from ridgekit.data.reading import ReadOptions, open_table
+from ridgekit.data.reading.options import ReadOptions
+from ridgekit.data.reading.table import open_table
 from ridgekit.errors import RidgekitError
 
 CLEAN = pl.DataFrame(

@@ -10,7 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 from shared_data import shared
 
-from ridgekit.data.reading import ReadOptions, open_table
+from ridgekit.data.reading.options import ReadOptions
+from ridgekit.data.reading.table import open_table
 
 
 def saved(name, separator=",", **options):

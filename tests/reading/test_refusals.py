@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from ridgekit.data.reading import ReadOptions, open_table
+from ridgekit.data.reading.options import ReadOptions
+from ridgekit.data.reading.table import open_table
 from ridgekit.errors import RidgekitError, TooLargeError
 
 REFUSED = {

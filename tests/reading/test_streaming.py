@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from ridgekit.data.reading import lazy_batches, open_table
+from ridgekit.data.reading.table import open_table
+from ridgekit.data.reading.table_parts import lazy_batches
 from ridgekit.errors import RidgekitError
 
 ROWS = 400

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 import xlsxwriter
 
-from ridgekit.data.reading import open_table
+from ridgekit.data.reading.table import open_table
 from ridgekit.data.writing import write_table
 from ridgekit.errors import RidgekitError
 

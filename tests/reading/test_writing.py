@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from ridgekit.data import writing
-from ridgekit.data.reading import open_table
+from ridgekit.data.reading.table import open_table
 from ridgekit.data.writing import write_table
 from ridgekit.errors import RidgekitError, TooLargeError
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ridgekit.data.reading import Table
+from ridgekit.data.reading.table import Table
 from ridgekit.errors import RidgekitError
 
 CONNECT_SECONDS = 10

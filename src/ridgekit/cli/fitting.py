@@ -10,7 +10,8 @@ import click
 
 from ridgekit.cli.outputs import check_outputs, print_json, print_notices
 from ridgekit.data.parts import FileParts
-from ridgekit.data.reading import ReadOptions, Table, open_table
+from ridgekit.data.reading.options import ReadOptions
+from ridgekit.data.reading.table import Table, open_table
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
 from ridgekit.losses.regression import Quantile

@@ -24,7 +24,7 @@ from ridgekit.report.summary import aligned, summary_data, summary_text
 if TYPE_CHECKING:
     import polars as pl
 
-    from ridgekit.data.reading import Table
+    from ridgekit.data.reading.table import Table
 
 MEASURES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
 ODD_ROWS = {
@@ -96,7 +96,7 @@ def run_show(model: str, coefficients: bool, report: str | None, as_json: bool) 
 
 def _opened(model: Model, table: str, reading: dict[str, Any]) -> "Table":
     from ridgekit.data.parts import opened
-    from ridgekit.data.reading import ReadOptions
+    from ridgekit.data.reading.options import ReadOptions
 
     return opened(table, model.column_formats, ReadOptions(**reading))
 

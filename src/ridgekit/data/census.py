@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.data.column_kinds import ColumnKinds, Profile
 from ridgekit.data.parts import Part, Parts
-from ridgekit.data.profile import Layout, Profile
 from ridgekit.data.rows import Rows
 from ridgekit.data.survey import Survey
 from ridgekit.data.targets import Answers, Task
@@ -29,7 +29,7 @@ class Census:
     has_target_gaps: bool
 
     @classmethod
-    def of(cls, rows: Rows, layout: Layout, profile: Profile | None = None) -> "Census":
+    def of(cls, rows: Rows, layout: ColumnKinds, profile: Profile | None = None) -> "Census":
         survey = rows.survey(layout) if profile is None or profile.suits(layout) else None
         answers, classes = rows.answers.take(np.arange(0)), rows.answers.class_weights(rows.weight)
         return cls(
@@ -60,7 +60,7 @@ class Census:
         )
 
 
-def taken_census(parts: Parts, task: Task, guess: Layout) -> tuple[Census, Layout]:
+def taken_census(parts: Parts, task: Task, guess: ColumnKinds) -> tuple[Census, ColumnKinds]:
     """One pass if the whole table bears out the `guess` that its first part suggested, and else two."""
     census = parts.fold(partial(_census_of, task, guess, guess.inputs is not None), Census.merge)
     layout = guess if census.profile is None else census.profile.layout()
@@ -69,6 +69,6 @@ def taken_census(parts: Parts, task: Task, guess: Layout) -> tuple[Census, Layou
     return census, layout
 
 
-def _census_of(task: Task, layout: Layout, profiled: bool, part: Part) -> Census:
+def _census_of(task: Task, layout: ColumnKinds, profiled: bool, part: Part) -> Census:
     rows = Rows(part.inputs, task, part.first_row)
     return Census.of(rows, layout, Profile.of(rows) if profiled else None)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ridgekit.data.arrays import as_matrix, is_finite, refuse_infinite
-from ridgekit.data.frames import Frame, is_frame, loose_text, plain_numbers
-from ridgekit.data.text import typed_frame
+from ridgekit.data.frame_text import typed_frame
+from ridgekit.data.frames import Frame, is_frame, loose_text, numeric_matrix
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, join, like, namespace
 from ridgekit.linalg.memory import block_rows, slices
@@ -141,7 +141,7 @@ class Encoding:
         A frame's text is read by the model's `formats`. Without them it is taken to be typed already.
         """
         if is_frame(X):
-            if self.numbers and not self._others and (matrix := plain_numbers(X, self.numbers)) is not None:
+            if self.numbers and not self._others and (matrix := numeric_matrix(X, self.numbers)) is not None:
                 return self.filled(matrix)
             frame = typed_frame(Frame(X), self.used, formats) if formats else Frame(X)
             return self.encode_named(frame, frame.names)

@@ -27,7 +27,7 @@ def is_frame(table: object) -> bool:
     return type(table) is not np.ndarray and (hasattr(table, "columns") or isinstance(table, Frame))
 
 
-def plain_numbers(table: Any, names: tuple[str, ...]) -> Array | None:
+def numeric_matrix(table: Any, names: tuple[str, ...]) -> Array | None:
     """Those columns of a pandas or polars table, if they make a matrix of numbers as they stand.
 
     Wrapping the table in a `Frame` costs several times as much as a linear prediction of 10,000 rows.

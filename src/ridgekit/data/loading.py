@@ -11,13 +11,13 @@ import numpy as np
 
 from ridgekit.data.arrays import as_weights
 from ridgekit.data.census import Census, taken_census
+from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE, ColumnKinds, Profile
 from ridgekit.data.dataset import Dataset, row_notices
 from ridgekit.data.encoding import Encoding
-from ridgekit.data.parts import BATCH_NUMBERS, FileParts, HeldParts, Part, Parts, is_dask, is_stored, opened
-from ridgekit.data.profile import FEWEST_ROWS_TO_JUDGE, Layout, Profile
+from ridgekit.data.parts import BATCH_NUMBERS, FileParts, MemoryParts, Part, Parts, is_dask, is_stored, opened
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.source import MemorySource, Result, sample_rows
-from ridgekit.data.stream import Reader, StreamSource, SurpriseError
+from ridgekit.data.stream import PartEncoder, StreamSource, SurpriseError
 from ridgekit.data.targets import Task
 from ridgekit.data.task import suggested_task
 from ridgekit.data.typed import typed_inputs, typed_parts
@@ -26,8 +26,8 @@ from ridgekit.linalg.backend import Mask
 from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
 
 if TYPE_CHECKING:
-    from ridgekit.data.reading import Table
-    from ridgekit.data.reading.columns import Reading
+    from ridgekit.data.reading.table import Table
+    from ridgekit.data.text_typing import TextFormats
 
 # Reading, typing and encoding each hold a copy for a while.
 COPIES_IN_MEMORY = 5
@@ -102,7 +102,7 @@ def load_dataset(inputs: Inputs, loading: Loading) -> Dataset:
     return _with_reading(_streamed(replace(files, batch_numbers=loading.batch_numbers), loading), table)
 
 
-def _with_reading(dataset: Dataset, reading: "Reading | Table | None") -> Dataset:
+def _with_reading(dataset: Dataset, reading: "TextFormats | Table | None") -> Dataset:
     """The dataset with the formats that it was read by, and the reader's notices."""
     if reading is None:
         return dataset
@@ -112,9 +112,9 @@ def _with_reading(dataset: Dataset, reading: "Reading | Table | None") -> Datase
 
 def _held(inputs: Inputs, loading: Loading) -> Dataset:
     task = loading.task or suggested_task(inputs)
-    may_cut = inputs.time is None and HeldParts.can_cut(inputs)
+    may_cut = inputs.time is None and MemoryParts.can_cut(inputs)
     return _whole(inputs, task, loading, may_cut) or _streamed(
-        HeldParts(inputs, loading.batch_numbers), replace(loading, task=task)
+        MemoryParts(inputs, loading.batch_numbers), replace(loading, task=task)
     )
 
 
@@ -187,7 +187,7 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
     sample_size = _sample_size(budget, width + 2 * size.classes * size.targets)
     sampled = sample_rows(count, count if gathered else sample_size, loading.seed)
     at_once = max(min(budget.bytes // 100, MOST_ENCODED_AT_ONCE) // width, FEWEST_SAMPLED)
-    source = StreamSource(parts, Reader(coding, starts, at_once), count, sampled)
+    source = StreamSource(parts, PartEncoder(coding, starts, at_once), count, sampled)
     dataset = Dataset(
         source,
         encoding,
@@ -229,7 +229,7 @@ def _looks_complete(first: Census, profile: Profile | None) -> bool:
     )
 
 
-def _coding(census: Census, layout: Layout, loading: Loading, streamed: bool) -> Coding:
+def _coding(census: Census, layout: ColumnKinds, loading: Loading, streamed: bool) -> Coding:
     assert census.survey is not None
     target = census.answers.target(census.classes)
     factors = class_weight_factors(loading.class_weight, target, census.classes)

@@ -18,7 +18,8 @@ from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import require_live_polars
 
 if TYPE_CHECKING:
-    from ridgekit.data.reading import ReadOptions, Table
+    from ridgekit.data.reading.options import ReadOptions
+    from ridgekit.data.reading.table import Table
 
 BATCH_NUMBERS, FEWEST_BATCH_ROWS = 4_000_000, 1000
 
@@ -78,8 +79,9 @@ def cut(inputs: Inputs, rows: slice) -> Inputs:
 
 
 def opened(X: Any, formats: Mapping[str, Any] | None = None, options: "ReadOptions | None" = None) -> "Table":
-    from ridgekit.data.reading import ReadOptions, Table, open_table
-    from ridgekit.data.reading.parts import FramePart
+    from ridgekit.data.reading.options import ReadOptions
+    from ridgekit.data.reading.table import Table, open_table
+    from ridgekit.data.reading.table_parts import FramePart
 
     require_live_polars()
     if isinstance(X, str | os.PathLike):
@@ -107,7 +109,7 @@ class _SequentialParts(ABC):
 
 
 @dataclass(frozen=True)
-class HeldParts(_SequentialParts):
+class MemoryParts(_SequentialParts):
     """Rows that are in memory, but that would take too much more of it if they were all encoded at once."""
 
     inputs: Inputs

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ridgekit.data.arrays import as_array, as_matrix, as_weights, seconds_of
+from ridgekit.data.column_kinds import ColumnKinds, Profile
 from ridgekit.data.encoding import Encoding
+from ridgekit.data.frame_text import typed_frame
 from ridgekit.data.frames import Frame, Labels, is_frame, time_of
-from ridgekit.data.profile import Layout, Profile
 from ridgekit.data.row_numbers import RowError, counting_from
 from ridgekit.data.source import Block
 from ridgekit.data.survey import Survey
 from ridgekit.data.targets import Answers, Target, Task, given_answers, labels_of, named_answers
-from ridgekit.data.text import typed_frame
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, is_sparse, like, to_device
 
@@ -90,14 +90,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.answers)
 
-    def layout(self) -> Layout:
+    def layout(self) -> ColumnKinds:
         if self.frame is not None:
             return Profile.of(self, is_whole_table=True).layout()
         if not (shape := tuple(self.numbers(None).shape))[1]:
             raise RidgekitError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-        return Layout()
+        return ColumnKinds()
 
-    def survey(self, layout: Layout) -> Survey:
+    def survey(self, layout: ColumnKinds) -> Survey:
         with counting_from(self.first_row, self.kept):
             return Survey.of(layout, self.frame, self.numbers(layout.numbers), self.weight)
 

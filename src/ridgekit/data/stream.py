@@ -25,7 +25,7 @@ class SurpriseError(Exception):
 
 
 @dataclass(frozen=True)
-class Reader:
+class PartEncoder:
     """From a part to its blocks. Small enough to send to workers."""
 
     coding: Coding
@@ -58,8 +58,8 @@ class Reader:
 
 
 class StreamSource:
-    def __init__(self, parts: Parts, reader: Reader, count: int, sampled: Indices) -> None:
-        self._parts, self._reader, self.count, self._sampled = parts, reader, count, sampled
+    def __init__(self, parts: Parts, encoder: PartEncoder, count: int, sampled: Indices) -> None:
+        self._parts, self._encoder, self.count, self._sampled = parts, encoder, count, sampled
         self._seen: _FirstPass | None = None
 
     @cached_property
@@ -83,7 +83,7 @@ class StreamSource:
         self, summarise: Callable[[Block], Result], merge: Callable[[Result, Result], Result], rows: int
     ) -> Result:
         sampled = self._sampled if self._seen is None else None
-        reduce_part = partial(_reduced, self._reader, sampled, summarise, merge, rows)
+        reduce_part = partial(_reduced, self._encoder, sampled, summarise, merge, rows)
         result: Result
         ((result, seen),) = self._parts.fold(reduce_part, partial(_merged, merge))
         self._seen = self._seen or seen
@@ -97,8 +97,8 @@ class StreamSource:
 
     def changed(self, change: Callable[[Block], Block], count: int | None = None) -> "StreamSource":
         """`count` is the number of rows left, if the change drops some. Those keep their places."""
-        reader = replace(self._reader, changes=(*self._reader.changes, change))
-        return StreamSource(self._parts, reader, count or self.count, self._sampled)
+        encoder = replace(self._encoder, changes=(*self._encoder.changes, change))
+        return StreamSource(self._parts, encoder, count or self.count, self._sampled)
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ Reduced = list[tuple[Any, _FirstPass | None]]
 
 
 def _reduced(
-    reader: Reader,
+    encoder: PartEncoder,
     sampled: Indices | None,
     summarise: Callable[[Block], Any],
     merge: Any,
@@ -142,12 +142,12 @@ def _reduced(
 ) -> Reduced:
     def reduced(block: Block) -> Reduced:
         # A change may leave fewer columns than the encoding has.
-        columns = np.flatnonzero(reader.coding.encoding.measured[: block.X.shape[1]])
+        columns = np.flatnonzero(encoder.coding.encoding.measured[: block.X.shape[1]])
         seen = None if sampled is None else _FirstPass.of(block, sampled, columns)
         return [(MemorySource(block).reduce(summarise, merge, rows), seen)]
 
     nothing: Reduced = []
-    return reduce(partial(_merged, merge), map(reduced, reader(part)), nothing)
+    return reduce(partial(_merged, merge), map(reduced, encoder(part)), nothing)
 
 
 def _merged(merge: Callable[[Any, Any], Any], ours: Reduced, theirs: Reduced) -> Reduced:

@@ -7,9 +7,9 @@ from functools import reduce
 import numpy as np
 
 from ridgekit.data.arrays import is_finite, refuse_infinite
+from ridgekit.data.column_kinds import ColumnKinds
 from ridgekit.data.encoding import CYCLES, Category, Date, Encoding
 from ridgekit.data.frames import Frame, Labels
-from ridgekit.data.profile import Layout
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.linalg.backend import Array, Floats, double, is_sparse, like, namespace, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
@@ -78,7 +78,7 @@ class Survey:
     levels: tuple[Counter[str | None], ...]
 
     @classmethod
-    def of(cls, layout: Layout, frame: Frame | None, numbers: Array, weight: Floats | None) -> "Survey":
+    def of(cls, layout: ColumnKinds, frame: Frame | None, numbers: Array, weight: Floats | None) -> "Survey":
         presence = Presence.of(numbers, weight, layout.numbers)
         levels = tuple(_level_counts(frame.labels(name)) for name in layout.categories if frame is not None)
         seconds = [frame.seconds(name) for name in layout.dates if frame is not None]
@@ -96,7 +96,7 @@ class Survey:
         numbers, dates = self.numbers.merge(other.numbers), self.dates.merge(other.dates)
         return Survey(numbers, dates, np.array(found).min(axis=0), earliest, levels)
 
-    def encoding(self, layout: Layout) -> Encoding:
+    def encoding(self, layout: ColumnKinds) -> Encoding:
         left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0
         if names is None:
             return Encoding(None, None, self.numbers.means, np.flatnonzero(self.numbers.gaps))
@@ -113,7 +113,7 @@ class Survey:
         fill, flagged = self.numbers.means[kept], np.flatnonzero(self.numbers.gaps[kept])
         return Encoding(layout.inputs, numbers, fill, flagged, dates, categories, left_out, layout.text_names)
 
-    def _dates(self, layout: Layout) -> tuple[Date, ...]:
+    def _dates(self, layout: ColumnKinds) -> tuple[Date, ...]:
         columns = zip(layout.dates, self.dates.means, self.dates.gaps, self.date_bounds)
         return tuple(
             Date(name, float(mean), bool(gaps), _waves(-minus_last - first, step))

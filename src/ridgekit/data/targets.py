@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ridgekit.data.arrays import as_array, as_numbers, is_finite, is_missing
+from ridgekit.data.frame_text import typed_frame
 from ridgekit.data.frames import Frame, Labels, is_frame, label_text, loose_text
 from ridgekit.data.row_numbers import RowError
-from ridgekit.data.text import typed_frame
 from ridgekit.errors import RidgekitError, TooLargeError, listed
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, namespace, to_numpy
 

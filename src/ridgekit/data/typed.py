@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ridgekit.data.frame_text import reading_of, text_columns
 from ridgekit.data.frames import Frame, is_frame
 from ridgekit.data.parts import Part, Parts
 from ridgekit.data.rows import Inputs
 from ridgekit.data.source import Result
 from ridgekit.data.targets import Task
-from ridgekit.data.text import reading_of, text_columns
 
 if TYPE_CHECKING:
-    from ridgekit.data.reading.columns import Reading, Tallies
+    from ridgekit.data.text_typing import TextFormats, TextTallies
 
 
 def typed_inputs(
     inputs: Inputs, task: Task | None, stored: Mapping[str, Any] | None = None
-) -> "tuple[Inputs, Reading | None]":
+) -> "tuple[Inputs, TextFormats | None]":
     """With a model's `stored` formats, text is read as it was in training."""
     if not is_frame(inputs.X):
         return inputs, None
@@ -27,14 +27,14 @@ def typed_inputs(
     return replace(inputs, X=frame if reading is None else reading.typed(frame)), reading
 
 
-def typed_parts(parts: Parts, task: Task | None) -> "tuple[Parts, Reading | None]":
+def typed_parts(parts: Parts, task: Task | None) -> "tuple[Parts, TextFormats | None]":
     """Text costs one more pass, so that its types come from every part."""
     first = parts.first()
     if not is_frame(first.X) or not text_columns(frame := Frame(first.X), _wanted(frame, first, task), {}):
         return parts, None
-    from ridgekit.data.reading.columns import Tallies
+    from ridgekit.data.text_typing import TextTallies
 
-    reading = parts.fold(partial(_tallies, task), Tallies.merge).decided({})
+    reading = parts.fold(partial(_tallies, task), TextTallies.merge).decided({})
     return _TypedParts(parts, reading), reading
 
 
@@ -50,17 +50,17 @@ def _wanted(frame: Frame, inputs: Inputs, task: Task | None) -> Iterable[str]:
     ]
 
 
-def _tallies(task: Task | None, part: Part) -> "Tallies":
-    from ridgekit.data.reading.columns import Tallies
+def _tallies(task: Task | None, part: Part) -> "TextTallies":
+    from ridgekit.data.text_typing import TextTallies
 
     frame = Frame(part.inputs.X)
-    return Tallies.of(frame, text_columns(frame, _wanted(frame, part.inputs, task), {}), {})
+    return TextTallies.of(frame, text_columns(frame, _wanted(frame, part.inputs, task), {}), {})
 
 
 @dataclass(frozen=True)
 class _TypedParts:
     parts: Parts
-    reading: "Reading"
+    reading: "TextFormats"
 
     @property
     def count(self) -> int | None:
@@ -73,9 +73,9 @@ class _TypedParts:
         return self.parts.fold(partial(_of_typed, self.reading, function), merge)
 
 
-def _typed(reading: "Reading", inputs: Inputs) -> Inputs:
+def _typed(reading: "TextFormats", inputs: Inputs) -> Inputs:
     return replace(inputs, X=reading.typed(Frame(inputs.X)))
 
 
-def _of_typed(reading: "Reading", function: Callable[[Part], Result], part: Part) -> Result:
+def _of_typed(reading: "TextFormats", function: Callable[[Part], Result], part: Part) -> Result:
     return function(replace(part, inputs=_typed(reading, part.inputs)))

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from ridgekit.data.atomic import replacing
-from ridgekit.data.reading import Table
-from ridgekit.data.reading.parts import FramePart
 from ridgekit.data.reading.spellings import INFINITY, NUMBER, whole
+from ridgekit.data.reading.table import Table
+from ridgekit.data.reading.table_parts import FramePart
 from ridgekit.errors import RidgekitError, TooLargeError
 
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_CHARACTERS = 1_048_576, 16_384, 32_767

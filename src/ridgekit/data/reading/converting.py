@@ -27,7 +27,7 @@ TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 
 @dataclass
 class Format:
-    """How one column of this table is written. A survey has shown that every cell fits it."""
+    """How one column of this table is written. Its tally has shown that every cell fits it."""
 
     type: str
     missing: set[str] = field(default_factory=set)

@@ -14,7 +14,8 @@ from typing import TextIO
 
 import polars as pl
 
-from ridgekit.data.reading.endings import (
+from ridgekit.data.reading.fields import ALIGNED, find_separator, split
+from ridgekit.data.reading.footers import (
     FOOTER_ROWS,
     footer_notice,
     footer_start,
@@ -22,12 +23,11 @@ from ridgekit.data.reading.endings import (
     notify,
     without_total,
 )
-from ridgekit.data.reading.fields import ALIGNED, find_separator, split
-from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
+from ridgekit.data.reading.header import HEAD_ROWS, find_header
 from ridgekit.data.reading.options import MAX_LINE_CHARACTERS, ReadOptions
-from ridgekit.data.reading.parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, TablePart, naming_damage
-from ridgekit.data.reading.plain import contains, guess_from
+from ridgekit.data.reading.plain_numbers import contains, find_plain_numbers
 from ridgekit.data.reading.spellings import is_number
+from ridgekit.data.reading.table_parts import BYTES_PER_CELL, BYTES_PER_TEXT_CELL, TablePart, naming_damage
 from ridgekit.errors import RidgekitError, TooLargeError
 
 BLOCK_CHARACTERS = 4_000_000
@@ -53,27 +53,27 @@ class TextPart(TablePart):
         if lines[0].lstrip('"').startswith("sep="):
             records[0][1].clear()
         rows = [[cell.strip() for cell in record] for _, record in records]
-        layout = find_layout(rows, label, known)
+        header = find_header(rows, label, known)
         self.separator = self._separator
-        self.notices = layout.notices
-        self._lines_above = records[layout.start - 1][0]
-        self._places = {name: place for place, name in enumerate(layout.names) if name is not None}
-        self._width, self._shortest = len(layout.names), max(self._places.values(), default=0) + 1
-        self._unnamed = [place for place, name in enumerate(layout.names) if name is None]
+        self.notices = header.notices
+        self._lines_above = records[header.start - 1][0]
+        self._places = {name: place for place, name in enumerate(header.names) if name is not None}
+        self._width, self._shortest = len(header.names), max(self._places.values(), default=0) + 1
+        self._unnamed = [place for place, name in enumerate(header.names) if name is None]
         self.schema = dict.fromkeys(self._places, pl.String())
-        body = [row for row in rows[layout.start :] if len(row) == self._width]
+        body = [row for row in rows[header.start :] if len(row) == self._width]
         # Only names above numbers cannot be a row of data.
-        pairs = zip(rows[layout.start - 1], body[0] if body else ())
+        pairs = zip(rows[header.start - 1], body[0] if body else ())
         stands_out = any(name and not is_number(name) and is_number(cell) for name, cell in pairs)
         self._header = lines[self._lines_above - 1] if stands_out and self._width > 1 else None
-        self._guess = guess_from(body, self._separator, options.decimal)
+        self._numbers = find_plain_numbers(body, self._separator, options.decimal)
         self._line_length = max(1, sum(map(len, lines)) // len(lines))
-        self.decimal = self._guess.decimal
+        self.decimal = self._numbers.decimal
 
     @property
     def size(self) -> int:
         characters = self._path.stat().st_size * (_USUAL_GZIP_RATIO if self._gzipped else 1)
-        texts = self._width - len(self._guess.dtypes)
+        texts = self._width - len(self._numbers.dtypes)
         return characters // self._line_length * (self._width * BYTES_PER_CELL + texts * BYTES_PER_TEXT_CELL)
 
     def blocks(
@@ -191,7 +191,7 @@ class TextPart(TablePart):
         field = f'(?:"(?:[^"]|"")*"|[^"{separator}\n]*)'
         if '"' in text and not contains(text, f"^(?:{field}[{separator}\n])*$"):
             return None
-        block = self._guess.parse(text, separator, self._width, numeric)
+        block = self._numbers.parse(text, separator, self._width, numeric)
         if block is None or any(block.to_series(place).count() for place in self._unnamed):
             return None
         last = block.to_series(self._width - 1)
@@ -228,7 +228,7 @@ class TextPart(TablePart):
             ) from None
         if not tidy.tell():
             return None
-        block = self._guess.parse(tidy.getvalue(), self._separator, self._width, numeric)
+        block = self._numbers.parse(tidy.getvalue(), self._separator, self._width, numeric)
         if block is None:
             raise self._not_text()
         return block

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from ridgekit.data.reading.converting import FAMILY, NUMERIC
-from ridgekit.data.reading.parts import TablePart
 from ridgekit.data.reading.spellings import folded
+from ridgekit.data.reading.table_parts import TablePart
 from ridgekit.errors import RidgekitError, listed
 
 

@@ -13,14 +13,14 @@ import polars as pl
 
 from ridgekit.data.indexes import UNNAMED
 from ridgekit.data.reading.converting import NUMERIC, Format, as_text, convert, sentinels
-from ridgekit.data.reading.deciding import Column, Setting, decide
-from ridgekit.data.reading.files import open_parts
-from ridgekit.data.reading.layout import ROW_NAMES
+from ridgekit.data.reading.header import ROW_NAMES
+from ridgekit.data.reading.inference import Column, TableContext, decide
+from ridgekit.data.reading.opening import open_parts
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.parts import FramePart, TablePart
 from ridgekit.data.reading.schemas import kept_type, matched_names, shared_schema
 from ridgekit.data.reading.spellings import MISSING, folded
-from ridgekit.data.reading.survey import Tally, survey
+from ridgekit.data.reading.table_parts import FramePart, TablePart
+from ridgekit.data.reading.tallies import Tally, tally_block
 from ridgekit.errors import RidgekitError, listed, unknown
 
 BATCH_ROWS = 65_536
@@ -73,7 +73,7 @@ class Table:
         na = tuple(dict.fromkeys(text.strip() for text in (*stored.get("na", ()), *options.na)))
         self._options = replace(options, na=na, text=tuple(map(self.find, options.text)))
         has_floats = any(dtype.is_float() for dtype in dtypes)
-        self._setting = Setting(
+        self._context = TableContext(
             self._options, parts[0].separator, stored, self._all_tallies, self.notices, has_floats
         )
         self._tallies: dict[str, Tally] = {}
@@ -94,7 +94,7 @@ class Table:
     @property
     def formats(self) -> dict[str, Any]:
         """What `open_table` needs to read another file alike, in plain JSON types."""
-        return self._setting.formats(self._records)
+        return self._context.formats(self._records)
 
     def find(self, name: str) -> str:
         """The column that a user means."""
@@ -189,7 +189,7 @@ class Table:
 
     def _had_other_mark(self, name: str) -> bool:
         """Whether the model's file had another decimal mark than the one that this file's top suggests."""
-        mark = self._stored_columns.get(name, {}).get("decimal") or self._setting.stored.get("decimal")
+        mark = self._stored_columns.get(name, {}).get("decimal") or self._context.stored.get("decimal")
         is_open = self._dtypes[name] == pl.String and not self._options.decimal
         return is_open and mark not in (None, self._parts[0].decimal)
 
@@ -227,7 +227,7 @@ class Table:
         ]
         return block.with_columns(texts) if texts else block
 
-    def _survey(self, names: Sequence[str], blocks: Iterable[pl.DataFrame] | None = None) -> None:
+    def _tally(self, names: Sequence[str], blocks: Iterable[pl.DataFrame] | None = None) -> None:
         names = [name for name in names if name not in self._tallies]
         if not names:
             return
@@ -235,17 +235,17 @@ class Table:
         tallies: dict[str, Tally] = defaultdict(Tally)
         for block in self._blocks(names, self._verbatim(names), BATCH_ROWS) if blocks is None else blocks:
             block = block if block.width == len(keys) else block.select(keys)
-            survey(block, tallies, self._options.na, self._parts[0].decimal)
+            tally_block(block, tallies, self._options.na, self._parts[0].decimal)
         self._tallies |= {name: tallies[key] for name, key in zip(names, keys)}
 
     def _all_tallies(self) -> Mapping[str, Tally]:
-        self._survey([name for name, dtype in self._dtypes.items() if dtype == pl.String])
+        self._tally([name for name, dtype in self._dtypes.items() if dtype == pl.String])
         return self._tallies
 
     def _type(self, names: Sequence[str], blocks: Iterable[pl.DataFrame] | None = None) -> None:
         """Give each column a format, from `blocks` if they are at hand and else in one pass."""
         kept = {name: self._kept_type(name) for name in names if name not in self._records}
-        self._survey([name for name, kind in kept.items() if not kind], blocks)
+        self._tally([name for name, kind in kept.items() if not kind], blocks)
         for name, kind in kept.items():
             record: dict[str, Any] = {}
             if kind:
@@ -253,7 +253,7 @@ class Table:
             else:
                 column = Column(name, self._tallies[name], self._stored_columns.get(name, {}), record)
                 column.refuses_strays = name not in self._parts[0].folder_keys
-                form = decide(column, self._setting)
+                form = decide(column, self._context)
             self._formats[self._keys[name]] = form
             self._records[name] = {"type": form.type, **record}
 

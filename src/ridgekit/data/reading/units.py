@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from ridgekit.data.reading.spellings import UNIT_SYMBOL
-from ridgekit.data.reading.survey import FRACTIONS, NUMBERS, Look, Tally
+from ridgekit.data.reading.tallies import FRACTIONS, NUMBERS, Look, Tally
 
 SAME_CURRENCY = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
 

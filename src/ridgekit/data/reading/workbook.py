@@ -9,12 +9,12 @@ from typing import IO
 
 import polars as pl
 
-from ridgekit.data.reading.endings import FOOTER_ROWS, footer_notice, footer_start, without_total
-from ridgekit.data.reading.layout import HEAD_ROWS, find_layout
+from ridgekit.data.reading.footers import FOOTER_ROWS, footer_notice, footer_start, without_total
+from ridgekit.data.reading.header import HEAD_ROWS, find_header
 from ridgekit.data.reading.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, ReadOptions
-from ridgekit.data.reading.parts import FramePart, TablePart, naming_damage
 from ridgekit.data.reading.sheet_cells import sheet_cells, typed_cells
 from ridgekit.data.reading.spellings import folded, trimmed
+from ridgekit.data.reading.table_parts import FramePart, TablePart, naming_damage
 from ridgekit.errors import RidgekitError, TooLargeError, listed, unknown
 
 XML_CHUNK, LONGEST_TAG = 4_000_000, 200
@@ -45,22 +45,22 @@ def sheet_part(path: Path, label: str, options: ReadOptions, known: Collection[s
         whole = sheet_cells(book, name)
     cells = pl.DataFrame({column.name: column.struct.field("text") for column in whole})
     blank = trimmed(pl.all()).fill_null("")
-    layout = find_layout(cells.head(HEAD_ROWS).select(blank).rows(), f"sheet {name!r} of {label}", known)
-    is_filled = cells.slice(layout.start).select(pl.any_horizontal(blank != "")).to_series()
-    cells, whole = (frame.slice(layout.start).filter(is_filled) for frame in (cells, whole))
+    header = find_header(cells.head(HEAD_ROWS).select(blank).rows(), f"sheet {name!r} of {label}", known)
+    is_filled = cells.slice(header.start).select(pl.any_horizontal(blank != "")).to_series()
+    cells, whole = (frame.slice(header.start).filter(is_filled) for frame in (cells, whole))
     last = cells.tail(FOOTER_ROWS).rows()
-    if footer := last[footer_start(last, len(layout.names), padded=not known) :]:
+    if footer := last[footer_start(last, len(header.names), padded=not known) :]:
         cells = cells.head(-len(footer))
-        layout.notices.append(footer_notice(label, len(footer)))
+        header.notices.append(footer_notice(label, len(footer)))
     if not known:
-        cells = without_total(cells, label, layout.notices)
+        cells = without_total(cells, label, header.notices)
     columns = []
-    for place, (column, heading) in enumerate(zip(cells.iter_columns(), layout.names)):
+    for place, (column, heading) in enumerate(zip(cells.iter_columns(), header.names)):
         if heading is not None or column.str.strip_chars().str.len_bytes().sum():
             typed = typed_cells(whole.to_series(place).head(len(cells)), options.decimal)
             columns.append(typed.alias(f"column_{place + 1}" if heading is None else heading))
     part = FramePart(pl.DataFrame({column.name: column for column in columns}).lazy(), label)
-    part.notices = layout.notices
+    part.notices = header.notices
     if sheet is None and len(book.sheet_names) > 1:
         part.notices.append(f"{label}: read sheet {name!r}; --sheet chooses among {listed(book.sheet_names)}")
     return part

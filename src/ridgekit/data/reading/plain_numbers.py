@@ -20,7 +20,7 @@ def contains(text: str, pattern: str) -> bool:
 
 
 @dataclass
-class Guess:
+class PlainNumbers:
     """The columns whose first cells are plain numbers. A block that proves it wrong is read as text."""
 
     decimal: str = "."
@@ -87,24 +87,24 @@ class Guess:
         return block.with_columns(plain.select(casts).get_columns())
 
 
-def guess_from(rows: Sequence[Sequence[str]], separator: str, decimal: str | None) -> Guess:
+def find_plain_numbers(rows: Sequence[Sequence[str]], separator: str, decimal: str | None) -> PlainNumbers:
     """`rows` are the first rows of data, and `decimal` is the user's word on the decimal mark."""
     columns = [set(cells) for cells in zip(*rows)]
     commas = (cell for cells in columns for cell in cells if "," in cell)
     has_commas = any(spelt.is_number(cell) and not re.fullmatch(spelt.NUMBER["."], cell) for cell in commas)
-    guess = Guess(decimal or ("," if has_commas else "."))
-    if guess.decimal == separator:
-        return guess
+    numbers = PlainNumbers(decimal or ("," if has_commas else "."))
+    if numbers.decimal == separator:
+        return numbers
     is_settled = bool(decimal) or (separator == "," and len(rows) >= _ROWS_THAT_SHOW_A_STYLE)
     for place, cells in enumerate(columns):
         if gaps := sorted((cells & spelt.MISSING) - {""}):
-            guess.missing[place] = gaps[0]
+            numbers.missing[place] = gaps[0]
         values = cells - {"", *gaps[:1]}
         lines = "\n".join(values) + "\n"
         if re.fullmatch(f"(?:{_INTEGER}\n)+", lines):
-            guess.dtypes[place] = pl.Int64()
-        elif re.fullmatch(f"(?:(?>{_FLOAT[guess.decimal]})\n)+", lines):
-            marked = (cell for cell in values if guess.decimal in cell)
+            numbers.dtypes[place] = pl.Int64()
+        elif re.fullmatch(f"(?:(?>{_FLOAT[numbers.decimal]})\n)+", lines):
+            marked = (cell for cell in values if numbers.decimal in cell)
             if any(is_settled or not re.fullmatch(_DOUBTFUL, cell) for cell in marked):
-                guess.dtypes[place] = pl.Float64()
-    return guess
+                numbers.dtypes[place] = pl.Float64()
+    return numbers

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ridgekit.data.counters import DENSITY, MOST_TARGETS, Numbering, are_whole
 from ridgekit.data.frames import Kind, Labels
 from ridgekit.data.hashing import Hashes, scramble
+from ridgekit.data.identifiers import DENSITY, MOST_TARGETS, Numbering, are_whole
 from ridgekit.linalg.backend import Array, Floats, double, to_numpy
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ FIRST_ROWS, MOST_OTHER_COLUMNS, TEXTS_READ = 1000, 50, 1000
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnKinds:
     """What kind of column each feature is."""
 
     inputs: tuple[str, ...] | None = None
@@ -116,13 +116,13 @@ class Profile:
         }
         return Profile(self.count + other.count, kinds, self.text_names, self.classes, texts, numberings)
 
-    def suits(self, layout: Layout) -> bool:
+    def suits(self, layout: ColumnKinds) -> bool:
         """Whether these rows can be read with the kinds that `layout` gives their columns."""
         return all(self.kinds[name] in (None, "number") for name in layout.numbers or ()) and all(
             self.kinds[name] in (None, "date") for name in layout.dates
         )
 
-    def layout(self) -> Layout:
+    def layout(self) -> ColumnKinds:
         left_out = {name: why for name, texts in self.texts.items() if (why := texts.reason_to_leave_out)}
         numberings = self.numberings if self.count >= FEWEST_ROWS_TO_JUDGE else {}
         left_out |= {name: "numbered like an identifier" for name in numberings if ID_NAME.fullmatch(name)}
@@ -144,7 +144,7 @@ class Profile:
             tuple(name for name in kept if kept[name] == kind) for kind in ("number", "date", "category")
         )
         left_out = {name: left_out[name] for name in self.kinds if name in left_out}
-        return Layout(tuple(self.kinds), numbers, dates, categories, left_out, notices, self.text_names)
+        return ColumnKinds(tuple(self.kinds), numbers, dates, categories, left_out, notices, self.text_names)
 
 
 def _wider(ours: Kind | None, theirs: Kind | None) -> Kind | None:

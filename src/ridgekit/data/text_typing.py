@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ridgekit.data.frame_text import is_as_expected
 from ridgekit.data.frames import ISO_DATE, Frame, Labels, Values, iso_moment
 from ridgekit.data.reading import spellings as spelt
 from ridgekit.data.reading.converting import FAMILY, Format, convert
-from ridgekit.data.reading.deciding import FEW_STRAYS_SHARE, Column, Setting, decide
+from ridgekit.data.reading.inference import FEW_STRAYS_SHARE, Column, TableContext, decide
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.survey import Look, Tally, survey_distinct, tally_of_words
-from ridgekit.data.text import is_as_expected
+from ridgekit.data.reading.tallies import Look, Tally, tally_distinct, tally_of_words
 from ridgekit.linalg.threads import require_live_polars
 
 DISTINCT = {"column": pl.String, "cell": pl.String, "len": pl.Int64}
@@ -28,14 +28,14 @@ REMEDY = "correct the cells, or convert the column to numbers or dates"
 
 
 @dataclass(frozen=True)
-class Tallies:
+class TextTallies:
     """What has been seen of a frame's text, or of several partitions'."""
 
     columns: dict[str, Tally]
     has_floats: bool
 
     @classmethod
-    def of(cls, frame: Frame, names: list[str], stored: Mapping[str, Any]) -> "Tallies":
+    def of(cls, frame: Frame, names: list[str], stored: Mapping[str, Any]) -> "TextTallies":
         tallies = defaultdict(Tally, {name: Tally() for name in names})
         na, known, doubtful = stored.get("na", ()), stored.get("columns", {}), []
         for name in names:
@@ -50,35 +50,35 @@ class Tallies:
                 doubtful += [(name, cell, count) for cell, count in zip(escaped, cells.values())]
         if doubtful:
             require_live_polars()
-            survey_distinct(pl.DataFrame(doubtful, DISTINCT, orient="row"), tallies, na)
+            tally_distinct(pl.DataFrame(doubtful, DISTINCT, orient="row"), tallies, na)
         return cls(dict(tallies), frame.has_floats)
 
-    def merge(self, other: "Tallies") -> "Tallies":
+    def merge(self, other: "TextTallies") -> "TextTallies":
         shared = self.columns.keys() & other.columns.keys()
         merged = {name: self.columns[name].merge(other.columns[name]) for name in shared}
-        return Tallies(self.columns | other.columns | merged, self.has_floats or other.has_floats)
+        return TextTallies(self.columns | other.columns | merged, self.has_floats or other.has_floats)
 
-    def decided(self, stored: Mapping[str, Any]) -> "Reading":
+    def decided(self, stored: Mapping[str, Any]) -> "TextFormats":
         options = ReadOptions(na=tuple(stored.get("na", ())))
-        setting = Setting(options, ",", stored, lambda: self.columns, [], self.has_floats)
+        context = TableContext(options, ",", stored, lambda: self.columns, [], self.has_floats)
         known, remedy = stored.get("columns", {}), REMEDY if stored else f"{REMEDY} or to a categorical type"
         forms, records = {}, {}
         for name, tally in self.columns.items():
             # Ages such as 21, 26 and 50plus are common in frames, and there is no --category to settle them.
             column = Column(name, tally, known.get(name, {}), {}, remedy, refuses_strays=False)
-            forms[name] = decide(column, setting)
+            forms[name] = decide(column, context)
             records[name] = {"type": forms[name].type, **column.record}
             if forms[name].type == "integer" and not (column.record or tally.decorated):
-                setting.notices.append(
+                context.notices.append(
                     f"column {name!r} holds digits as text and is read as numbers; "
                     "if they are codes, give it a categorical type"
                 )
         levels = {name: set(known.get(name, {}).get("levels", ())) for name in forms}
-        return Reading(forms, levels, setting.formats(records), setting.notices)
+        return TextFormats(forms, levels, context.formats(records), context.notices)
 
 
 @dataclass(frozen=True)
-class Reading:
+class TextFormats:
     forms: dict[str, Format]
     levels: dict[str, set[str]]  # of a fitted model, which stay as they are written
     formats: dict[str, Any]

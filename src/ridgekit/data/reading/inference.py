@@ -12,7 +12,7 @@ from ridgekit.data.reading import categories
 from ridgekit.data.reading.converting import FAMILY, NUMERIC, TRUTHS, Format, sentinels
 from ridgekit.data.reading.options import ReadOptions
 from ridgekit.data.reading.spellings import MISSING
-from ridgekit.data.reading.survey import DATES, FRACTIONS, MARKS, NUMBERS, Look, Tally
+from ridgekit.data.reading.tallies import DATES, FRACTIONS, MARKS, NUMBERS, Look, Tally
 from ridgekit.data.reading.units import SAME_CURRENCY, units_of, without_units
 from ridgekit.errors import RidgekitError, listed
 
@@ -25,7 +25,7 @@ SHORT_DATE = "([0-9]{1,2})[-/. ]([0-9]{1,2}|[a-zA-Z]{3,9})[-/. ]([0-9]{1,2})(?![
 
 
 @dataclass
-class Setting:
+class TableContext:
     """What is known beyond one column's own cells."""
 
     options: ReadOptions
@@ -65,32 +65,32 @@ class Column:
         return RidgekitError(f"column {self.name!r} {cause}; {self.remedy or remedy}")
 
 
-def decide(column: Column, setting: Setting) -> Format:
+def decide(column: Column, context: TableContext) -> Format:
     kind = column.stored.get("type")
-    if column.name in setting.options.text:
+    if column.name in context.options.text:
         kind, column.record["verbatim"] = "category", True
-    if kind in (None, *NUMERIC) and _take_off_unit(column, setting):
+    if kind in (None, *NUMERIC) and _take_off_unit(column, context):
         kind = kind or "integer"
-    kind = kind or _evident_type(column, setting)
+    kind = kind or _evident_type(column, context)
     family = FAMILY.get(kind, kind)
     if family in LOOKS:
         _refuse_strays(column, family, LOOKS[family])
     if kind in NUMERIC:
-        return _number_format(column, kind, setting)
+        return _number_format(column, kind, context)
     if kind == "category":
-        return _category_format(column, setting)
+        return _category_format(column, context)
     if kind == "boolean":
         _refuse_untruths(column)
-    order = _date_order(column, setting) if family == "date" else "dmy"
+    order = _date_order(column, context) if family == "date" else "dmy"
     return Format(kind, column.tally.missing, date_order=order)
 
 
-def _take_off_unit(column: Column, setting: Setting) -> bool:
+def _take_off_unit(column: Column, context: TableContext) -> bool:
     """Whether the cells are numbers in one unit, which for a fitted model must be the one that it knows."""
     tally, units = column.tally, units_of(column.tally)
     if not units or tally.filled > tally.count({*NUMBERS, Look.WORD}):
         return False
-    if setting.stored:
+    if context.stored:
         known = column.stored.get("unit")
         if known and units != [known]:
             raise column.refusal(f"was in {known!r} when fitted but has {listed(units)}", "convert the cells")
@@ -100,7 +100,7 @@ def _take_off_unit(column: Column, setting: Setting) -> bool:
         if len({unit.casefold() for unit in units}) < len(units):
             column.record["verbatim"] = True
         if len(units) <= FEW_STRAY_SPELLINGS and len(tally.levels) > MANY_AMOUNTS:
-            setting.notices.append(
+            context.notices.append(
                 f"column {column.name!r} mixes units and is read as a category; "
                 "in one unit it would be read as numbers"
             )
@@ -111,14 +111,14 @@ def _take_off_unit(column: Column, setting: Setting) -> bool:
     return True
 
 
-def _evident_type(column: Column, setting: Setting) -> str:
+def _evident_type(column: Column, context: TableContext) -> str:
     tally = column.tally
     if not tally.filled:
-        return "number" if tally.missing <= MISSING | set(setting.options.na) else "category"
+        return "number" if tally.missing <= MISSING | set(context.options.na) else "category"
     if tally.counts[Look.BOOLEAN] == tally.filled:
         return "boolean"
     if tally.counts[Look.CODE] and not tally.count(FRACTIONS):
-        setting.notices.append(
+        context.notices.append(
             f"column {column.name!r} is read as a category, to keep leading zeros or very long numbers whole"
         )
         return "category"
@@ -131,7 +131,7 @@ def _evident_type(column: Column, setting: Setting) -> str:
             return "integer"
         return "datetime" if family == "date" and tally.has_clock else family
     if share >= FEW_STRAYS_SHARE:
-        setting.notices.append(f"column {column.name!r} mixes {family}s with text and is read as a category")
+        context.notices.append(f"column {column.name!r} mixes {family}s with text and is read as a category")
     return "category"
 
 
@@ -155,7 +155,7 @@ def _refuse_untruths(column: Column) -> None:
         )
 
 
-def _number_format(column: Column, kind: str, setting: Setting) -> Format:
+def _number_format(column: Column, kind: str, context: TableContext) -> Format:
     tally = column.tally
     percent = "%" in tally.units
     if len(tally.units if percent else tally.units - {""}) > 1:
@@ -165,12 +165,12 @@ def _number_format(column: Column, kind: str, setting: Setting) -> Format:
         currency = column.record["currency"] = SAME_CURRENCY.get(symbol, symbol)
         if (known := column.stored.get("currency", currency)) != currency:
             raise column.refusal(f"was in {known!r} when fitted but has {symbol!r}", "convert the cells")
-    decimal = _decimal_mark(column, setting)
+    decimal = _decimal_mark(column, context)
     if percent:
         column.record["percent"] = True
-        setting.notices.append(f"column {column.name!r} is in percent: 50% is read as 0.5")
+        context.notices.append(f"column {column.name!r} is in percent: 50% is read as 0.5")
     elif column.stored.get("percent") and tally.units:
-        setting.notices.append(
+        context.notices.append(
             f"column {column.name!r} was in percent when the model was fitted and has no % here: "
             "0.5 is read as 50%"
         )
@@ -190,12 +190,12 @@ def _number_format(column: Column, kind: str, setting: Setting) -> Format:
         decimal=(decimal or ".") if tally.decorated or decimal == "," else None,
         percent=percent,
         has_unit="unit" in column.record,
-        sentinels=sentinels(setting.options.na),
+        sentinels=sentinels(context.options.na),
     )
 
 
-def _decimal_mark(column: Column, setting: Setting) -> str | None:
-    tally, given = column.tally, setting.options.decimal
+def _decimal_mark(column: Column, context: TableContext) -> str | None:
+    tally, given = column.tally, context.options.decimal
     shown = _shown_by([tally], MARKS)
     if len(shown) > 1:
         raise column.refusal(
@@ -214,22 +214,22 @@ def _decimal_mark(column: Column, setting: Setting) -> str | None:
     if given:
         return given
     mark = "." if "." in doubtful else ","
-    stored: str | None = column.stored.get("decimal") or setting.stored.get("decimal")
-    is_as_fitted = setting.stored.get("separator") == setting.separator or (
+    stored: str | None = column.stored.get("decimal") or context.stored.get("decimal")
+    is_as_fitted = context.stored.get("separator") == context.separator or (
         column.stored.get("grouped") and stored != mark
     )
-    shown = _shown_by(setting.all_tallies().values(), MARKS)
-    if stored and is_as_fitted and not (len(shown) == 1 and _is_restyled(setting, "decimal", MARKS)):
+    shown = _shown_by(context.all_tallies().values(), MARKS)
+    if stored and is_as_fitted and not (len(shown) == 1 and _is_restyled(context, "decimal", MARKS)):
         return stored
     if len(shown) == 1:
         return shown[0]
     # A program that separates with commas writes decimal points, and so do those who put $ or £ in front.
-    writes_points = setting.separator == "," and (
-        mark == "." or setting.has_floats or "unit" in column.record
+    writes_points = context.separator == "," and (
+        mark == "." or context.has_floats or "unit" in column.record
     )
     if not shown and (writes_points or doubtful.lstrip("-(")[0] in "$£"):
-        if mark == "," and "unit" in column.record and not setting.has_floats:
-            setting.notices.append(f"column {column.name!r}: commas are taken to mark thousands")
+        if mark == "," and "unit" in column.record and not context.has_floats:
+            context.notices.append(f"column {column.name!r}: commas are taken to mark thousands")
         return "."
     if stored and (stored == mark or column.stored.get("grouped")):
         return stored
@@ -275,9 +275,9 @@ def _are_month_ends(dates: list[tuple[str, ...]]) -> bool:
     return all(month.isdigit() and int(day) >= monthrange(2023, int(month))[1] for day, month, _ in dates)
 
 
-def _date_order(column: Column, setting: Setting) -> str:
-    tally, given = column.tally, setting.options.date_order
-    if _year_comes_first(column, given, bool(setting.stored)):
+def _date_order(column: Column, context: TableContext) -> str:
+    tally, given = column.tally, context.options.date_order
+    if _year_comes_first(column, given, bool(context.stored)):
         column.record["date_order"] = "ymd"
         return "ymd"
     given = given if given in ORDERS else None
@@ -297,10 +297,10 @@ def _date_order(column: Column, setting: Setting) -> str:
     order = shown[0] if shown else given
     doubtful = tally.example({Look.EITHER_FIRST})
     if doubtful and not order:
-        shown = _shown_by(setting.all_tallies().values(), ORDERS)
+        shown = _shown_by(context.all_tallies().values(), ORDERS)
         order = shown[0] if len(shown) == 1 else None
         stored = column.stored.get("date_order")
-        if stored in ORDERS and not (order and _is_restyled(setting, "date_order", ORDERS)):
+        if stored in ORDERS and not (order and _is_restyled(context, "date_order", ORDERS)):
             order = stored
         # Nobody who writes dates with dots puts the month first.
         order = order or ("dmy" if "." in doubtful[:3] else None)
@@ -314,12 +314,12 @@ def _date_order(column: Column, setting: Setting) -> str:
     return order or "dmy"
 
 
-def _is_restyled(setting: Setting, key: str, styles: Mapping[str, Look]) -> bool:
+def _is_restyled(context: TableContext, key: str, styles: Mapping[str, Look]) -> bool:
     """Whether one of a model's columns is plainly written in another style than when it was fitted."""
-    records = setting.stored.get("columns", {})
+    records = context.stored.get("columns", {})
     return any(
         records.get(name, {}).get(key, style) != style
-        for name, tally in setting.all_tallies().items()
+        for name, tally in context.all_tallies().items()
         for style in _shown_by([tally], styles)
     )
 
@@ -330,15 +330,15 @@ def _shown_by(tallies: Iterable[Tally], styles: Mapping[str, Look]) -> list[str]
     return [style for style, look in styles.items() if any(tally.counts[look] for tally in tallies)]
 
 
-def _category_format(column: Column, setting: Setting) -> Format:
+def _category_format(column: Column, context: TableContext) -> Format:
     tally, known = column.tally, column.stored.get("levels")
     missing = tally.missing & MISSING
     if column.stored.get("na_is_code") if column.stored else categories.na_is_a_code(tally.levels):
         missing.discard("NA")
         column.record["na_is_code"] = True
-    missing = missing.difference(known or ()) | tally.missing & set(setting.options.na)
+    missing = missing.difference(known or ()) | tally.missing & set(context.options.na)
     if "NA" in tally.missing - missing and not column.stored:
-        setting.notices.append(
+        context.notices.append(
             f"column {column.name!r} holds two-letter codes, so 'NA' is read as one; --na NA makes it missing"
         )
     if column.record.get("verbatim") or column.stored.get("verbatim"):
@@ -346,7 +346,7 @@ def _category_format(column: Column, setting: Setting) -> Format:
     levels = Counter({level: count for level, count in tally.levels.items() if level not in missing})
     respellings = categories.respellings(levels, known)
     if respellings:
-        setting.notices.append(
+        context.notices.append(
             f"column {column.name!r}: spellings that differ only in case or spaces are one category"
         )
     return Format("category", missing, respellings=respellings)

@@ -8,7 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from ridgekit.data.indexes import UNNAMED, index_columns
-from ridgekit.data.reading.layout import ROW_NAMES
+from ridgekit.data.reading.header import ROW_NAMES
 from ridgekit.errors import RidgekitError
 
 BYTES_PER_CELL = 8

@@ -86,7 +86,7 @@ class Tally:
         return self.counts.total() - self.counts[Look.MISSING]
 
 
-def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], decimal: str) -> None:
+def tally_block(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], decimal: str) -> None:
     """Add a block to the tallies. Its columns are text, or numbers already parsed with that decimal mark."""
     texts = []
     for column in block.iter_columns():
@@ -107,10 +107,10 @@ def survey(block: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str], 
     # One long frame of distinct cells keeps the number of polars calls the same for any number of columns.
     cells = pl.DataFrame(texts).unpivot(variable_name="column", value_name="cell").drop_nulls()
     cells = cells.group_by("column", spelt.trimmed(pl.col("cell")), maintain_order=True).len()
-    survey_distinct(cells, tallies, na)
+    tally_distinct(cells, tallies, na)
 
 
-def survey_distinct(cells: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str]) -> None:
+def tally_distinct(cells: pl.DataFrame, tallies: dict[str, Tally], na: Collection[str]) -> None:
     """Add rows of a `column`, a trimmed `cell`, and the `len` that says how often it occurs."""
     cells = _with_dates(_with_looks(cells, na))
     _count(cells, tallies)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ridgekit.data.frames import ISO_DATE, Frame
 
 if TYPE_CHECKING:
-    from ridgekit.data.reading.columns import Reading
+    from ridgekit.data.text_typing import TextFormats
 
 
 def text_columns(frame: Frame, names: Iterable[str], stored: Mapping[str, Any]) -> list[str]:
@@ -32,12 +32,12 @@ def is_as_expected(texts: list[str], record: Mapping[str, Any]) -> bool:
     return all(len(text) <= longest and ISO_DATE.fullmatch(text) for text in texts)
 
 
-def reading_of(frame: Frame, names: Iterable[str], stored: Mapping[str, Any]) -> "Reading | None":
+def reading_of(frame: Frame, names: Iterable[str], stored: Mapping[str, Any]) -> "TextFormats | None":
     if not (texts := text_columns(frame, names, stored)):
         return None
-    from ridgekit.data.reading.columns import Tallies
+    from ridgekit.data.text_typing import TextTallies
 
-    return Tallies.of(frame, texts, stored).decided(stored)
+    return TextTallies.of(frame, texts, stored).decided(stored)
 
 
 def typed_frame(frame: Frame, names: Iterable[str], stored: Mapping[str, Any]) -> Frame:

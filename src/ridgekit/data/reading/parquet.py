@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from ridgekit.data.reading.parts import FramePart, naming_damage
+from ridgekit.data.reading.table_parts import FramePart, naming_damage
 
 NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 ARROW_HEAD_BYTES = 1_000_000

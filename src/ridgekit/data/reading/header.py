@@ -23,13 +23,13 @@ Row = Sequence[str]
 
 
 @dataclass
-class Layout:
+class Header:
     names: list[str | None]  # one per field of a data row; None for a column with neither name nor values
     start: int  # the number of rows above the data
     notices: list[str]
 
 
-def find_layout(rows: Sequence[Row], label: str, known: Collection[str] = ()) -> Layout:
+def find_header(rows: Sequence[Row], label: str, known: Collection[str] = ()) -> Header:
     """`rows` are trimmed cells, and `known` the folded names of a fitted model's columns."""
     numbered = [(number, row) for number, row in enumerate(rows) if any(row) and row[0] != "```"]
     if not numbered:
@@ -58,7 +58,7 @@ def find_layout(rows: Sequence[Row], label: str, known: Collection[str] = ()) ->
         del header[0]  # numpy.savetxt writes the header as a comment
     elif _lacks_row_name_heading(header, body):
         header, upper = ["", *header], []
-    return Layout(_names(header, upper, body), numbered[at][0] + 1, notices)
+    return Header(_names(header, upper, body), numbered[at][0] + 1, notices)
 
 
 @lru_cache(maxsize=4096)

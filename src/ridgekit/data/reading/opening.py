@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 from ridgekit.data.reading.delimited import TextPart
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.parts import TablePart, naming_damage
-from ridgekit.data.reading.stored import arrow_part, parquet_part
+from ridgekit.data.reading.parquet import arrow_part, parquet_part
+from ridgekit.data.reading.table_parts import TablePart, naming_damage
 from ridgekit.data.reading.workbook import sheet_part
 from ridgekit.errors import RidgekitError
 
