@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ridgekit as rk
+from ridgekit.cli import run
 from ridgekit.data.formats import pruned_formats
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridgekit.errors.RidgekitWarning")
@@ -145,5 +146,43 @@ def test_a_lone_surrogate_among_numbers_is_a_word():
     frame = pd.DataFrame({"x": pd.Series(["1", "2", "3\ud800"] * 4, dtype=object)})
     y = np.arange(12.0) % 3
     assert_allclose(linear().fit(frame, y).predict(frame), y, atol=0.01)
-    with pytest.raises(rk.RidgekitError, match="should hold numbers"):
+    with pytest.warns(rk.RidgekitWarning, match="4 cells"):
         linear().fit(frame.replace("3\ud800", "3"), y).predict(frame)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("miles", "5 km"),
+        ("miles", "1-2 mi."),
+        ("share", "XL"),
+        ("day", "soon"),
+        ("at", "7"),
+        ("sold", "maybe"),
+    ],
+)
+def test_an_unreadable_cell_of_new_rows_is_a_gap_with_a_warning(table, from_file, name, cell):
+    odd, gap = (table.assign(**{name: [*table[name][:-1], last]}) for last in (cell, None))
+    with pytest.warns(rk.RidgekitWarning) as caught:
+        predicted = from_file.predict(odd)
+    assert sum(f"{name!r}: 1 cell, such as {cell!r}" in str(one.message) for one in caught) == 1
+    assert_allclose(predicted, from_file.predict(gap))
+    assert from_file.score(odd, "y") == pytest.approx(from_file.score(gap, "y"))
+    with pytest.raises(rk.RidgekitError, match=name):
+        from_file.predict(table.assign(**{name: cell}))
+
+
+def test_a_lone_word_is_a_gap_but_an_unreadable_target_is_refused(table, from_file):
+    row = table[1:2]
+    assert from_file.predict(row.assign(share="XL")) == from_file.predict(row.assign(share=None))
+    with pytest.raises(rk.RidgekitError, match="'y' should hold numbers"):
+        from_file.score(table.assign(y=[*table.y[:-1], "dear"]), "y")
+
+
+def test_another_unit_in_a_file_is_a_gap_with_a_notice(table, from_file, tmp_path, capsys):
+    from_file.save(model := tmp_path / "m.ridge")
+    odd, gap = (table.assign(miles=[*table.miles[:-1], last]) for last in ("5 km", None))
+    odd.to_csv(path := tmp_path / "new.csv", index=False)
+    assert run(["predict", str(model), str(path), "-o", str(tmp_path / "out.csv")]) == 0
+    assert "Column 'miles': 1 cell, such as '5 km'" in capsys.readouterr().err
+    assert_allclose(pd.read_csv(tmp_path / "out.csv").prediction, from_file.predict(gap))

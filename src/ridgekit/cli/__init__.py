@@ -4,11 +4,12 @@ import io
 import os
 import signal
 import sys
+import warnings
 
 import click
 
 from ridgekit.cli.commands import ridgekit
-from ridgekit.errors import RidgekitError
+from ridgekit.errors import RidgekitError, RidgekitWarning
 
 SIGNALLED = 128
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -42,7 +43,9 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """The exit status. A user's mistake is one line on standard error."""
     try:
-        with ridgekit.make_context("ridgekit", arguments) as context:
+        with warnings.catch_warnings(), ridgekit.make_context("ridgekit", arguments) as context:
+            warnings.simplefilter("default", RidgekitWarning)
+            warnings.showwarning = _print_warning
             ridgekit.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as done:
@@ -66,6 +69,12 @@ def run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return 0
+
+
+def _print_warning(message: Warning | str, *_where: object, **_stream: object) -> None:
+    from ridgekit.cli.outputs import print_notices
+
+    print_notices([str(message)])
 
 
 def _failed(message: str, status: int = 1) -> int:

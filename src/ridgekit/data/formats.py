@@ -23,6 +23,7 @@ def pruned_formats(formats: Mapping[str, Any], encoding: Encoding, target: Targe
 def reading_formats(formats: Mapping[str, Any], encoding: Encoding, target: Target) -> dict[str, Any]:
     """How to read new rows: by the remembered styles, with the model's own spelling of each level."""
     columns: dict[str, Any] = {name: {} for name in encoding.used} | formats.get("columns", {})
+    columns |= {name: columns[name] | {"is_feature": True} for name in encoding.used if columns[name]}
     for category in encoding.categories:
         columns[category.name] = columns[category.name] | {"type": "category", "levels": category.levels}
     for name in target.names or ():

@@ -17,7 +17,7 @@ from ridgekit.data.encoding import Encoding
 from ridgekit.data.parts import BATCH_NUMBERS, FileParts, MemoryParts, Part, Parts, is_dask, is_stored, opened
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.source import MemorySource, Result, sample_rows
-from ridgekit.data.stream import PartEncoder, StreamSource, SurpriseError
+from ridgekit.data.stream import LateGapError, PartEncoder, StreamSource
 from ridgekit.data.targets import Task
 from ridgekit.data.task import suggested_task
 from ridgekit.data.typed import typed_inputs, typed_parts
@@ -68,7 +68,7 @@ class Loading:
     class_weight: Any = None
     device: str | None = None
     seed: int = 0
-    may_assume_complete: bool = True  # skip the survey of a numeric table until a gap turns up
+    may_assume_complete: bool = False  # skip the survey of a numeric table; see `with_dataset`
 
     @property
     def batch_numbers(self) -> int:
@@ -81,9 +81,9 @@ def with_dataset(inputs: Inputs, loading: Loading, use: Callable[[Dataset], Resu
     Taking a table of numbers to be complete saves the pass that would survey it.
     """
     try:
+        return use(load_dataset(inputs, replace(loading, may_assume_complete=True)))
+    except LateGapError:
         return use(load_dataset(inputs, loading))
-    except SurpriseError:
-        return use(load_dataset(inputs, replace(loading, may_assume_complete=False)))
 
 
 def load_dataset(inputs: Inputs, loading: Loading) -> Dataset:

@@ -256,6 +256,3 @@ def group_numbers(groups: Labels, streamed: bool) -> Indices:
     )
     numbers: Indices = groups.lookup([int.from_bytes(digest) >> 1 for digest in digests], -1)
     return numbers
-
-
-_group_numbers = group_numbers

@@ -1,7 +1,7 @@
 """Where rows live. Every solver sees them through `Source`, a block at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Protocol, TypeVar
 
@@ -100,12 +100,12 @@ class MemorySource:
             return summarise(self.block)
 
         def summarise_run(run: list[slice]) -> Result:
-            return reduce(merge, (summarise(self._part(part)) for part in run))
+            return reduce(merge, (summarise(self.block[part]) for part in run))
 
         return reduce(merge, parallel_map(summarise_run, self._runs(rows)))
 
     def map(self, function: Callable[[Block], Result], rows: int) -> list[Result]:
-        runs = parallel_map(lambda run: [function(self._part(part)) for part in run], self._runs(rows))
+        runs = parallel_map(lambda run: [function(self.block[part]) for part in run], self._runs(rows))
         return [result for run in runs for result in run]
 
     def ranges(self, columns: Indices) -> Ranges:
@@ -124,9 +124,6 @@ class MemorySource:
         """At most `count` rows, in their order, numbered from 0."""
         return replace(self.block[sample_rows(self.count, count, seed)], place=0)
 
-    def _part(self, rows: slice) -> Block:
-        return self.block[rows]
-
     def _runs(self, rows: int) -> list[list[slice]]:
         """Blocks of even length, dealt into runs of neighbours: one task each."""
         X = self.block.X
@@ -141,22 +138,6 @@ class MemorySource:
         per_run = -(-self.count // (rows * runs))
         blocks = slices(self.count, -(-self.count // (runs * per_run)))
         return [blocks[part] for part in slices(len(blocks), per_run)]
-
-
-@dataclass(frozen=True)
-class CutSource(MemorySource):
-    """For hundreds of passes over sparse rows, where cutting out a block costs more than using it."""
-
-    cuts: dict[tuple[int, int], Block] = field(default_factory=dict)
-
-    def _part(self, rows: slice) -> Block:
-        if (key := (rows.start, rows.stop)) not in self.cuts:
-            self.cuts[key] = self.block[rows]
-        return self.cuts[key]
-
-    def _runs(self, rows: int) -> list[list[slice]]:
-        """Always the same, whatever length is asked for: one block for each thread."""
-        return [[part] for part in slices(self.count, -(-self.count // thread_count()))]
 
 
 def sample_rows(total: int, count: int, seed: int) -> Indices:

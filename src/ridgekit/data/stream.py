@@ -20,7 +20,7 @@ EXTREME_ROWS, EXTREME_TARGETS = 8, 8
 CHANGED = "the table changed between two passes; fit again once it is complete"
 
 
-class SurpriseError(Exception):
+class LateGapError(Exception):
     """A table that was taken to be complete has a gap, so it needs a survey after all."""
 
 
@@ -47,7 +47,7 @@ class PartEncoder:
                 or rows.has_target_gaps
                 or not is_finite(rows.numbers(self.coding.encoding.numbers))
             ):
-                raise SurpriseError
+                raise LateGapError
             if len(rows):
                 block = rows.block(self.coding, place, checked=self.starts is None)
                 if len(block := reduce(lambda block, change: change(block), self.changes, block)):

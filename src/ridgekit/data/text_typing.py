@@ -19,10 +19,9 @@ from ridgekit.data.reading import spellings as spelt
 from ridgekit.data.reading.converting import FAMILY, Format, convert
 from ridgekit.data.reading.inference import FEW_STRAYS_SHARE, Column, TableContext, decide
 from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.tallies import Look, Tally, tally_distinct, tally_of_words
+from ridgekit.data.reading.tallies import DISTINCT, Look, Tally, tally_distinct, tally_of_words
 from ridgekit.linalg.threads import require_live_polars
 
-DISTINCT = {"column": pl.String, "cell": pl.String, "len": pl.Int64}
 VALUE = "|".join([*spelt.NUMBER.values(), spelt.INFINITY, spelt.MOMENT, spelt.QUANTITY, "(?i:true|false)"])
 REMEDY = "correct the cells, or convert the column to numbers or dates"
 
@@ -45,9 +44,7 @@ class TextTallies:
             elif dates := _tally_of_iso_dates(cells, na):
                 tallies[name] = dates
             else:
-                # polars refuses lone surrogates, so it gets them spelt out.
-                escaped = (cell.encode(errors="backslashreplace").decode() for cell in cells)
-                doubtful += [(name, cell, count) for cell, count in zip(escaped, cells.values())]
+                doubtful += [(name, _escaped(cell), count) for cell, count in cells.items()]
         if doubtful:
             require_live_polars()
             tally_distinct(pl.DataFrame(doubtful, DISTINCT, orient="row"), tallies, na)
@@ -99,12 +96,19 @@ class TextFormats:
             and is_as_expected(texts, {"type": form.type})
         ):
             return Values("date", frame.seconds(name))
-        cells = convert(pl.DataFrame({"0": texts}, {"0": pl.String}), {"0": form}).to_series()
+        cells = convert(
+            pl.DataFrame({"0": list(map(_escaped, texts))}, {"0": pl.String}), {"0": form}
+        ).to_series()
         is_moment = FAMILY.get(form.type, form.type) in ("date", "time")
         if is_moment:
             cells = (cells.to_physical() / 1e9) if form.type == "time" else (cells.dt.epoch("us") / 1e6)
         values = np.append(cells.cast(pl.Float64).to_numpy(), np.nan)[labels.codes]
         return Values("date" if is_moment else "number", values)
+
+
+def _escaped(text: str) -> str:
+    """polars refuses lone surrogates, so it gets them spelt out."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _distinct(labels: Labels) -> Counter[str]:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import warnings
 from calendar import monthrange
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -12,9 +13,9 @@ from ridgekit.data.reading import categories
 from ridgekit.data.reading.converting import FAMILY, NUMERIC, TRUTHS, Format, sentinels
 from ridgekit.data.reading.options import ReadOptions
 from ridgekit.data.reading.spellings import MISSING
-from ridgekit.data.reading.tallies import DATES, FRACTIONS, MARKS, NUMBERS, Look, Tally
-from ridgekit.data.reading.units import SAME_CURRENCY, units_of, without_units
-from ridgekit.errors import RidgekitError, listed
+from ridgekit.data.reading.tallies import DATES, FRACTIONS, MARKS, MAX_LEVELS, NUMBERS, Look, Tally, with_gaps
+from ridgekit.data.reading.units import SAME_CURRENCY, has_unit, units_of, without_units
+from ridgekit.errors import RidgekitError, RidgekitWarning, listed
 
 FEW_STRAYS_SHARE = 0.2
 FEW_STRAY_SPELLINGS = 3
@@ -61,6 +62,23 @@ class Column:
     def as_category(self) -> str:
         return "" if self.stored else f", or --category {shlex.quote(self.name)} to read it as text"
 
+    def takes_as_gaps(self, count: int, example: str) -> bool:
+        """Whether so many unreadable cells of a model's feature become gaps. If so, the user is warned.
+
+        A column without one readable cell is refused, but a lone word is only a new value.
+        """
+        in_units = "unit" in self.stored
+        is_lenient = self.stored.get("is_feature") and (in_units or not self.refuses_strays)
+        if not is_lenient or (count == self.tally.filled and (count > 1 or in_units)):
+            return False
+        warnings.warn(
+            f"Column {self.name!r}: {count:,} cell{'s' * (count > 1)}, such as {_shown(example)}, "
+            "could not be read as in training, and counted as missing.",
+            RidgekitWarning,
+            stacklevel=2,
+        )
+        return True
+
     def refusal(self, cause: str, remedy: str) -> RidgekitError:
         return RidgekitError(f"column {self.name!r} {cause}; {self.remedy or remedy}")
 
@@ -69,6 +87,8 @@ def decide(column: Column, context: TableContext) -> Format:
     kind = column.stored.get("type")
     if column.name in context.options.text:
         kind, column.record["verbatim"] = "category", True
+    if kind in NUMERIC:
+        _take_strays_as_gaps(column, context)
     if kind in (None, *NUMERIC) and _take_off_unit(column, context):
         kind = kind or "integer"
     kind = kind or _evident_type(column, context)
@@ -83,6 +103,15 @@ def decide(column: Column, context: TableContext) -> Format:
         _refuse_untruths(column)
     order = _date_order(column, context) if family == "date" else "dmy"
     return Format(kind, column.tally.missing, date_order=order)
+
+
+def _take_strays_as_gaps(column: Column, context: TableContext) -> None:
+    """Among a model's numbers: words, and numbers in another unit. The tally must list every one of them."""
+    tally, unit = column.tally, column.stored.get("unit")
+    strays = [cell for cell in tally.levels if cell not in tally.missing and not has_unit(cell, unit)]
+    count = sum(tally.levels[cell] for cell in strays)
+    if strays and len(tally.levels) < MAX_LEVELS and column.takes_as_gaps(count, strays[0]):
+        column.tally = with_gaps(tally, set(strays), context.options.na)
 
 
 def _take_off_unit(column: Column, context: TableContext) -> bool:
@@ -139,6 +168,9 @@ def _refuse_strays(column: Column, noun: str, expected: set[Look]) -> None:
     strays = set(Look) - expected - {Look.MISSING}
     if count := column.tally.count(strays):
         example = column.tally.example(strays)
+        # A date or a time that cannot be parsed becomes a gap by itself.
+        if noun != "number" and column.takes_as_gaps(count, example):
+            return
         raise column.refusal(
             f"should hold {noun}s but has {count:,} other {'cell' if count == 1 else 'cells'}, such as "
             f"{_shown(example)}",
@@ -150,6 +182,8 @@ def _refuse_untruths(column: Column) -> None:
     tally = column.tally
     words = tally.levels.keys() - tally.missing
     if strays := sorted(cell for cell in words | tally.numbers if cell.lower() not in TRUTHS):
+        if column.takes_as_gaps(sum(tally.levels[cell] or 1 for cell in strays), strays[0]):
+            return
         raise column.refusal(
             f"should hold true or false but has {_shown(strays[0])}", "correct the file, or pass it to --na"
         )
@@ -272,7 +306,10 @@ def _year_comes_first(column: Column, given: str | None, is_fitted: bool) -> boo
 
 
 def _are_month_ends(dates: list[tuple[str, ...]]) -> bool:
-    return all(month.isdigit() and int(day) >= monthrange(2023, int(month))[1] for day, month, _ in dates)
+    return all(
+        month.isdigit() and 1 <= int(month) <= 12 and int(day) >= monthrange(2023, int(month))[1]
+        for day, month, _ in dates
+    )
 
 
 def _date_order(column: Column, context: TableContext) -> str:

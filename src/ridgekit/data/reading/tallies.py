@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from itertools import islice
 
@@ -13,6 +13,7 @@ from ridgekit.data.reading.dates import parse_moments
 
 MAX_LEVELS = 20_000
 MAX_SUFFIXES = 20
+DISTINCT = {"column": pl.String, "cell": pl.String, "len": pl.Int64}
 _GROUPED_INTEGER = "^[^.,]*(?:(?:,[0-9]{2,3}){2,}|(?:[.][0-9]{3}){2,})[^.,0-9]*$"
 
 
@@ -124,6 +125,16 @@ def tally_distinct(cells: pl.DataFrame, tallies: dict[str, Tally], na: Collectio
             tallies[key].suffixes.update(found)
             amounts[key] = tallies[key].amounts = tallies[key].amounts or Tally()
         _count(_with_looks(quantities, na), amounts)
+
+
+def with_gaps(tally: Tally, gaps: set[str], na: Collection[str]) -> Tally:
+    """The tally that the column would have if these cells, none of which is a plain number, were missing."""
+    rows = [("", cell, count) for cell, count in tally.levels.items() if cell not in gaps]
+    others = {"": Tally()}
+    tally_distinct(pl.DataFrame(rows, DISTINCT, orient="row"), others, na)
+    counts = Counter({look: tally.counts[look] for look in NUMBERS})
+    numbers = replace(tally, counts=counts, levels=Counter(), suffixes=set(), amounts=None)
+    return replace(numbers, missing=tally.missing | gaps).merge(others[""])
 
 
 def tally_of_words(cells: Counter[str], na: Collection[str]) -> Tally:

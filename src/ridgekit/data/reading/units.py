@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ridgekit.data.reading.spellings import UNIT_SYMBOL
+from ridgekit.data.reading.spellings import MISSING_AMONG_VALUES, QUANTITY, UNIT_SYMBOL, is_number
 from ridgekit.data.reading.tallies import FRACTIONS, NUMBERS, Look, Tally
 
 SAME_CURRENCY = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£"}
@@ -26,6 +26,14 @@ def without_units(tally: Tally) -> Tally:
     counts = tally.counts.copy()
     del counts[Look.WORD]
     return replace(tally, counts=counts).merge(tally.amounts)
+
+
+def has_unit(cell: str, unit: str | None) -> bool:
+    """Whether the cell is a number, or a gap, followed by that unit."""
+    if not (found := re.match(QUANTITY, cell)):
+        return False
+    amount = found[1].strip()
+    return _standard(found[2]) == unit and (is_number(amount) or amount.lower() in MISSING_AMONG_VALUES)
 
 
 def _standard(suffix: str) -> str:
