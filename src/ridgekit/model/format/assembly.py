@@ -14,12 +14,8 @@ from ridgekit.solvers.solver import Solution
 
 def model_from(sections: Any) -> Model:
     """`sections` is what `schema.MODEL` reads. Raises ValueError if they do not fit each other."""
-    inputs, prediction, uncertainty, diagnostics = (
-        sections.inputs,
-        sections.prediction,
-        sections.uncertainty,
-        sections.diagnostics,
-    )
+    inputs, prediction = sections.inputs, sections.prediction
+    uncertainty, diagnostics = sections.uncertainty, sections.diagnostics
     terms = [term for fit in prediction.fits for term in fit.terms]
     members = [_member(*one) for one in zip(terms, uncertainty.posteriors, diagnostics.training, strict=True)]
     unused = iter(members)
@@ -47,11 +43,8 @@ def model_from(sections: Any) -> Model:
         _checked(replace(fit, target=own.outputs, ranges=own.ranges, record=own.tuning, insight=own.report))
         for fit, own in zip(fits, diagnostics.parts, strict=True)
     )
-    joined = replace(
-        Predictor(tuple(members), None, None, prediction.link),
-        parts=tuple(part.predictor for part in parts),
-        order=prediction.order,
-    )
+    predictors = tuple(part.predictor for part in parts)
+    joined = Predictor(tuple(members), None, None, prediction.link, predictors, prediction.order)
     return _checked(replace(fits[0], predictor=joined, parts=parts))
 
 
