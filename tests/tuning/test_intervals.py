@@ -181,3 +181,12 @@ def test_one_large_group_does_not_decide_the_intervals():
         model = rk.RidgeRegressor("linear").fit(X[:1000], y[:1000], groups=group[:1000])
         shares.append(covered(model, X[1000:], y[1000:]).mean())
     assert np.mean(shares) > 0.86
+
+
+def test_a_falling_line_may_pass_zero_outside_the_range_but_a_price_may_not():
+    random = np.random.default_rng(0)
+    x, new = random.uniform(0, 9, (200, 1)), random.uniform(11, 14, (200, 1))
+    model = rk.RidgeRegressor("linear").fit(x, 100 - 10 * x[:, 0] + random.normal(size=200))
+    assert covered(model, new, 100 - 10 * new[:, 0] + random.normal(size=200)).mean() > 0.85
+    prices = 100 * np.exp(-x[:, 0] / 4 + 0.1 * random.normal(size=200))
+    assert rk.RidgeRegressor("linear").fit(x, prices).predict_interval(new)[0].min() == 0

@@ -36,10 +36,7 @@ def fitted_extrapolation(
     )
     independent = kept.worth * len(values)
     spans = widths / np.maximum(values.std(axis=0), 0.02 * widths).clip(1e-300)
-    # Leverage holds the error of a slope, if it is used and no fence stops it.
-    slope_errors = np.outer(spans**2 / independent, noise**2) * (
-        not kept.row_by_row or predictor.fence is not None
-    )
+    slope_errors = np.outer(spans**2 / independent, noise**2)
     variance = 4 * ((kept.predicted - straight) ** 2).mean(axis=0) + slope_errors
     variance, edges = np.tile(variance, (2, 1)), Edges.of(values, ranges.columns)
     if len(places := edges.places(ranges.columns)):

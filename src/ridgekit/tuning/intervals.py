@@ -15,12 +15,13 @@ from ridgekit.model.predictor import Predictor
 from ridgekit.solvers.primal import Primal
 from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.doubts import fitted_background, fitted_extrapolation
+from ridgekit.tuning.gains import gains_clearly
 from ridgekit.tuning.leftovers import Leftovers
 from ridgekit.tuning.quantiles import fitted_quantiles
 
 FEWEST_ROWS, MOST_TARGETS = 40, 8
 MOST_UNJUDGED = 0.1
-SKILL = 2.0  # standard errors of a correlation
+SKILL, NOISE_EVIDENCE = 2.0, 1.0  # standard errors
 MOST_COLUMNS, PIECES = 24, 5
 NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
 FIXED_SHARES = np.concatenate([[1, 0.8], np.logspace(-0.25, -4, 16), [0]])
@@ -115,12 +116,16 @@ def _noise(inputs: Floats, residuals: Floats, kept: Leftovers) -> tuple[Noise, F
     coarse = np.zeros_like(inputs)
     coarse[:, columns] = rounded(inputs[:, columns])
     ramps = Ramps.of(coarse, columns, PIECES)
+    even = Noise(Ramps.of(inputs, [], PIECES), np.zeros(0), 0.0), np.ones(len(logs))
     size, source = len(ramps.columns), MemorySource(Block(ramps(inputs), logs[:, None]))
     if not size or (units is not None and not units.any()):
-        return Noise(ramps, np.zeros(size), 0.0), np.ones(len(logs))
+        return even
     penalty = Penalty(np.where(ramps.columns == 0, 0.25, 1.0))
     solver = Primal(Problem(source, LinearMap(size), penalty, True, LeaveOut(units), Budget(), 1))
     alpha = NOISE_ALPHAS[solver.held_out(NOISE_ALPHAS).argmin(axis=0)]
+    held_out, constant = (solver.predictions(one)[0, :, 0] for one in (alpha, NOISE_ALPHAS[-1:]))
+    # A level that follows chance would make some rows' intervals far too narrow.
+    if not gains_clearly((logs - constant) ** 2 - (logs - held_out) ** 2, NOISE_EVIDENCE):
+        return even
     solution = solver.solve(alpha)
-    held_out = np.exp(solver.predictions(alpha)[0, :, 0])
-    return Noise(ramps, solution.coef[:, 0], float(solution.intercept[0])), held_out
+    return Noise(ramps, solution.coef[:, 0], float(solution.intercept[0])), np.exp(held_out)
