@@ -8,14 +8,8 @@ import numpy as np
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.kernel_functions import Convert, DotProduct, KernelFunction, KernelMatrix, Radial, Sum
 from ridgekit.bases.maps import Affine
-from ridgekit.bases.shapes import SHAPES, Shape
-from ridgekit.bases.shapes import left_factor as left_factor
-from ridgekit.bases.shapes import right_factor as right_factor
+from ridgekit.bases.shapes import SHAPES
 from ridgekit.linalg.backend import Array, Floats, double, join, like
-
-
-def gram(points: Array, shape: Shape) -> Array:
-    return Radial(double, shape).gram(points)
 
 
 @dataclass(frozen=True)

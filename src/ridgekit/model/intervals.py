@@ -8,7 +8,7 @@ import numpy as np
 from ridgekit.bases.maps import leading_columns
 from ridgekit.bases.ramps import Ramps
 from ridgekit.data.encoding import Encoding
-from ridgekit.linalg.backend import Array, Floats
+from ridgekit.linalg.backend import Array, Floats, Mask
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.model.doubts import Background, Drift, Extrapolation
@@ -97,13 +97,7 @@ class Intervals:
             if self.extrapolation and (outside := self.extrapolation.ranges.outside(X)).any():
                 some = np.flatnonzero(outside)
                 variance[some] += self.extrapolation.variance(predictor, X[some], centre[some])
-                if self.far_limits is not None:
-                    floor, ceiling = np.where(
-                        outside[:, None], self.far_limits[:, None], self.limits[:, None]
-                    )
-                else:
-                    # A trend can pass 1 or 100 where no training row did, but a price stays positive.
-                    ceiling = np.where(outside[:, None] & (ceiling > 0) & (centre > ceiling), np.inf, ceiling)
+                floor, ceiling = self._limits(centre, outside)
             centre = centre.clip(floor, ceiling)
             reach = self._reach(predictor, X, centre, weight, level)
             if drift is not None:
@@ -116,6 +110,12 @@ class Intervals:
             return predicted, predicted
         lows, highs = zip(*parallel_map(bounds, parts, len(parts) > 2))
         return np.concatenate(lows), np.concatenate(highs)
+
+    def _limits(self, predicted: Floats, outside: Mask) -> Floats:
+        """As (2, rows, targets). A limit of 0 gives way only to a prediction that has passed it."""
+        limits, far = self.limits[:, None], self.limits if self.far_limits is None else self.far_limits
+        passed = np.stack([predicted < limits[0], predicted > limits[1]])
+        return np.where(outside[:, None] & (passed | (limits != 0)), far[:, None], limits)
 
     def thinned(self) -> "Intervals":
         """With quantiles at the usual few levels, from which no single residual can be read."""

@@ -22,6 +22,7 @@ from ridgekit.linalg.backend import (
 )
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
+from ridgekit.losses.links import Link
 from ridgekit.model.fence import Fence
 from ridgekit.solvers.solver import Solution
 
@@ -75,7 +76,7 @@ class Predictor:
     members: tuple[Member, ...]
     shares: Floats | None = None  # (members, targets); None for a single member
     fence: Fence | None = None
-    logarithmic: bool = False  # whether the scores are the log of the mean
+    link: Link = Link.IDENTITY
     # Of targets that were fitted apart: their own predictors, and each target's place among all their scores.
     parts: tuple["Predictor", ...] = ()
     order: Indices | None = None
@@ -113,7 +114,7 @@ class Predictor:
         return self.mean(self.scores(X))
 
     def mean(self, scores: Array) -> Array:
-        return namespace(scores).exp(scores.clip(max=700)) if self.logarithmic else scores
+        return self.link.mean(scores)
 
     def scores(self, X: Array) -> Array:
         if self.parts:

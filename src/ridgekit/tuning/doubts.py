@@ -6,6 +6,7 @@ from ridgekit.bases.maps import LinearMap, leading_columns
 from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import Ranges, rounded
 from ridgekit.linalg.backend import Floats, Indices, add_to_diagonal, dense, is_sparse
+from ridgekit.losses.links import Link
 from ridgekit.model.doubts import Background, Extrapolation
 from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.edges import Edges
@@ -28,7 +29,7 @@ def fitted_extrapolation(
     )
     curved = (
         predictor.fence
-        or predictor.logarithmic
+        or predictor.link is not Link.IDENTITY
         or not all(isinstance(one.features, LinearMap) for one in predictor.members)
     )
     line, straight = (

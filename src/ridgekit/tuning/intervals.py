@@ -25,18 +25,14 @@ SKILL, NOISE_EVIDENCE = 2.0, 1.0  # standard errors
 MOST_COLUMNS, PIECES = 24, 5
 NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
 FIXED_SHARES = np.concatenate([[1, 0.8], np.logspace(-0.25, -4, 16), [0]])
-FEWEST_ROWS_FOR_LIMITS = 10
+FEWEST_ROWS_FOR_LIMITS, LEAST_SKEW = 10, 0.3
 
 
 def fitted_intervals(
     predictor: Predictor, kept: Leftovers, encoding: Encoding, ranges: Ranges | None
 ) -> Intervals:
-    kept = kept.balanced()
-    limits, columns, typical = (
-        _limits(kept.y, predictor.logarithmic),
-        encoding.dense_size,
-        _typical(kept.weight),
-    )
+    kept, columns, positive = kept.balanced(), encoding.dense_size, predictor.link.lowest == 0
+    limits, typical = _limits(kept.y, positive), _typical(kept.weight)
     predicted = kept.predicted.clip(*limits)
     scores, least = kept.y - predicted, None
     fixed = np.zeros(scores.shape[1])
@@ -55,7 +51,8 @@ def fitted_intervals(
     if ranges is None:
         return Intervals(residuals, precision, least, limits)
     extrapolation = fitted_extrapolation(predictor, kept, columns, ranges)
-    return Intervals(residuals, precision, least, limits, extrapolation, fitted_background(encoding, kept))
+    background, far = fitted_background(encoding, kept), limits if positive else _firm(limits, kept)
+    return Intervals(residuals, precision, least, limits, extrapolation, background, far)
 
 
 def _typical(weight: Floats) -> float:
@@ -71,6 +68,16 @@ def _limits(y: Floats, positive: bool) -> Floats:
     ]
     ceiling = np.select([*near, known & (high <= 0) & (low < 0)], [1, 100, 0], np.inf)
     return np.stack([np.where((low >= 0) & (known or positive), 0, -np.inf), ceiling])
+
+
+def _firm(limits: Floats, kept: Leftovers) -> Floats:
+    """The limits that the target was seen to give way to. A steady trend may pass the others, further out."""
+    centred = kept.y - kept.y.mean(axis=0)
+    skew = (centred**3).mean(axis=0) / centred.std(axis=0).clip(1e-100) ** 3
+    touched = (kept.y == limits[:, None]).sum(axis=1) > 1
+    passed = np.stack([kept.predicted.min(axis=0) < limits[0], kept.predicted.max(axis=0) > limits[1]])
+    squeezed = (limits == 0) & np.stack([skew > LEAST_SKEW, skew < -LEAST_SKEW])
+    return np.where(touched | passed | squeezed, limits, [[-np.inf], [np.inf]])
 
 
 def _fixed_shares(scores: Floats, weight: Floats, typical: float) -> Floats:

@@ -44,7 +44,7 @@ def joined_models(target: Target, rows: int, fitted: list[tuple[Indices, Model]]
         score=None if first.record.score is None else _by_count(parts, [record.score for record in records]),
     )
     members = tuple(member for one in predictors for member in one.members)
-    predictor = Predictor(members, logarithmic=first.predictor.logarithmic, parts=predictors, order=order)
+    predictor = Predictor(members, link=first.predictor.link, parts=predictors, order=order)
     ranges = first.ranges and _narrowest([part.ranges for part in parts if part.ranges])
     insight = Deferred(partial(_insight, parts))
     return replace(

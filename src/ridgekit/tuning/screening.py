@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ridgekit.bases.kernel import gram
+from ridgekit.bases.kernel_functions import Radial
 from ridgekit.bases.shapes import SHAPES
 from ridgekit.bases.specs import Linear
 from ridgekit.linalg.backend import add_to_diagonal, cholesky, solve_upper
@@ -49,7 +49,7 @@ def _detail(training: Training, setting: KernelSetting) -> float:
     rows = np.random.default_rng(training.seed).permutation(len(training.columns.sample))[
         : CENTRES + PROBED_ROWS
     ]
-    matrix = gram(setting.embedding(training.columns.sample[rows]), SHAPES[setting.basis.shape])
+    matrix = Radial(setting.embedding, SHAPES[setting.basis.shape]).gram(training.columns.sample[rows])
     root = cholesky(add_to_diagonal(matrix[:CENTRES, :CENTRES].copy(), 1e-4))
     explained = solve_upper(root, matrix[:CENTRES, CENTRES:], transposed=True)
     rest = matrix[CENTRES:, CENTRES:] - explained.T @ explained

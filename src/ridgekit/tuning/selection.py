@@ -7,7 +7,6 @@ import numpy as np
 from ridgekit.data.targets import class_numbers
 from ridgekit.linalg.backend import Floats, Mask
 from ridgekit.losses.classification import log_probabilities
-from ridgekit.losses.regression import Poisson
 from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.blend import blend_shares
 from ridgekit.tuning.candidate import CandidateFit
@@ -54,7 +53,7 @@ def blended(training: Training, fits: list[CandidateFit]) -> Selection:
 
 
 def _predictor(training: Training, fit: CandidateFit) -> Predictor:
-    return Predictor((fit.member,), logarithmic=isinstance(training.loss, Poisson))
+    return Predictor((fit.member,), link=training.loss.link)
 
 
 def _weighted(predictor: Predictor, fits: list[CandidateFit], shares: Floats) -> Predictor:

@@ -14,6 +14,7 @@ from ridgekit.bases.spline import Curve, SplineMap
 from ridgekit.data.encoding import Category, Date, Encoding
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target
+from ridgekit.losses.links import Link
 from ridgekit.model.calibration import Calibration
 from ridgekit.model.checks import Checks, Examples, Points
 from ridgekit.model.doubts import Background, Drift, Extrapolation
@@ -115,7 +116,7 @@ PREDICTION = Struct(
     "prediction",
     fits=ListOf(FIT),
     order=("predictor.order", MAYBE_ARRAY),
-    link=("predictor.logarithmic", Keyword({"identity": False, "log": True})),
+    link=("predictor.link", Keyword({"identity": Link.IDENTITY, "log": Link.LOG})),
     calibration=Nullable(CALIBRATION),
 )
 

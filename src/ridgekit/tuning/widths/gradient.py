@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ridgekit.bases.kernel import left_factor, right_factor
-from ridgekit.bases.shapes import Shape
+from ridgekit.bases.shapes import Shape, left_factor, right_factor
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Array, add_to_diagonal, join, namespace
 from ridgekit.tuning.widths.metric import Metric, Parameters
