@@ -63,6 +63,9 @@ CHANGES = {
     "date": lambda X, random: stamped(X, pd.to_datetime(random.integers(800, size=len(X)), unit="D")),
     "category": lambda X, random: stamped(random.normal(X, 0.01), np.where(X[:, 4] > 0, "a", "b")),
     "many levels": lambda X, random: stamped(random.normal(X, 0.01), (99 * X[:, 4]).astype(int).astype(str)),
+    "free column": lambda X, random: np.c_[random.normal(X, 0.01), random.normal(size=len(X))],
+    "free columns": lambda X, random: np.c_[random.normal(X, 0.01), random.normal(size=(len(X), 3))],
+    "free category": lambda X, random: stamped(random.normal(X, 0.01), random.choice(list("uvw"), len(X))),
     "sparse": lambda X, random: sparse.csr_array(random.normal(X, 0.01) * (np.abs(X) > 0.3)),
 }
 
@@ -169,6 +172,14 @@ def test_independent_rows_are_left_alone(random, features, target, noise):
     assert units_of(X, TARGETS[target](y)) is None
 
 
+@pytest.mark.parametrize("features", FEATURES)
+@pytest.mark.parametrize("used", [1, 2])
+def test_columns_that_the_target_ignores_make_no_copies(random, features, used):
+    X = FEATURES[features](random)
+    values = np.asarray(X, dtype=float)[:, :used]
+    assert units_of(X, np.sin(values @ random.normal(size=values.shape[1]))) is None
+
+
 def test_a_few_close_examples_of_each_class_are_not_copies(random):
     y = np.arange(160) % 40
     assert units_of(random.normal(random.normal(size=(40, 20))[y], 0.1), y.astype(str)) is None
@@ -184,6 +195,15 @@ def test_near_copies_do_not_flatter_the_error(random, basis):
     )
     assert np.mean((model.predict(X[100:]) - y[100:]) ** 2) < 0.4
     assert model.cv_error_ > 0.15
+
+
+def test_a_column_that_differs_between_copies_does_not_flatter_the_error(random):
+    (X, y), origins = table(random, 1100), np.arange(200) % 100
+    copies = np.c_[random.normal(X[origins], 0.01), random.normal(size=(200, 2))]
+    model = rk.RidgeRegressor().fit(copies, y[origins])
+    error = np.mean((model.predict(np.c_[X[100:], random.normal(size=(1000, 2))]) - y[100:]) ** 2)
+    assert error < 0.4
+    assert model.cv_error_ == pytest.approx(error, rel=0.4)
 
 
 def test_copies_in_a_streamed_table(random):

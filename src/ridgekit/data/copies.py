@@ -1,7 +1,6 @@
 """Finding rows that were copied, exactly or nearly. A copy left in training gives away the held-out row."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,8 +8,17 @@ from ridgekit.data.encoding import Encoding
 from ridgekit.data.hashing import projected, repeats, row_hashes
 from ridgekit.data.source import Block, sample_rows
 from ridgekit.data.targets import class_numbers
-from ridgekit.data.twins import FEW_KINDS, FEWEST_FOUND, GAP, MOST_TWINS, Points, is_beyond_chance, twin_links
-from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, row_squares, to_numpy
+from ridgekit.data.twins import (
+    FEW_KINDS,
+    FEWEST_FOUND,
+    GAP,
+    MOST_PROBES,
+    MOST_TWINS,
+    Points,
+    is_beyond_chance,
+    twin_links,
+)
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, row_squares, to_numpy
 
 # So many columns are enough to tell rows apart.
 MOST_COLUMNS, SPARSE_COLUMNS = 128, 16
@@ -18,7 +26,9 @@ MOST_COLUMNS, SPARSE_COLUMNS = 128, 16
 ROWS_PER_COEFFICIENT = 16
 # So few copies cannot sway a fit or its error.
 NEGLIGIBLE_SHARE = 0.015
-MOST_PAIRS = 2000
+MOST_PAIRS, MOST_DIFFERENCES = 2000, 100_000
+# The pairs that are most alike are sought along so many columns. Agreeing in one is never rarer than this.
+CLOSEST_PAIRS, SORTED_COLUMNS, LEAST_CHANCE = 24, 8, 0.01
 
 
 def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int, seed: int) -> Indices | None:
@@ -33,10 +43,13 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
     points = _points(block.X, encoding, y if classes else _scaled(y.astype(np.float64)))
     views = _views(block.X, encoding, points) if thorough else [points]
     tests = [twin_links] if classes else [twin_links, _target_links]
-    found = [links for view in views for test in tests if (links := test(view, seed)) is not None]
-    if not found:
+    found = [test(view, seed) for view in views for test in tests]
+    # Only twins count here: to the test by targets, a grid with an idle factor would look copied.
+    if thorough and 0 < (kept := _agreeing_columns(points, seed)).sum() < len(kept):
+        found.append(twin_links(points.select(kept), seed))
+    if not (links := [pairs for pairs in found if pairs is not None]):
         return None
-    rows, leaders = np.arange(len(block)), _leaders(np.hstack(found), len(block))
+    rows, leaders = np.arange(len(block)), _leaders(np.hstack(links), len(block))
     if classes:
         # Rows that make up their whole class are alike for that reason, and nothing else could predict them.
         labels = class_numbers(block.y)
@@ -103,7 +116,33 @@ def _views(X: Array, encoding: Encoding, points: Points) -> Iterator[Points]:
         kept = ~np.isin(points.owners, owners[dropped])
         if 0 < kept.sum() < left:
             left = kept.sum()
-            yield replace(points, X=points.X[:, kept], owners=points.owners[kept])
+            yield points.select(kept)
+
+
+def _agreeing_columns(points: Points, seed: int) -> Mask:
+    """The columns in which rows agree if they are most alike in all the others and in the target.
+
+    A column that differs freely between copies is not among them.
+    """
+    table, random = np.c_[points.X, points.y].astype(np.float32), np.random.default_rng(seed)
+    count, width = table.shape
+    # Sorting by any column that copies share puts some of them side by side.
+    orders = np.argsort(table[:, :: -(width // SORTED_COLUMNS + 1)], axis=0, kind="stable")
+    pairs = (count * np.minimum(orders[:-1], orders[1:]) + np.maximum(orders[:-1], orders[1:])).ravel()
+    pairs = np.unique(pairs[sample_rows(len(pairs), MOST_DIFFERENCES // width, seed)])
+    _, inputs = np.unique(points.owners, return_inverse=True)
+    by_input = np.eye(inputs.max() + 2, dtype=np.float32)[np.r_[inputs, -1]]
+
+    def differences(first: Indices, second: Indices) -> Floats:
+        return np.asarray(np.abs(table[first] - table[second]).clip(max=2) @ by_input)
+
+    usual = differences(*random.integers(count, size=(2, MOST_PROBES)))
+    shares = differences(*np.divmod(pairs, count)) / usual.mean(axis=0).clip(1e-12)
+    # About the logarithm of the chance that two rows are so near in a column.
+    chances = np.log(shares + (usual == 0).mean(axis=0, dtype=np.float32) + LEAST_CHANCE)
+    most = min(CLOSEST_PAIRS, count // 4 + 1, len(pairs))
+    closest = np.argpartition(chances.sum(axis=1, keepdims=True) - chances, most - 1, axis=0)[:most]
+    return np.asarray(np.take_along_axis(shares, closest, 0).mean(axis=0)[inputs] < GAP**2)
 
 
 def _target_links(points: Points, seed: int) -> Indices | None:

@@ -44,6 +44,9 @@ class Points:
             (self.X * np.random.default_rng(0).standard_normal(self.X.shape[1])).sum(1)[:, None]
         )
 
+    def select(self, columns: Mask) -> "Points":
+        return Points(self.X[:, columns], self.owners[columns], self.y)
+
     def differing(self, differences: Floats) -> Mask:
         """The input columns in which pairs of rows differ."""
         return np.asarray(
