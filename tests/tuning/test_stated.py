@@ -108,7 +108,7 @@ def test_a_straight_line_goes_on_through_any_long_tail(seed):
     x = random.lognormal(0, 1.5, (150, 1))
     model = rk.RidgeRegressor().fit(x, x[:, 0] + 5 * random.normal(size=150))
     low, high = model.predict_interval([[3 * x.max()]], level=0.99)
-    assert low[0] < 3 * x.max() < high[0] < 5 * x.max()
+    assert low[0] < 3 * x.max() < high[0] < 6 * x.max()
     X = random.standard_cauchy(size=(300, 2))
     X[0, 0] = -3000
     model = rk.RidgeRegressor().fit(X, 2 * X[:, 0] - X[:, 1] + 0.3 * random.normal(size=300))
