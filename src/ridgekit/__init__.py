@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ridgekit.version import VERSION
 
 if TYPE_CHECKING:
-    from ridgekit.bases.bands import Banded
+    from ridgekit.bases.column_groups import Banded
     from ridgekit.bases.specs import RBF, Kernel, Linear, Polynomial, Spline
     from ridgekit.errors import (
         ConvergenceError,
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ridgekit.estimators.ridge import RidgeClassifier, RidgeRegressor
     from ridgekit.losses.regression import Huber, Quantile
     from ridgekit.report import plot
-    from ridgekit.solvers.descent import GradientDescent
+    from ridgekit.solvers.smooth.gradient_descent import GradientDescent
 
 __version__ = VERSION
 __all__ = [
@@ -49,7 +49,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "bases.bands": ("Banded",),
+    "bases.column_groups": ("Banded",),
     "bases.specs": ("RBF", "Kernel", "Linear", "Polynomial", "Spline"),
     "errors": (
         "ConvergenceError",
@@ -62,7 +62,7 @@ _MODULES = {
     "estimators.fitted": ("load",),
     "estimators.ridge": ("RidgeClassifier", "RidgeRegressor"),
     "losses.regression": ("Huber", "Quantile"),
-    "solvers.descent": ("GradientDescent",),
+    "solvers.smooth.gradient_descent": ("GradientDescent",),
 }
 
 

@@ -259,8 +259,8 @@ def test_score_names_classes_unseen_in_training(ridgekit, houses):
 
 @pytest.mark.parametrize("kept_bytes", [0, 10**9])
 def test_predict_echoes_each_cell_and_defuses_only_formulas(ridgekit, houses, monkeypatch, kept_bytes):
-    monkeypatch.setattr("ridgekit.data.reading.table.KEPT_BYTES", kept_bytes)
-    monkeypatch.setattr("ridgekit.data.reading.delimited.BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr("ridgekit.tables.reading.table.KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr("ridgekit.tables.reading.delimited.BLOCK_CHARACTERS", 500)
     ridgekit("fit houses.csv --target price --basis linear -o m")
     cells = pd.read_csv("houses.csv", dtype=str)
     cells.loc[80, ["age", "price"]] = "=gap", "=1+1"

@@ -9,10 +9,10 @@ import pytest
 from scipy import sparse
 
 import ridgekit as rk
-from ridgekit.data.copies import copied_units
 from ridgekit.data.loading import Loading, load_dataset
 from ridgekit.data.rows import Inputs
 from ridgekit.linalg.memory import Budget
+from ridgekit.validation.copies import copied_units
 
 TARGETS = {
     "number": lambda y: y,

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ridgekit as rk
 from ridgekit.cli import run
-from ridgekit.data.parts import FileParts
+from ridgekit.data.sources.parts import FileParts
 
 ROWS, SMALL = 9000, "1MB"
 

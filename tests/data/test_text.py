@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import ridgekit as rk
 from ridgekit.cli import run
-from ridgekit.data.formats import pruned_formats
+from ridgekit.data.column_formats import pruned_formats
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridgekit.errors.RidgekitWarning")
 
@@ -131,7 +131,7 @@ def test_iso_dates_are_fitted_as_in_a_file_without_its_parser(style, tmp_path, m
     frame = pd.DataFrame({"at": [None, *moments.strftime(style)], "y": np.arange(41.0) % 9})
     frame.to_csv(tmp_path / "t.csv", index=False)
     expected = linear().fit(tmp_path / "t.csv", "y")
-    monkeypatch.delattr("ridgekit.data.reading.tallies.parse_moments")
+    monkeypatch.delattr("ridgekit.tables.reading.tallies.parse_moments")
     model = linear().fit(frame, "y")
     assert_allclose(model.coef_, expected.coef_)
     assert model.model_.formats["columns"]["at"] == expected.model_.formats["columns"]["at"]

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import ridgekit as rk
 from ridgekit.linalg import threads
-from ridgekit.tuning.spec import Spec
+from ridgekit.tuning.settings import Settings
 
 on_linux = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
 shared_limit = pytest.mark.skipif(
@@ -138,4 +138,4 @@ def test_a_fork_refuses_to_wait_for_polars(tmp_path):
 def test_all_cores_are_those_of_the_affinity_mask(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: {5})
-    assert Spec(n_jobs=-1).threads() == threads.thread_count() == 1
+    assert Settings(n_jobs=-1).threads() == threads.thread_count() == 1

@@ -10,7 +10,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import ridgekit as rk
 from ridgekit.linalg import backend
-from ridgekit.tuning import kernel_routes
+from ridgekit.tuning.routes import kernel_routes
 
 # Two test processes, each with a pool of spinning threads, would crowd each other out.
 torch.set_num_threads(1)

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from saved.make import MODELS, fitted, outputs
 
 import ridgekit as rk
-from ridgekit.model import file
+from ridgekit.model.format import archive
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -28,12 +28,12 @@ def path(tmp_path):
 
 def resealed(path, change):
     """The file with its entries changed and a checksum to match, as only a program could make it."""
-    with zipfile.ZipFile(path) as archive:
-        entries, content = change({name: archive.read(name) for name in archive.namelist()}), io.BytesIO()
+    with zipfile.ZipFile(path) as opened:
+        entries, content = change({name: opened.read(name) for name in opened.namelist()}), io.BytesIO()
         with zipfile.ZipFile(
             content, "w", zipfile.ZIP_DEFLATED if "big" in entries else zipfile.ZIP_STORED
         ) as copy:
-            copy.comment = archive.comment
+            copy.comment = opened.comment
             for name, entry in entries.items():
                 copy.writestr(name, entry)
     body = content.getvalue()[:-64]
@@ -65,7 +65,7 @@ def test_models_saved_by_every_release_still_open(saved):
 
 
 def test_each_basis_has_a_saved_model_of_this_version():
-    assert {path.stem for path in SAVED.glob(f"v{file.VERSION}/*.ridge")} == set(MODELS)
+    assert {path.stem for path in SAVED.glob(f"v{archive.VERSION}/*.ridge")} == set(MODELS)
 
 
 def test_loading_and_predicting_need_only_numpy(tmp_path):
@@ -122,7 +122,7 @@ def test_a_file_that_claims_too_much_is_refused(path, monkeypatch):
         path.write_bytes(whole)
         with pytest.raises(rk.ModelFileError, match="claims"):
             rk.load(resealed(path, lambda parts, change=change: parts | change))
-    monkeypatch.setattr(file, "LARGEST_FILE", 100)
+    monkeypatch.setattr(archive, "LARGEST_FILE", 100)
     with pytest.raises(rk.ModelFileError, match="larger than"):
         rk.load(path)
 

@@ -5,9 +5,9 @@ import pytest
 import slow
 from numpy.testing import assert_allclose
 
+from ridgekit.bases.feature_maps import Affine
 from ridgekit.bases.kernel_functions import DotProduct, KernelMatrix, Radial, Sum
-from ridgekit.bases.maps import Affine
-from ridgekit.bases.shapes import SHAPES
+from ridgekit.bases.kernel_shapes import SHAPES
 from ridgekit.linalg.backend import double, single
 
 X, CENTRES = np.split(slow.table(1100, 3)[0], [700])

@@ -1,8 +1,8 @@
 import pytest
 
-from ridgekit.data.reading import delimited
-from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.table import open_table
+from ridgekit.tables.reading import delimited
+from ridgekit.tables.reading.options import ReadOptions
+from ridgekit.tables.reading.table import open_table
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.table import open_table
 from ridgekit.errors import RidgekitError
+from ridgekit.tables.reading.options import ReadOptions
+from ridgekit.tables.reading.table import open_table
 
 CLEAN = pl.DataFrame(
     {

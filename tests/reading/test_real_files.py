@@ -10,8 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 from shared_data import shared
 
-from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.table import open_table
+from ridgekit.tables.reading.options import ReadOptions
+from ridgekit.tables.reading.table import open_table
 
 
 def saved(name, separator=",", **options):

@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.table import open_table
 from ridgekit.errors import RidgekitError, TooLargeError
+from ridgekit.tables.reading.options import ReadOptions
+from ridgekit.tables.reading.table import open_table
 
 REFUSED = {
     "empty": ("", "is empty"),

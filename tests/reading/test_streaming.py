@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from ridgekit.data.reading.table import open_table
-from ridgekit.data.reading.table_parts import lazy_batches
 from ridgekit.errors import RidgekitError
+from ridgekit.tables.reading.table import open_table
+from ridgekit.tables.reading.table_parts import lazy_batches
 
 ROWS = 400
 FRAME = pl.DataFrame(

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pytest
 import xlsxwriter
 
-from ridgekit.data.reading.table import open_table
-from ridgekit.data.writing import write_table
 from ridgekit.errors import RidgekitError
+from ridgekit.tables.reading.table import open_table
+from ridgekit.tables.writing import write_table
 
 
 def column(*cells):

@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from ridgekit.data import writing
-from ridgekit.data.reading.table import open_table
-from ridgekit.data.writing import write_table
 from ridgekit.errors import RidgekitError, TooLargeError
+from ridgekit.tables import writing
+from ridgekit.tables.reading.table import open_table
+from ridgekit.tables.writing import write_table
 
 FRAME = pl.DataFrame(
     {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import ridgekit as rk
-from ridgekit.model.file import VERSION
+from ridgekit.model.format.archive import VERSION
 
 MODELS = {
     "linear": (rk.RidgeRegressor("linear"), "amount"),

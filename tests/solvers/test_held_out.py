@@ -19,8 +19,8 @@ from sklearn.model_selection import (
 
 import ridgekit as rk
 from ridgekit.linalg import memory
-from ridgekit.solvers import primal_rows
-from ridgekit.tuning import routes
+from ridgekit.solvers.primal import leave_one_out
+from ridgekit.tuning.routes import feature_routes
 
 ALPHAS = [1e-3, 0.5, 40.0]
 SPLITTERS = {
@@ -209,7 +209,7 @@ def test_the_path_has_coefficients_and_norms(columns):
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("shape", [(90, 40), (60, 150)])
 def test_krylov_equals_refits(shape, intercept, monkeypatch):
-    monkeypatch.setattr(routes, "LARGEST_SPARSE_GRAM", 10)
+    monkeypatch.setattr(feature_routes, "LARGEST_SPARSE_GRAM", 10)
     X, y = slow.table(*shape, targets=2)
     X[np.abs(X) < 1] = 0
     X[:, 0] = 1e3 * intercept + np.arange(len(X)) / 10
@@ -229,7 +229,7 @@ def test_batches_of_targets_change_nothing(columns, monkeypatch):
     X, y = slow.table(30, columns, targets=1100)
     settings = {"basis": "linear", "alpha": ALPHAS, "alpha_per_target": True}
     whole = rk.RidgeRegressor(**settings).fit(X, y)
-    monkeypatch.setattr(routes, "TARGET_BATCH_NUMBERS", 30_000)
+    monkeypatch.setattr(feature_routes, "TARGET_BATCH_NUMBERS", 30_000)
     batched = rk.RidgeRegressor(**settings).fit(X, y)
     for name in ("alpha_", "coef_", "intercept_", "cv_errors_", "cv_predictions_"):
         assert_allclose(getattr(batched, name), getattr(whole, name), atol=1e-9)
@@ -291,8 +291,8 @@ def test_very_many_targets_keep_only_the_predictions_that_fit(columns, cv):
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("cv", ["k-fold", "forward"])
 def test_eliminating_a_categorys_levels_equals_refits(intercept, cv, monkeypatch):
-    monkeypatch.setattr(routes, "LARGEST_SPARSE_GRAM", 10)
-    monkeypatch.setattr(routes, "Krylov", None)
+    monkeypatch.setattr(feature_routes, "LARGEST_SPARSE_GRAM", 10)
+    monkeypatch.setattr(feature_routes, "Krylov", None)
     X, y = slow.table(400, 2, targets=2)
     X, level, weight = X * [1, 1e4] + [500, 0], np.arange(400) ** 2 // 7 % 167, 1 + np.arange(400) % 3
     y[:, 0] += 3 * np.sin(level)
@@ -318,7 +318,7 @@ def test_eliminating_a_categorys_levels_equals_refits(intercept, cv, monkeypatch
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("cv", ["loo", KFold(3)])
 def test_patterns_of_shrinkage_equal_refits(noise, dtype, cv, monkeypatch):
-    monkeypatch.setattr(primal_rows.LeaveOneOut, "_likeliest", lambda *_: np.arange(0))
+    monkeypatch.setattr(leave_one_out.LeaveOneOut, "_likeliest", lambda *_: np.arange(0))
     X, y = (part.astype(dtype) for part in slow.table(60, 8, targets=40, noise=noise))
     alphas, pairs = (
         np.logspace(-2, 4, 20),

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
-from ridgekit.losses.loss import Own
+from ridgekit.losses.loss import UserLoss
 from ridgekit.losses.regression import Huber, Poisson, Quantile, Squared
 
 RANDOM = np.random.default_rng(0)
@@ -12,7 +12,7 @@ SIGNS = 2 * np.eye(3)[RANDOM.integers(3, size=200)] - 1
 LOSSES = [Squared(), Huber(1.0), Quantile(0.8, 0.5), Poisson(), Logistic(), Softmax(), SquaredHinge()]
 
 
-@pytest.mark.parametrize("loss", [*LOSSES, Own(Squared())], ids=lambda loss: type(loss).__name__)
+@pytest.mark.parametrize("loss", [*LOSSES, UserLoss(Squared())], ids=lambda loss: type(loss).__name__)
 def test_the_gradient_vanishes_at_the_best_constants(loss):
     y = SIGNS if loss.for_classes else COUNTS
     scores = loss.best_constants(y, WEIGHTS) + 0 * y

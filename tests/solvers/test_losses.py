@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 import ridgekit as rk
 from ridgekit.losses.classification import Logistic, SquaredHinge
 from ridgekit.losses.regression import Poisson, Squared
-from ridgekit.tuning import iterative
+from ridgekit.tuning.routes import smooth_route
 
 TIGHT = {"tol": 1e-12, "max_iter": 10_000}
 
@@ -79,7 +79,7 @@ def test_logistic_matches_scikit_learn(count, shape, intercept):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("hessian", [2500, 2])
 def test_poisson_matches_scikit_learn(container, hessian, monkeypatch):
-    monkeypatch.setattr(iterative, "LARGEST_HESSIAN", hessian)
+    monkeypatch.setattr(smooth_route, "LARGEST_HESSIAN", hessian)
     X, y = counts(200, 6)
     ours = linear("poisson", alpha=3.0).fit(container(X), y)
     theirs = PoissonRegressor(alpha=2 * 3.0 / 200, solver="newton-cholesky", **TIGHT).fit(X, y)
@@ -253,8 +253,8 @@ def test_a_step_size_that_diverges_says_so(step):
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("count", [2, 5])
 def test_a_rough_search_stays_close_to_refits_and_ends_exactly(container, count, monkeypatch):
-    monkeypatch.setattr(iterative, "LARGEST_HESSIAN", 2)
-    monkeypatch.setattr(iterative, "LARGEST_JOINT_HESSIAN", 2)
+    monkeypatch.setattr(smooth_route, "LARGEST_HESSIAN", 2)
+    monkeypatch.setattr(smooth_route, "LARGEST_JOINT_HESSIAN", 2)
     monkeypatch.setattr("ridgekit.linalg.memory.CACHED_NUMBERS", 10)
     X, y = classes(2400, 30, count)
     model = linear("logistic", alpha=[1.0, 30.0], cv=KFold(3)).fit(container(X), y)

@@ -6,7 +6,7 @@ from sklearn.model_selection import KFold
 
 import ridgekit as rk
 from ridgekit.solvers import nystrom
-from ridgekit.tuning import kernel_routes
+from ridgekit.tuning.routes import kernel_routes
 
 
 def surface(rows, seed=0, noise=0.1):
@@ -61,7 +61,7 @@ def test_stopping_short_is_an_error(by_gradients, monkeypatch):
 def test_more_rows_give_no_worse_a_model_across_the_switch(by_gradients, monkeypatch):
     for name, value in {"EXACT_ROWS": 1500, "MOST_CENTRES": 400, "FEWEST_CENTRES": 400}.items():
         monkeypatch.setattr(kernel_routes, name, value)
-    monkeypatch.setattr("ridgekit.tuning.widths.blind.CROSS_FIT_ROWS", 900)
+    monkeypatch.setattr("ridgekit.validation.outer_folds.CROSS_FIT_ROWS", 900)
     (X, y), (X_test, y_test) = surface(4000, noise=0.02), surface(3000, seed=1, noise=0.02)
     models = [rk.RidgeRegressor(rk.Kernel("matern52")).fit(X[:rows], y[:rows]) for rows in (1500, 1501, 4000)]
     errors = [np.median(np.abs(model.predict(X_test) - y_test)) for model in models]

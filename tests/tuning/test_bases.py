@@ -8,7 +8,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import PolynomialFeatures
 
 import ridgekit as rk
-from ridgekit.bases.spline import Curve
+from ridgekit.bases.b_splines import Curve
 
 
 def wave(rows, seed=0, columns=1):

@@ -9,12 +9,13 @@ from sklearn.metrics import log_loss, mean_absolute_error
 from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 
 import ridgekit as rk
-from ridgekit.bases.shapes import SHAPES
-from ridgekit.solvers.solver import Range
-from ridgekit.tuning.alpha import search_alpha
-from ridgekit.tuning.widths import blind, learning
-from ridgekit.tuning.widths.gradient import JITTER, Rows, block_gradient
-from ridgekit.tuning.widths.metric import Code, Metric
+from ridgekit.bases.kernel_shapes import SHAPES
+from ridgekit.solvers.metric.gradient import JITTER, LearningBlock, block_gradient
+from ridgekit.solvers.metric.parameters import Metric, RampCoding
+from ridgekit.solvers.solver import AlphaRange
+from ridgekit.tuning.alpha_search import search_alpha
+from ridgekit.tuning.candidates import metric_learning
+from ridgekit.validation import outer_folds
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -26,7 +27,7 @@ def test_the_gradient_is_that_of_the_refitted_held_out_error(shape, grouped):
         np.linspace(0.5, 1.5, 24),
         np.arange(24) // (1 + 2 * grouped),
     )
-    code = Code.of(X, np.ones(3, dtype=bool), np.arange(3))
+    code = RampCoding.of(X, np.ones(3, dtype=bool), np.arange(3))
     ramps, columns = (view - view.mean(axis=0, dtype=float) for view in code.views(X))
     parameters = {name: 0.2 * random.normal(size=value.shape) for name, value in code.start().items()}
 
@@ -42,7 +43,7 @@ def test_the_gradient_is_that_of_the_refitted_held_out_error(shape, grouped):
 
         return np.log(slow.held_out(predict, y, slow.left_out_pairs(units), weight).sum()) / 2
 
-    rows = Rows(ramps, columns, y, weight[:, None], units if grouped else None)
+    rows = LearningBlock(ramps, columns, y, weight[:, None], units if grouped else None)
     gradient = block_gradient(Metric(code, parameters), SHAPES[shape], rows, intercept=True, robust=False)
     for name, value in parameters.items():
         move = 1e-5 * random.normal(size=value.shape)
@@ -58,7 +59,7 @@ def test_the_alpha_search_leaves_its_first_grid_and_refines(best):
         tried.extend(alphas)
         return np.log1p(np.log(alphas / best) ** 2)[:, None] + 1
 
-    search_alpha(objective, Range(1.0, 1e-12, 0.1, 100, 1e9))
+    search_alpha(objective, AlphaRange(1.0, 1e-12, 0.1, 100, 1e9))
     assert np.abs(np.log(np.array(tried) / best)).min() < 0.002
 
 
@@ -78,9 +79,11 @@ def test_the_same_input_gives_the_same_model():
 def test_a_search_never_sees_the_rows_that_judge_it(cv, monkeypatch):
     X, y = slow.table(120, 2)
     groups, seen, sets = np.arange(120) % 12 if cv == "auto" else None, [], []
-    search, blind_sets = learning.learnt_metric, blind.blind_sets
+    search, blind_sets = metric_learning.learnt_metric, outer_folds.blind_sets
     monkeypatch.setattr(
-        learning, "learnt_metric", lambda code, rows, *rest: seen.append(rows) or search(code, rows, *rest)
+        metric_learning,
+        "learnt_metric",
+        lambda code, rows, *rest: seen.append(rows) or search(code, rows, *rest),
     )
     monkeypatch.setattr(
         "ridgekit.tuning.candidates.learnt_kernel.blind_sets",
@@ -283,7 +286,7 @@ def test_a_few_centres_serve_only_where_the_full_kernel_gains_nothing(kind, monk
     X = np.sign(X) if kind == "discrete" else X
     y = y + 2 * np.sin(2 * X[:, 0] * X[:, 1]) if kind == "curved" else y
     quick = rk.RidgeRegressor().fit(X[:4000], y[:4000])
-    monkeypatch.setattr("ridgekit.tuning.screening.FEWEST_ROWS", 10**9)
+    monkeypatch.setattr("ridgekit.tuning.candidates.kernel_screening.FEWEST_ROWS", 10**9)
     full = rk.RidgeRegressor().fit(X[:4000], y[:4000])
     assert quick.score(X[4000:], y[4000:]) > full.score(X[4000:], y[4000:]) - 0.002
     assert any("200 centres" in model for model in quick.cv_results_["model"]) == (kind != "curved")

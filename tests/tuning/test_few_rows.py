@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
 import ridgekit as rk
-from ridgekit.data.source import Block
-from ridgekit.data.validation import forward_folds
+from ridgekit.data.sources.source import Block
+from ridgekit.validation.splits import forward_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore:The error on new rows is unknown")
 BASES = ["auto", "linear", "polynomial", "spline", "rbf", "kernel"]

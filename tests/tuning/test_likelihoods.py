@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from ridgekit.tuning import likelihoods
-from ridgekit.tuning.calibration import calibrated
-from ridgekit.tuning.likelihoods import Mixed, Scored, Tempered, likeliest
+from ridgekit.diagnostics import class_likelihoods
+from ridgekit.diagnostics.class_likelihoods import Mixed, Scored, Tempered, likeliest
+from ridgekit.diagnostics.class_probabilities import calibrated
 
 
 def scored(classes):
@@ -28,8 +28,8 @@ def test_the_temperature(classes):
     rows, function = scored(classes), Tempered(scored(classes))
 
     def objective(p):
-        prior = ((p[0] - likelihoods.TEMPERATURE_MEAN) / likelihoods.TEMPERATURE_DEVIATION) ** 2
-        prior += p[1:] @ p[1:] / likelihoods.OFFSET_DEVIATION**2
+        prior = ((p[0] - class_likelihoods.TEMPERATURE_MEAN) / class_likelihoods.TEMPERATURE_DEVIATION) ** 2
+        prior += p[1:] @ p[1:] / class_likelihoods.OFFSET_DEVIATION**2
         return plain_loss(rows, np.exp(p[0]) * rows.scores + p[1:, None]) + prior / 2
 
     found = likeliest(function, function.prior_mean, 1e-12)
@@ -42,7 +42,7 @@ def test_the_matrix():
 
     def objective(flat):
         offset, slopes = np.split(flat.reshape(4, 3), [1], axis=1)
-        prior = (offset**2).sum() / likelihoods.OFFSET_DEVIATION**2 + (slopes**2).sum() / 0.3**2
+        prior = (offset**2).sum() / class_likelihoods.OFFSET_DEVIATION**2 + (slopes**2).sum() / 0.3**2
         return plain_loss(rows, (usual[:, 1:] + slopes) @ rows.scores[:2] + offset) + prior / 2
 
     found = likeliest(Mixed(rows, usual, directions, 0.3), np.zeros((4, 3)), 1e-12)

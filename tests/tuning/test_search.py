@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.model_selection import KFold
 
 import ridgekit as rk
-from ridgekit.solvers.solver import Range
-from ridgekit.tuning.alpha import search_alpha
+from ridgekit.solvers.solver import AlphaRange
+from ridgekit.tuning.alpha_search import search_alpha
 
 CURVES = {
     "a dip before a long plateau": lambda x: 1 - 0.2 * np.exp(-((x - 3.6) ** 2)) + 0.5 * 10 ** (-x / 2),
@@ -27,7 +27,7 @@ def test_the_search_finds_the_floor_of_awkward_curves(name):
         found.extend(curve(np.log10(alphas)))
         return curve(np.log10(alphas))[:, None]
 
-    search_alpha(objective, Range(1e4, 1e-8, 1, 30, 1e8, None, 1, 1e-4, reach=1, settled=1e-6))
+    search_alpha(objective, AlphaRange(1e4, 1e-8, 1, 30, 1e8, None, 1, 1e-4, reach=1, settled=1e-6))
     assert min(found) < 1.03 * curve(np.linspace(-8, 8, 2000)).min()
     assert len(found) < 30
 
@@ -88,8 +88,8 @@ def test_a_large_sparse_search_reaches_its_small_columns_if_it_can(monkeypatch, 
     X[:, :3] *= 300
     settings = {"basis": "linear", "standardize": False, "cv": 3}
     exact = rk.RidgeRegressor(**settings).fit(X, y)
-    monkeypatch.setattr("ridgekit.tuning.routes.LARGEST_SPARSE_GRAM", 10)
-    monkeypatch.setattr("ridgekit.solvers.krylov.MOST_STEPS", most_steps)
+    monkeypatch.setattr("ridgekit.tuning.routes.feature_routes.LARGEST_SPARSE_GRAM", 10)
+    monkeypatch.setattr("ridgekit.solvers.sparse.krylov.MOST_STEPS", most_steps)
     model = rk.RidgeRegressor(**settings).fit(sparse.csr_array(X), y)
     assert model.cv_error_ < (1.001 * exact.cv_error_ if most_steps > 12 else y.var())
 

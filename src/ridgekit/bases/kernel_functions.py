@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.maps import Affine
-from ridgekit.bases.shapes import Shape, left_factor, right_factor
+from ridgekit.bases.feature_maps import Affine
+from ridgekit.bases.kernel_shapes import Shape, left_factor, right_factor
 from ridgekit.linalg.backend import (
     Array,
     Floats,

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ridgekit.bases.shapes import SHAPES
+from ridgekit.bases.kernel_shapes import SHAPES
 from ridgekit.errors import RidgekitError, unknown
 
 HIGHEST_DEGREE = 100

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ridgekit.data.reading.table import Table
 from ridgekit.errors import RidgekitError
+from ridgekit.tables.reading.table import Table
 
 CONNECT_SECONDS = 10
 

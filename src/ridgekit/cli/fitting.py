@@ -9,19 +9,19 @@ from typing import Any
 import click
 
 from ridgekit.cli.outputs import check_outputs, print_json, print_notices
-from ridgekit.data.parts import FileParts
-from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.table import Table, open_table
 from ridgekit.data.rows import Inputs
+from ridgekit.data.sources.parts import FileParts
 from ridgekit.errors import RidgekitError
 from ridgekit.losses.regression import Quantile
-from ridgekit.model.file import save_model
+from ridgekit.model.format.archive import save_model
 from ridgekit.model.model import Model
 from ridgekit.report import wording
 from ridgekit.report.progress import progress_bar
 from ridgekit.report.summary import summary_data, summary_text
+from ridgekit.tables.reading.options import ReadOptions
+from ridgekit.tables.reading.table import Table, open_table
 from ridgekit.tuning.fit import fit
-from ridgekit.tuning.spec import Spec
+from ridgekit.tuning.settings import Settings
 
 TASK_OF_LOSS = {"logistic": "classification", "squared_hinge": "classification", "squared": None}
 
@@ -84,11 +84,11 @@ def _columns(table: Table, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _spec(options: dict[str, Any]) -> Spec:
+def _spec(options: dict[str, Any]) -> Settings:
     basis, alpha, cv, loss = (options[name] for name in ("basis", "alpha", "cv", "loss"))
     if loss.startswith("quantile"):
         loss = _quantile(loss)
-    return Spec(
+    return Settings(
         basis=basis.split(",") if "," in basis else basis,
         alpha=alpha if alpha == "auto" else _alphas(alpha),
         cv=int(cv) if cv.isdecimal() else cv,

@@ -13,18 +13,18 @@ from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array
 from ridgekit.losses.classification import probabilities
-from ridgekit.model.applying import columns_read, new_rows
-from ridgekit.model.file import load_model
+from ridgekit.model.evaluation import measured
+from ridgekit.model.format.archive import load_model
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
-from ridgekit.model.scoring import measured
+from ridgekit.model.predicting import columns_read, new_rows
 from ridgekit.report import wording
 from ridgekit.report.summary import aligned, summary_data, summary_text
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from ridgekit.data.reading.table import Table
+    from ridgekit.tables.reading.table import Table
 
 MEASURES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
 ODD_ROWS = {
@@ -41,7 +41,7 @@ def run_predict(
     weight: str | None = None,
     **reading: Any,
 ) -> None:
-    from ridgekit.data.writing import write_table
+    from ridgekit.tables.writing import write_table
 
     if weight is not None and interval is None:
         raise RidgekitError("--weight sets the width of intervals; add --interval, or leave it out")
@@ -95,8 +95,8 @@ def run_show(model: str, coefficients: bool, report: str | None, as_json: bool) 
 
 
 def _opened(model: Model, table: str, reading: dict[str, Any]) -> "Table":
-    from ridgekit.data.parts import opened
-    from ridgekit.data.reading.options import ReadOptions
+    from ridgekit.data.sources.parts import opened
+    from ridgekit.tables.reading.options import ReadOptions
 
     return opened(table, model.column_formats, ReadOptions(**reading))
 

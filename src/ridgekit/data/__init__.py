@@ -1,1 +1,1 @@
-"""Reading files, typing and encoding columns, and the sources that serve rows in blocks."""
+"""From what the user passed to encoded rows: inputs, targets and columns."""

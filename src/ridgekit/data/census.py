@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ridgekit.data.column_kinds import ColumnKinds, Profile
-from ridgekit.data.parts import Part, Parts
+from ridgekit.data.column_statistics import ColumnStatistics
 from ridgekit.data.rows import Rows
-from ridgekit.data.survey import Survey
-from ridgekit.data.targets import Answers, Task
+from ridgekit.data.sources.parts import Part, Parts
+from ridgekit.data.targets import TargetValues, Task
 
 # The levels of a column that may yet turn out to be an identifier are not counted past this number.
 MOST_LEVELS_ON_TRIAL = 50_000
@@ -20,8 +20,8 @@ MOST_LEVELS_ON_TRIAL = 50_000
 @dataclass(frozen=True)
 class Census:
     profile: Profile | None  # None for an array
-    survey: Survey | None  # None if the layout that it was made by has proved wrong, or doubtful
-    answers: Answers  # without rows: only the target's names and type
+    survey: ColumnStatistics | None  # None if the layout that it was made by has proved wrong, or doubtful
+    answers: TargetValues  # without rows: only the target's names and type
     classes: Counter[Any]
     used: list[int]  # of each part
     offered: int

@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Labels
-from ridgekit.data.source import MemorySource, Source
-from ridgekit.data.targets import Answers, Target
+from ridgekit.data.ranges import Ranges
+from ridgekit.data.sources.source import MemorySource, Source
+from ridgekit.data.targets import Target, TargetValues
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, Mask
+from ridgekit.linalg.backend import Floats, Mask, is_sparse
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,9 @@ class Dataset:
     notices: tuple[str, ...] = ()
     kept: Mask | None = None  # which of the rows offered are used, if they are in memory and not all are
     times: Floats | None = None
-    as_offered: tuple[Answers, Labels | None] | None = None  # the targets and groups that a splitter sees
+    as_offered: tuple[TargetValues, Labels | None] | None = (
+        None  # the targets and groups that a splitter sees
+    )
     grouped: bool = False
     formats: dict[str, Any] = field(default_factory=dict)  # how the columns of a file were read
     has_target_gaps: bool = False  # then the targets hold NaN, and have to be fitted by pattern
@@ -27,6 +32,12 @@ class Dataset:
     @property
     def in_memory(self) -> bool:
         return isinstance(self.source, MemorySource)
+
+    def ranges(self) -> Ranges | None:
+        """None for a sparse matrix, where a value far from all others of its column is ordinary."""
+        if is_sparse(self.source.resident.block.X) and not self.encoding.categories:
+            return None
+        return self.source.ranges(np.flatnonzero(self.encoding.measured)).padded()
 
 
 def row_notices(offered: int, used: int, without_target: int) -> tuple[str, ...]:

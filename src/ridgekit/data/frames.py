@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ridgekit.data.indexes import index_columns
 from ridgekit.errors import RidgekitError, listed, unknown
 from ridgekit.linalg.backend import Array, Floats, Indices, double
+from ridgekit.tables.stored_index import index_columns
 
 Kind = Literal["number", "date", "category"]
 

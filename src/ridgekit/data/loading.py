@@ -14,20 +14,29 @@ from ridgekit.data.census import Census, taken_census
 from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE, ColumnKinds, Profile
 from ridgekit.data.dataset import Dataset, row_notices
 from ridgekit.data.encoding import Encoding
-from ridgekit.data.parts import BATCH_NUMBERS, FileParts, MemoryParts, Part, Parts, is_dask, is_stored, opened
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
-from ridgekit.data.source import MemorySource, Result, sample_rows
-from ridgekit.data.stream import LateGapError, PartEncoder, StreamSource
+from ridgekit.data.sources.parts import (
+    BATCH_NUMBERS,
+    FileParts,
+    MemoryParts,
+    Part,
+    Parts,
+    is_dask,
+    is_stored,
+    opened,
+)
+from ridgekit.data.sources.source import MemorySource, Result, sample_rows
+from ridgekit.data.sources.stream import LateGapError, PartEncoder, StreamSource
 from ridgekit.data.targets import Task
 from ridgekit.data.task import suggested_task
-from ridgekit.data.typed import typed_inputs, typed_parts
+from ridgekit.data.typed_inputs import typed_inputs, typed_parts
 from ridgekit.errors import TooLargeError
 from ridgekit.linalg.backend import Mask
 from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
 
 if TYPE_CHECKING:
-    from ridgekit.data.reading.table import Table
     from ridgekit.data.text_typing import TextFormats
+    from ridgekit.tables.reading.table import Table
 
 # Reading, typing and encoding each hold a copy for a while.
 COPIES_IN_MEMORY = 5
@@ -38,7 +47,7 @@ SUMMARIES = 19
 
 
 @dataclass(frozen=True)
-class Size:
+class EncodedSize:
     """Of a table once it is encoded."""
 
     rows: int
@@ -49,7 +58,7 @@ class Size:
     made: int  # the numbers that encoding adds to what the user holds, for each row
 
     @classmethod
-    def of(cls, rows: int, coding: Coding, made: int) -> "Size":
+    def of(cls, rows: int, coding: Coding, made: int) -> "EncodedSize":
         encoding, target = coding.encoding, coding.target
         classes = target.classes is not None
         return cls(rows, len(encoding.owners), encoding.dense_size, target.count, classes, made)
@@ -64,7 +73,9 @@ class Size:
 class Loading:
     task: Task | None  # None lets the target decide
     budget: Budget
-    needs_parts: Callable[[Size], bool]  # whether rows that are in memory should be streamed all the same
+    needs_parts: Callable[
+        [EncodedSize], bool
+    ]  # whether rows that are in memory should be streamed all the same
     class_weight: Any = None
     device: str | None = None
     seed: int = 0
@@ -88,7 +99,7 @@ def with_dataset(inputs: Inputs, loading: Loading, use: Callable[[Dataset], Resu
 
 def load_dataset(inputs: Inputs, loading: Loading) -> Dataset:
     if is_dask(inputs.X):
-        from ridgekit.data.dask_parts import DaskParts
+        from ridgekit.data.sources.dask_parts import DaskParts
 
         parts, reading = typed_parts(DaskParts(inputs), loading.task)
         return _with_reading(_streamed(parts, loading), reading)
@@ -129,7 +140,7 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
     encoding, target = coding.encoding, coding.target
     as_given = len(encoding.owners) == len(encoding.fill) and (rows.kept is None or not may_cut)
     made = (0 if as_given else _row_numbers(encoding)) + (0 if target.classes is None else target.count)
-    size = Size.of(len(rows), coding, made)
+    size = EncodedSize.of(len(rows), coding, made)
     if may_cut and loading.needs_parts(size):
         return None
     if 8 * size.rows * made > TRIVIAL_BYTES:
@@ -147,13 +158,13 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
     )
 
 
-def _least_size(inputs: Inputs) -> Size:
+def _least_size(inputs: Inputs) -> EncodedSize:
     """Before the survey, which itself copies the numbers unless they are an array of floats, all used."""
     rows, columns = inputs.X.shape
     targets = math.prod(getattr(inputs.y, "shape", ())[1:]) * len(inputs.target_names or "y")
     as_given = isinstance(inputs.X, np.ndarray) and inputs.X.dtype.kind == "f"
     as_given = as_given and (inputs.weight is None or as_weights(inputs.weight, rows).all())
-    return Size(rows, columns, columns, targets, False, 0 if as_given else columns)
+    return EncodedSize(rows, columns, columns, targets, False, 0 if as_given else columns)
 
 
 def _streamed(parts: Parts, loading: Loading) -> Dataset:
@@ -176,7 +187,7 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
     coding = _coding(census, layout, loading, streamed=True)
     encoding, target, budget = coding.encoding, coding.target, loading.budget
     width = _row_numbers(encoding) + target.count
-    size = Size.of(count, coding, width)
+    size = EncodedSize.of(count, coding, width)
     # The moments of many levels can be far larger than their sparse rows, which are then gathered instead.
     gathered = (
         size.dense_columns < size.columns

@@ -9,13 +9,13 @@ import numpy as np
 
 from ridgekit.data.arrays import as_array, as_matrix, as_weights, seconds_of
 from ridgekit.data.column_kinds import ColumnKinds, Profile
+from ridgekit.data.column_statistics import ColumnStatistics
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frame_text import typed_frame
 from ridgekit.data.frames import Frame, Labels, is_frame, time_of
 from ridgekit.data.row_numbers import RowError, counting_from
-from ridgekit.data.source import Block
-from ridgekit.data.survey import Survey
-from ridgekit.data.targets import Answers, Target, Task, given_answers, labels_of, named_answers
+from ridgekit.data.sources.source import Block
+from ridgekit.data.targets import Target, TargetValues, Task, given_answers, labels_of, named_answers
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, is_sparse, like, to_device
 
@@ -97,9 +97,9 @@ class Rows:
             raise RidgekitError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
         return ColumnKinds()
 
-    def survey(self, layout: ColumnKinds) -> Survey:
+    def survey(self, layout: ColumnKinds) -> ColumnStatistics:
         with counting_from(self.first_row, self.kept):
-            return Survey.of(layout, self.frame, self.numbers(layout.numbers), self.weight)
+            return ColumnStatistics.of(layout, self.frame, self.numbers(layout.numbers), self.weight)
 
     def numbers(self, names: tuple[str, ...] | None) -> Array:
         if self.frame is not None and (self._numbers is None or self._numbers[0] != names):
@@ -127,7 +127,7 @@ class Rows:
         group = None if self.groups is None else group_numbers(self.groups, coding.streamed)
         return Block(X, like(y, X), None if weight is None else like(weight, X), group, place)
 
-    def _answers(self, inputs: Inputs, task: Task) -> Answers:
+    def _answers(self, inputs: Inputs, task: Task) -> TargetValues:
         if self.frame is not None and (names := inputs.target_names):
             return named_answers(self.frame, names, isinstance(inputs.y, str), task)
         answers = given_answers(inputs.y, task)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ridgekit.data.source import Block, Source
+from ridgekit.data.sources.source import Block, Source
 from ridgekit.linalg.backend import Array, Floats, Mask, double, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.linalg.moments import Moments, Summary

@@ -10,8 +10,8 @@ import numpy as np
 
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.hashing import Hashes, scramble
-from ridgekit.data.source import Block, MemorySource, with_targets
-from ridgekit.data.stream import StreamSource
+from ridgekit.data.sources.source import Block, MemorySource, with_targets
+from ridgekit.data.sources.stream import StreamSource
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Indices, to_numpy
 from ridgekit.linalg.memory import block_rows

@@ -76,7 +76,7 @@ def class_numbers(scores: Array) -> Indices:
 
 
 @dataclass(frozen=True)
-class Answers:
+class TargetValues:
     """The target's values in some rows, as given."""
 
     values: Array | Labels
@@ -100,10 +100,10 @@ class Answers:
         missing: Mask = to_numpy(xp.isnan(self.values))
         return missing
 
-    def take(self, rows: Indices) -> "Answers":
+    def take(self, rows: Indices) -> "TargetValues":
         values = self.values
         taken = Labels(values.codes[rows], values.values) if isinstance(values, Labels) else values[rows]
-        return Answers(taken, self.flat, self.names, self.dtype)
+        return TargetValues(taken, self.flat, self.names, self.dtype)
 
     def target(self, class_weights: Counter[Any]) -> Target:
         if isinstance(self.values, Labels):
@@ -117,40 +117,40 @@ class Answers:
         return +Counter(dict(zip(self.values.values, totals.tolist())))
 
 
-def named_answers(frame: Frame, names: list[str], flat: bool, task: Task) -> Answers:
+def named_answers(frame: Frame, names: list[str], flat: bool, task: Task) -> TargetValues:
     if task == "regression":
         if dates := [name for name in names if frame.kind(name) == "date"]:
             raise RidgekitError(f"the target {dates[0]!r} holds dates; give it as a number, such as of days")
-        return Answers(frame.numbers(names), flat, tuple(names))
+        return TargetValues(frame.numbers(names), flat, tuple(names))
     if len(names) > 1:
         raise RidgekitError(f"a classifier takes one target, but {len(names)} were given")
     labels = _checked(frame.labels(names[0]))
     plain = all(type(value) in (bool, int, float) for value in labels.values)
-    return Answers(labels, names=tuple(names), dtype=None if plain else object)
+    return TargetValues(labels, names=tuple(names), dtype=None if plain else object)
 
 
-def given_answers(y: Any, task: Task) -> Answers:
+def given_answers(y: Any, task: Task) -> TargetValues:
     if y is None:
         raise RidgekitError("ridgekit requires y to be passed, but the target y is None")
     if hasattr(y, "to_frame") and not is_frame(y):
         answers = _frame_answers(Frame(y.to_frame()), True, task)
-        return answers if y.name else Answers(answers.values, dtype=answers.dtype)
+        return answers if y.name else TargetValues(answers.values, dtype=answers.dtype)
     if is_frame(y):
         return _frame_answers(Frame(y), False, task)
     if task == "regression":
         values = as_numbers(y, "y")
         if values.ndim not in (1, 2) or values.shape[1:] == (0,):
             raise RidgekitError(f"y must be a vector or a matrix, but its shape is {tuple(values.shape)}")
-        return Answers(values[:, None] if values.ndim == 1 else values, values.ndim == 1)
+        return TargetValues(values[:, None] if values.ndim == 1 else values, values.ndim == 1)
     values = as_array(y)
     if values.shape[1:] == (1,):
         values = values[:, 0]
     if values.ndim != 1:
         raise RidgekitError(f"a classifier takes one label a row: y should be a 1d array, not {values.shape}")
-    return Answers(_checked(labels_of(values)), dtype=values.dtype)
+    return TargetValues(_checked(labels_of(values)), dtype=values.dtype)
 
 
-def _frame_answers(frame: Frame, flat: bool, task: Task) -> Answers:
+def _frame_answers(frame: Frame, flat: bool, task: Task) -> TargetValues:
     typed = typed_frame(frame, frame.names, {}) if task == "regression" else frame
     return named_answers(typed, frame.names, flat, task)
 

@@ -6,8 +6,8 @@ Text, or a column of two whole numbers, is a class. Anything else is a quantity.
 import numpy as np
 
 from ridgekit.data.frames import Frame, is_frame
-from ridgekit.data.parts import Parts
 from ridgekit.data.rows import Inputs
+from ridgekit.data.sources.parts import Parts
 from ridgekit.data.targets import Task
 from ridgekit.linalg.backend import Floats
 

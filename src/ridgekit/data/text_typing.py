@@ -15,12 +15,12 @@ import polars as pl
 
 from ridgekit.data.frame_text import is_as_expected
 from ridgekit.data.frames import ISO_DATE, Frame, Labels, Values, iso_moment
-from ridgekit.data.reading import spellings as spelt
-from ridgekit.data.reading.converting import FAMILY, Format, convert
-from ridgekit.data.reading.inference import FEW_STRAYS_SHARE, Column, TableContext, decide
-from ridgekit.data.reading.options import ReadOptions
-from ridgekit.data.reading.tallies import DISTINCT, Look, Tally, tally_distinct, tally_of_words
 from ridgekit.linalg.threads import require_live_polars
+from ridgekit.tables.reading import spellings as spelt
+from ridgekit.tables.reading.converting import FAMILY, Format, convert
+from ridgekit.tables.reading.inference import FEW_STRAYS_SHARE, Column, TableContext, decide
+from ridgekit.tables.reading.options import ReadOptions
+from ridgekit.tables.reading.tallies import DISTINCT, Look, Tally, tally_distinct, tally_of_words
 
 VALUE = "|".join([*spelt.NUMBER.values(), spelt.INFINITY, spelt.MOMENT, spelt.QUANTITY, "(?i:true|false)"])
 REMEDY = "correct the cells, or convert the column to numbers or dates"

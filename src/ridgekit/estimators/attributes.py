@@ -115,7 +115,7 @@ class Attributes:
     @property
     def feature_relevance_(self) -> dict[str, float]:
         """Each input column's share of the variation in the predictions."""
-        return dict(zip(self.model_.encoding.used, self.model_.insight.value.relevance.tolist()))
+        return dict(zip(self.model_.encoding.used, self.model_.diagnostics.value.relevance.tolist()))
 
     @property
     def n_features_in_(self) -> int:

@@ -15,11 +15,11 @@ from ridgekit.estimators.attributes import Attributes
 from ridgekit.linalg.backend import Array, is_tensor, like, to_numpy
 from ridgekit.losses.classification import log_probabilities, probabilities
 from ridgekit.model import posterior
-from ridgekit.model.applying import applied
-from ridgekit.model.file import load_model, save_model
+from ridgekit.model.evaluation import measured
+from ridgekit.model.format.archive import load_model, save_model
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows, novelty_notice
-from ridgekit.model.scoring import measured
+from ridgekit.model.predicting import applied
 from ridgekit.report.summary import summary_text
 from ridgekit.report.wording import printable
 

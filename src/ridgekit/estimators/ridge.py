@@ -22,8 +22,8 @@ from ridgekit.model.model import Model
 from ridgekit.report.progress import progress_bar
 from ridgekit.report.wording import table_notices
 from ridgekit.tuning.fit import fit
-from ridgekit.tuning.partial import Seen, add_rows, model_of
-from ridgekit.tuning.spec import Progress, Spec, is_word
+from ridgekit.tuning.partial_fit import RowsSoFar, add_rows, model_of
+from ridgekit.tuning.settings import Progress, Settings, is_word
 
 SETTINGS = (
     *("basis", "alpha", "cv", "loss", "penalty", "solver", "standardize", "fit_intercept"),
@@ -100,7 +100,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         """Add rows. The result is that of one `fit` on all rows so far with the same folds, α included."""
         spec, seen = self._spec(None), self.__dict__.get("_seen")
         if seen is None and "_model" in self.__dict__:
-            seen = Seen.after_fit(spec, self._model)
+            seen = RowsSoFar.after_fit(spec, self._model)
         self._seen = add_rows(spec, seen, self._inputs(X, y, sample_weight, groups), self._task, classes)
         # The model is made when it is next wanted, not after every chunk.
         self.__dict__.pop("_model", None)
@@ -123,11 +123,11 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         tags.target_tags.multi_output = self._task == "regression"
         return tags
 
-    def _spec(self, progress: Progress | None) -> Spec:
+    def _spec(self, progress: Progress | None) -> Settings:
         settings = {name: getattr(self, name) for name in SETTINGS}
         class_weight = getattr(self, "class_weight", None)
         announce = partial(print, file=sys.stderr) if self.verbose else None
-        return Spec(
+        return Settings(
             announce=announce,
             **settings,
             class_weight=class_weight,

@@ -6,10 +6,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from ridgekit.data.targets import class_numbers
+from ridgekit.diagnostics.held_out_scores import Scorer
 from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Array, Floats
 from ridgekit.losses.classification import probabilities
-from ridgekit.tuning.scoring import Scorer
 
 
 class _EchoRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

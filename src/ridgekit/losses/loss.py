@@ -82,7 +82,7 @@ class Loss(ABC):
 
 
 @dataclass(frozen=True)
-class Own(Loss):
+class UserLoss(Loss):
     """A user's loss. It is handed NumPy vectors, whatever the fit runs on."""
 
     loss: Any

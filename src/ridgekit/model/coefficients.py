@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ridgekit.bases.maps import LinearMap
-from ridgekit.bases.polynomial import PolynomialMap
+from ridgekit.bases.feature_maps import LinearMap
+from ridgekit.bases.monomials import PolynomialMap
 from ridgekit.linalg.backend import Floats
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Member

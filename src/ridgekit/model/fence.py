@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ridgekit.bases.maps import leading_columns
+from ridgekit.bases.feature_maps import leading_columns
 from ridgekit.linalg.backend import Array, Floats, double, join, like
 
 

@@ -5,13 +5,13 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ridgekit.bases.maps import leading_columns
+from ridgekit.bases.feature_maps import leading_columns
 from ridgekit.bases.ramps import Ramps
 from ridgekit.data.encoding import Encoding
 from ridgekit.linalg.backend import Array, Floats, Mask
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map
-from ridgekit.model.doubts import Background, Drift, Extrapolation
+from ridgekit.model.added_variance import Background, Drift, Extrapolation
 from ridgekit.model.leverage import sparseness
 from ridgekit.model.novelty import NewRows
 from ridgekit.model.predictor import Predictor

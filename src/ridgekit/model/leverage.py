@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.kernel_features import KernelMap
 from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.model.predictor import Member

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.data.column_formats import reading_formats
 from ridgekit.data.encoding import Encoding
-from ridgekit.data.formats import reading_formats
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target, class_numbers
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, to_numpy
-from ridgekit.model.calibration import Calibration
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.intervals import Intervals
+from ridgekit.model.logits import Calibration
 from ridgekit.model.novelty import Inspector, NewRows
 from ridgekit.model.predictor import Predictor
-from ridgekit.model.record import Insight, Later, Record
+from ridgekit.model.tuning_record import Backtest, Diagnostics, TuningRecord
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class Model:
     predictor: Predictor
     calibration: Calibration | None
     intervals: Deferred[Intervals] | None
-    record: Record
-    insight: Deferred[Insight]
+    record: TuningRecord
+    diagnostics: Deferred[Diagnostics]
     formats: dict[str, Any] = field(default_factory=dict)  # how the training file's columns were read
     ranges: Ranges | None = None  # of the training rows; None for a sparse matrix
-    later: Deferred[Later | None] | None = None
+    later: Deferred[Backtest | None] | None = None
     parts: tuple["Model", ...] = ()  # of targets with gaps in different rows, which were fitted apart
 
     @property
@@ -62,14 +62,14 @@ class Model:
         return reading_formats(self.formats, self.encoding, self.target)
 
     @property
-    def on_later_dates(self) -> Later | None:
+    def on_later_dates(self) -> Backtest | None:
         if not self.parts:
             return self.later.value if self.later else None
         found = [later for part in self.parts if (later := part.on_later_dates)]
         if len(found) < len(self.parts):
             return None
         errors = self.predictor.side_by_side([np.stack([one.errors, one.baseline_errors]) for one in found])
-        return Later(found[0].column, errors[0], errors[1], None)
+        return Backtest(found[0].column, errors[0], errors[1], None)
 
     def encoded(self, table: Any, typed: bool = False) -> NewRows:
         """`typed` says that a reader has already made numbers and dates of the table's text."""

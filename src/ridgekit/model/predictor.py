@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap, KernelStack
-from ridgekit.bases.maps import FeatureMap, LinearMap
+from ridgekit.bases.feature_maps import FeatureMap, LinearMap
+from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import (

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ridgekit.bases.specs import RBF, Basis
 from ridgekit.model.deferred import known
 from ridgekit.model.model import Model
-from ridgekit.model.record import Candidate
+from ridgekit.model.tuning_record import CandidateSummary
 
 
 def without_rows(model: Model) -> Model:
@@ -15,7 +15,7 @@ def without_rows(model: Model) -> Model:
         model,
         intervals=model.intervals and known(model.intervals.value.thinned()),
         record=replace(model.record, predictions=None, candidates=candidates),
-        insight=known(replace(model.insight.value, sample=None)),
+        diagnostics=known(replace(model.diagnostics.value, sample=None)),
         parts=tuple(map(without_rows, model.parts)),
     )
 
@@ -25,7 +25,7 @@ def centres_held(model: Model) -> int:
     return max(len(member.kernel.centres) if member.kernel else 0 for member in model.predictor.members)
 
 
-def _without_centres(candidate: Candidate) -> Candidate:
+def _without_centres(candidate: CandidateSummary) -> CandidateSummary:
     basis: Basis = candidate.basis
     if isinstance(basis, RBF) and basis.has_given_centers:
         basis = replace(basis, centers=len(basis.centers))

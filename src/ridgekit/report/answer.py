@@ -37,7 +37,7 @@ def answer(model: Model) -> Answer:
         figures += [(_percent(max(1 - left, 0)), "of the variation explained (R²)")] * bool(baseline)
     else:
         sentence = f"On new rows, expect a {measure} of {ours}."
-    if (miss := model.insight.value.checks.usual_miss) is not None:
+    if (miss := model.diagnostics.value.checks.usual_miss) is not None:
         figures.append((number(miss), "9 in 10 errors are smaller"))
     gain = 1 - (math.sqrt(left) if measure == "RMSE" else left)
     verdict = f"That is {_percent(gain)} less error than the baseline"

@@ -15,7 +15,7 @@ def class_names(model: Model) -> list[str]:
 
 def confusion_counts(model: Model) -> Indices:
     """Rows of the sample, as (actual class, predicted class)."""
-    size, cells = len(class_names(model)), np.asarray(model.insight.value.checks.confusion)
+    size, cells = len(class_names(model)), np.asarray(model.diagnostics.value.checks.confusion)
     counts = np.zeros((size, size), dtype=np.intp)
     counts[cells[:, 0], cells[:, 1]] = cells[:, 2]
     return counts

@@ -10,7 +10,7 @@ from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.losses.classification import probabilities
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows
-from ridgekit.model.record import Feature
+from ridgekit.model.tuning_record import LeadingColumn
 
 POINTS_PER_WAVE = 4
 
@@ -30,10 +30,10 @@ def column_at(encoding: Encoding, place: int) -> Date | Category | None:
     return None if place < len(encoding.fill) else others[place - len(encoding.fill)]
 
 
-def effect_of(model: Model, feature: Feature, level: float) -> Effect:
+def effect_of(model: Model, feature: LeadingColumn, level: float) -> Effect:
     encoding, grid = model.encoding, feature.grid
     name, columns = encoding.used[feature.place], np.flatnonzero(encoding.owners == feature.place)
-    rows = np.tile(model.insight.value.typical, (len(grid), 1))
+    rows = np.tile(model.diagnostics.value.typical, (len(grid), 1))
     column = column_at(encoding, feature.place)
     if column is None:
         rows[:, columns[0]] = grid

@@ -9,15 +9,15 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from ridgekit.data.atomic import replacing
 from ridgekit.model.model import Model
 from ridgekit.model.privacy import without_rows
 from ridgekit.report import plot, tables, wording
 from ridgekit.report.answer import answer
 from ridgekit.report.drawing import COLOURS
 from ridgekit.report.pictures import HEIGHT, Picture, picture
-from ridgekit.report.tables import Table
+from ridgekit.report.tables import PageTable
 from ridgekit.report.wording import counted, printable
+from ridgekit.tables.atomic import replacing
 
 TARGETS_SHOWN, TARGETS_NAMED = 3, 3
 BINS = "A dot is the mean of ten or more neighbouring rows, and its bar the deviation of their errors."
@@ -27,7 +27,7 @@ BINS = "A dot is the mean of ten or more neighbouring rows, and its bar the devi
 class Section:
     title: str
     text: str
-    parts: list[Picture | Table]
+    parts: list[Picture | PageTable]
 
 
 def write_report(model: Model, path: str | os.PathLike[str]) -> None:
@@ -75,8 +75,8 @@ def _has_error(model: Model) -> bool:
 
 
 def _has_curve(model: Model) -> bool:
-    insights = (part.insight.value for part in model.parts or (model,))
-    return all(insight.checks.by_feature is not None and insight.features for insight in insights)
+    found = (part.diagnostics.value for part in model.parts or (model,))
+    return all(one.checks.by_feature is not None and one.features for one in found)
 
 
 def _curve(model: Model) -> Section:
@@ -85,7 +85,7 @@ def _curve(model: Model) -> Section:
         if model.target.classes is None
         else "A line is the probability of a class. A dot is its share in a group of neighbouring rows."
     )
-    parts: list[Picture | Table] = [
+    parts: list[Picture | PageTable] = [
         picture(f"Data and fitted curve{ending}", "", partial(plot.curve, model, target=place))
         for place, ending in _targets(model).items()
         if _has_curve(model)
@@ -114,7 +114,7 @@ def _choice(model: Model) -> Section:
 
 
 def _accuracy(model: Model) -> Section:
-    shown, rows = model.insight.value.checks.rows, model.record.rows
+    shown, rows = model.diagnostics.value.checks.rows, model.record.rows
     text = (
         f"Held-out predictions for {f'{shown:,} of the' if shown < rows else 'all'} {counted(rows, 'row')}."
     )
@@ -126,7 +126,7 @@ def _accuracy(model: Model) -> Section:
     return Section("How well it predicts", text, parts if _has_error(model) else [])
 
 
-def _regression_checks(model: Model) -> list[Picture | Table]:
+def _regression_checks(model: Model) -> list[Picture | PageTable]:
     checks = [
         ("Actual against predicted", "The nearer the dashed line, the better.", plot.predictions),
         (
@@ -142,7 +142,7 @@ def _regression_checks(model: Model) -> list[Picture | Table]:
     ]
 
 
-def _class_checks(model: Model) -> list[Picture | Table]:
+def _class_checks(model: Model) -> list[Picture | PageTable]:
     classes = max(model.target.count, 2)
     many = classes > plot.MOST_CLASSES_WITH_COUNTS
     caption = (
@@ -150,7 +150,7 @@ def _class_checks(model: Model) -> list[Picture | Table]:
     )
     if classes > plot.MOST_CLASSES:
         caption += f" Shown: the {plot.MOST_CLASSES} most confused of {classes:,} classes."
-    parts: list[Picture | Table] = [
+    parts: list[Picture | PageTable] = [
         picture("Confusion matrix", caption, partial(plot.confusion, model), 4.4 if many else HEIGHT),
         picture(
             "Calibration",
@@ -162,7 +162,7 @@ def _class_checks(model: Model) -> list[Picture | Table]:
 
 
 def _features(model: Model) -> Section:
-    names, leading = model.encoding.used, model.insight.value.features
+    names, leading = model.encoding.used, model.diagnostics.value.features
     text = "Each effect shows the prediction as one feature moves while the others stay at typical values. "
     if model.target.classes is None:
         text += f"Its band should hold {plot.BAND_LEVEL:.0%} of new rows like that. "
@@ -174,7 +174,7 @@ def _features(model: Model) -> Section:
         text += "A category shows its commonest levels. "
     if model.encoding.dates:
         text += "A date's quick cycles are averaged out. "
-    parts: list[Picture | Table] = []
+    parts: list[Picture | PageTable] = []
     if len(names) > 1 and leading:
         caption = "Each feature's share of the variation in the predictions."
         if len(names) > plot.MOST_BARS:

@@ -10,10 +10,10 @@ from matplotlib.ticker import PercentFormatter
 
 from ridgekit.errors import RidgekitError, listed, unknown
 from ridgekit.linalg.backend import Floats
-from ridgekit.model.checks import Points
 from ridgekit.model.coefficients import coefficients, formula_member, term_names
+from ridgekit.model.held_out_summary import Scatter
 from ridgekit.model.model import Model
-from ridgekit.model.record import Feature
+from ridgekit.model.tuning_record import LeadingColumn
 from ridgekit.report import drawing, wording
 from ridgekit.report.classes import class_names, confusion_counts
 from ridgekit.report.drawing import BLUE, COLOURS, GREY, MARKERS, axes, labelled, legend
@@ -36,12 +36,12 @@ BAND_LEVEL = 0.9
 MOST_BARS, MOST_CLASSES, MOST_CLASSES_WITH_COUNTS, MOST_PATHS = 12, 26, 10, 200
 
 
-class Fitted(Protocol):
+class HasModel(Protocol):
     @property
     def model_(self) -> Model: ...
 
 
-def error_curve(model: Model | Fitted, ax: Axes | None = None) -> Axes:
+def error_curve(model: Model | HasModel, ax: Axes | None = None) -> Axes:
     """Training and held-out error against α. Of a blend, those of its largest member."""
     model = _model(model)
     table, squared = model.record.path, model.record.loss == "squared"
@@ -68,7 +68,7 @@ def error_curve(model: Model | Fitted, ax: Axes | None = None) -> Axes:
     return labelled(ax, "penalty α", measure)
 
 
-def path(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
+def path(model: Model | HasModel, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     """The regularisation path: coefficients against α, in the columns' own units. The largest are named."""
     model = _model(model)
     member, table = formula_member(model), model.record.path
@@ -90,7 +90,7 @@ def path(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0
     return labelled(ax, "penalty α", "coefficient")
 
 
-def history(model: Model | Fitted, ax: Axes | None = None) -> Axes:
+def history(model: Model | HasModel, ax: Axes | None = None) -> Axes:
     """The objective at each step of gradient descent."""
     objective = _model(model).predictor.leader.solution.history
     if objective is None:
@@ -100,7 +100,7 @@ def history(model: Model | Fitted, ax: Axes | None = None) -> Axes:
     return labelled(ax, "step", "objective")
 
 
-def predictions(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
+def predictions(model: Model | HasModel, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     """Actual values against held-out predictions."""
     name, predicted, actual, deviation = _held_out(_model(model), target)
     ax = axes(ax)
@@ -112,7 +112,7 @@ def predictions(model: Model | Fitted, ax: Axes | None = None, *, target: int | 
     return labelled(ax, f"predicted {name}", f"actual {name}")
 
 
-def residuals(model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
+def residuals(model: Model | HasModel, ax: Axes | None = None, *, target: int | str = 0) -> Axes:
     """Held-out errors against the predictions."""
     name, predicted, actual, deviation = _held_out(_model(model), target)
     ax = axes(ax)
@@ -121,10 +121,10 @@ def residuals(model: Model | Fitted, ax: Axes | None = None, *, target: int | st
     return labelled(ax, f"predicted {name}", "actual − predicted")
 
 
-def relevance(model: Model | Fitted, ax: Axes | None = None, *, most: int = MOST_BARS) -> Axes:
+def relevance(model: Model | HasModel, ax: Axes | None = None, *, most: int = MOST_BARS) -> Axes:
     """The leading features' shares of the variation in the predictions."""
     model = _model(model)
-    shares, ax = model.insight.value.relevance, axes(ax)
+    shares, ax = model.diagnostics.value.relevance, axes(ax)
     leading = np.argsort(-shares, kind="stable")[:most]
     bars = ax.barh(range(len(leading)), shares[leading], height=0.65, color=BLUE)
     ax.bar_label(bars, [f"{share:.1%}" for share in shares[leading]], padding=3, size="small", usetex=False)
@@ -134,7 +134,7 @@ def relevance(model: Model | Fitted, ax: Axes | None = None, *, most: int = MOST
 
 
 def effect(
-    model: Model | Fitted,
+    model: Model | HasModel,
     feature: str | None = None,
     ax: Axes | None = None,
     *,
@@ -155,7 +155,7 @@ def effect(
 
 
 def curve(
-    model: Model | Fitted, ax: Axes | None = None, *, target: int | str = 0, level: float = BAND_LEVEL
+    model: Model | HasModel, ax: Axes | None = None, *, target: int | str = 0, level: float = BAND_LEVEL
 ) -> Axes:
     """The data and the fitted curve of a model with one numeric feature."""
     model, place = _shown_part(_model(model), target)
@@ -173,7 +173,7 @@ def curve(
     return ax
 
 
-def confusion(model: Model | Fitted, ax: Axes | None = None) -> Axes:
+def confusion(model: Model | HasModel, ax: Axes | None = None) -> Axes:
     """Held-out rows by actual and predicted class. Of very many classes, those most often confused."""
     model = _model(model)
     names, counts = class_names(model), confusion_counts(model)
@@ -194,11 +194,11 @@ def confusion(model: Model | Fitted, ax: Axes | None = None) -> Axes:
     return labelled(ax, "predicted class", "actual class")
 
 
-def calibration(model: Model | Fitted, ax: Axes | None = None) -> Axes:
+def calibration(model: Model | HasModel, ax: Axes | None = None) -> Axes:
     """How often held-out probabilities came true."""
     model = _model(model)
     names, ax = class_names(model), axes(ax)
-    points = model.insight.value.checks.calibration
+    points = model.diagnostics.value.checks.calibration
     assert points is not None
     ax.plot(points.x[:, 0], points.y[:, 0], "o-", color=BLUE)
     drawing.guide(ax, slope=1)
@@ -209,7 +209,7 @@ def calibration(model: Model | Fitted, ax: Axes | None = None) -> Axes:
     return labelled(ax, f"probability of {subject}", "how often it came true")
 
 
-def _model(model: Model | Fitted) -> Model:
+def _model(model: Model | HasModel) -> Model:
     if not isinstance(found := getattr(model, "model_", model), Model):
         raise RidgekitError(f"a plot needs a fitted model, but this {type(model).__name__} is not; call fit")
     return found
@@ -225,8 +225,8 @@ def _target_place(model: Model, target: int | str) -> int:
     return target
 
 
-def _feature(model: Model, name: str | None) -> Feature:
-    leading = {model.encoding.used[feature.place]: feature for feature in model.insight.value.features}
+def _feature(model: Model, name: str | None) -> LeadingColumn:
+    leading = {model.encoding.used[feature.place]: feature for feature in model.diagnostics.value.features}
     if not leading:
         raise RidgekitError("this model predicts a constant, so no feature has an effect to draw")
     if name is None or name in leading:
@@ -239,24 +239,24 @@ def _feature(model: Model, name: str | None) -> Feature:
 def _held_out(model: Model, target: int | str) -> tuple[str, Floats, Floats, Floats | None]:
     """A target's name, predictions and actual values. A saved model has only bins, each with a deviation."""
     model, place = _shown_part(model, target)
-    points, sample = model.insight.value.checks.by_prediction, model.insight.value.sample
+    points, sample = model.diagnostics.value.checks.by_prediction, model.diagnostics.value.sample
     if points is None:
         raise RidgekitError("this plot needs a regression; for classes, use confusion or calibration")
-    points = Points(sample.predicted, sample.actual) if sample else points
+    points = Scatter(sample.predicted, sample.actual) if sample else points
     deviation = None if points.deviation is None else points.deviation[:, place]
     return model.target.labels[place], points.x[:, place], points.y[:, place], deviation
 
 
-def _along_feature(model: Model) -> Points | None:
-    sample = model.insight.value.sample
+def _along_feature(model: Model) -> Scatter | None:
+    sample = model.diagnostics.value.sample
     if sample is None or sample.only_feature is None or model.target.classes is not None:
-        return model.insight.value.checks.by_feature
-    return Points(sample.only_feature[:, None], sample.actual)
+        return model.diagnostics.value.checks.by_feature
+    return Scatter(sample.only_feature[:, None], sample.actual)
 
 
 def _shown_part(model: Model, target: int | str) -> tuple[Model, int]:
     model, place = model.part_with(_target_place(model, target))
-    points = model.insight.value.checks.by_prediction
+    points = model.diagnostics.value.checks.by_prediction
     if points is not None and place >= (kept := points.x.shape[1]):
         raise RidgekitError(f"held-out values are kept only for the first {kept} targets; choose one of them")
     return model, place

@@ -60,7 +60,7 @@ def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any
             {"model": str(one.basis), "alpha": one.alpha, "error": one.error, "weight": one.share}
             for one in record.candidates
         ],
-        "relevance": dict(zip(model.encoding.used, model.insight.value.relevance.tolist())),
+        "relevance": dict(zip(model.encoding.used, model.diagnostics.value.relevance.tolist())),
         "left_out": model.encoding.left_out,
         "notes": wording.notes(model),
     }
@@ -117,7 +117,7 @@ def _band_lines(model: Model) -> list[str]:
 
 
 def _relevance_lines(model: Model) -> list[str]:
-    relevance, names = model.insight.value.relevance, model.encoding.used
+    relevance, names = model.diagnostics.value.relevance, model.encoding.used
     leading = [
         place for place in np.argsort(-relevance, kind="stable")[:FEATURES_SHOWN] if relevance[place] >= 0.005
     ]

@@ -15,7 +15,7 @@ MOST_MISTAKES, MOST_COLUMNS = 8, 1000
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     title: str
     caption: str
     header: list[str]
@@ -23,7 +23,7 @@ class Table:
     text_columns: int = 1  # the rest hold numbers
 
 
-def candidates(model: Model) -> Table:
+def candidates(model: Model) -> PageTable:
     rows = [
         [
             str(one.basis),
@@ -37,32 +37,32 @@ def candidates(model: Model) -> Table:
         rows.append(["their blend", "", wording.error_text(model, model.record.errors.mean()), ""])
     caption = "Each at its best penalty α, lowest error first. The weight is its part in the final model."
     measure = wording.measure_name(model)
-    return Table("Candidates", caption, ["Model", "α", measure[0].upper() + measure[1:], "Weight"], rows)
+    return PageTable("Candidates", caption, ["Model", "α", measure[0].upper() + measure[1:], "Weight"], rows)
 
 
-def mistakes(model: Model) -> Table:
+def mistakes(model: Model) -> PageTable:
     names, counts = class_names(model), confusion_counts(model)
     np.fill_diagonal(counts, 0)
     commonest = sorted(np.argwhere(counts).tolist(), key=lambda cell: -counts[*cell])[:MOST_MISTAKES]
     rows = [[names[actual], names[guess], f"{counts[actual, guess]:,}"] for actual, guess in commonest]
-    return Table("Commonest mistakes", "", ["Actual", "Predicted", "Rows"], rows, 2)
+    return PageTable("Commonest mistakes", "", ["Actual", "Predicted", "Rows"], rows, 2)
 
 
-def worst_rows(model: Model) -> Table:
-    rows = ", ".join(str(row + 1) for row in model.insight.value.worst_rows)
+def worst_rows(model: Model) -> PageTable:
+    rows = ", ".join(str(row + 1) for row in model.diagnostics.value.worst_rows)
     caption = "Row 1 is the first row of data, below any header. In Python, its position is 0."
     title = f"For {model.target.labels[0]}" if len(model.target.labels) > 1 else ""
-    return Table(title, caption, ["Rows, worst first"], [[rows]])
+    return PageTable(title, caption, ["Rows, worst first"], [[rows]])
 
 
-def columns(model: Model) -> Table:
-    encoding, relevance = model.encoding, model.insight.value.relevance
+def columns(model: Model) -> PageTable:
+    encoding, relevance = model.encoding, model.diagnostics.value.relevance
     leading = np.argsort(-relevance, kind="stable")[:MOST_COLUMNS]
     rows = [[encoding.used[k], _treatment(encoding, k), _share(relevance[k])] for k in leading]
     rows += [[name, f"Left out: {why}.", "–"] for name, why in list(encoding.left_out.items())[:MOST_COLUMNS]]
     unlisted = len(encoding.used) + len(encoding.left_out) - len(rows)
     caption = f"Not listed: {counted(unlisted, 'column')} of less relevance." if unlisted else ""
-    return Table("", caption, ["Column", "Treatment", "Relevance"], rows, 2)
+    return PageTable("", caption, ["Column", "Treatment", "Relevance"], rows, 2)
 
 
 def _share(share: float) -> str:

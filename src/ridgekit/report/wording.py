@@ -80,7 +80,7 @@ def verdicts(model: Model, most: int = 8) -> list[str]:
 
 def ranks_well(model: Model) -> bool:
     """Whether the probabilities beat the classes' shares, though a rare class may never be likeliest."""
-    checks = model.insight.value.checks
+    checks = model.diagnostics.value.checks
     if checks.log_losses is None:
         return False
     ours, plain = checks.log_losses
@@ -110,7 +110,7 @@ def _against_baseline(model: Model, error: float, plain: float) -> str:
 
 
 def _by_log_loss(model: Model) -> str:
-    ours, plain = np.asarray(model.insight.value.checks.log_losses)
+    ours, plain = np.asarray(model.diagnostics.value.checks.log_losses)
     return f", but its probabilities are better: log loss {number(ours)} against {number(plain)}"
 
 
@@ -150,7 +150,7 @@ def notes(model: Model) -> list[str]:
             f"Column {encoding.used[feature.place]!r} alone explains "
             f"{math.floor(1000 * feature.alone) / 10}% of the target. "
             "Leave it out if it will not be known when you predict."
-            for feature in model.insight.value.features
+            for feature in model.diagnostics.value.features
             if feature.alone >= GIVES_AWAY
         ]
     return [printable(line, None) for line in lines]

@@ -10,10 +10,10 @@ import numpy as np
 
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Array, Floats, Indices, add_to_diagonal, row_squares, to_numpy
-from ridgekit.linalg.clusters import k_means
+from ridgekit.linalg.kmeans import k_means
 from ridgekit.linalg.moments import Moments
-from ridgekit.solvers.primal_fit import PrimalFit, summarise
-from ridgekit.solvers.scaled import ScaledFeatures
+from ridgekit.solvers.primal.summary_fit import PrimalFit, summarise
+from ridgekit.solvers.scaled_features import ScaledFeatures
 from ridgekit.solvers.solver import Problem
 
 FACTORISATIONS_BY_STEP = (1, 1, 4, 8, 16, 24, 32, 32, 48, 48, 48)

@@ -10,18 +10,18 @@ from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap
+from ridgekit.bases.feature_maps import Affine
+from ridgekit.bases.kernel_features import KernelMap
 from ridgekit.bases.kernel_functions import Convert, KernelMatrix
-from ridgekit.bases.maps import Affine
-from ridgekit.data.source import Block
-from ridgekit.data.validation import Folds, Partition
+from ridgekit.data.sources.source import Block
 from ridgekit.errors import ConvergenceError
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, join, like, namespace, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
-from ridgekit.solvers.solver import Path, Problem, Range, Solution, Solver
+from ridgekit.solvers.solver import AlphaRange, Path, Problem, Solution, Solver
 from ridgekit.solvers.split_predictions import held_out_layers
+from ridgekit.validation.splits import Folds, Partition
 
 SAMPLED_ROWS_PER_CENTRE = 3
 BLOCK_ROWS = 4096
@@ -88,9 +88,9 @@ class Nystrom(Solver):
         self._fits: dict[float, tuple[Floats, Floats]] = {}
         self._held_out: dict[float, Floats] = {}
 
-    def range(self) -> Range:
+    def range(self) -> AlphaRange:
         guess = self._guess
-        return Range(
+        return AlphaRange(
             guess, 1e-4 * guess, guess, 3 * guess, 1e5 * guess, per_decade=2, tolerance=2e-3, reach=1
         )
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.maps import FeatureMap, Penalty
-from ridgekit.data.source import MemorySource, Source
-from ridgekit.data.validation import Validation
+from ridgekit.bases.feature_maps import FeatureMap, Penalty
+from ridgekit.data.sources.source import MemorySource, Source
 from ridgekit.linalg.backend import Array, Floats, Indices, dense, like
 from ridgekit.linalg.memory import Budget
 from ridgekit.linalg.moments import Summary
+from ridgekit.validation.splits import Validation
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Range:
+class AlphaRange:
     """Where to look for α.
 
     The search starts between `first` and `last`, and goes on to the limits if it must.
@@ -153,7 +153,7 @@ class Solver(ABC):
     alpha_units: Floats | float = 1.0  # the α that a target is fitted with, over the α that was asked for
 
     @abstractmethod
-    def range(self) -> Range: ...
+    def range(self) -> AlphaRange: ...
 
     @abstractmethod
     def held_out(self, alphas: Floats) -> Floats:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ridgekit.data.validation import LeaveOut, Validation
 from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.linalg.spectrum import Spectrum
-from ridgekit.solvers.solver import Path, Range
+from ridgekit.solvers.solver import AlphaRange, Path
+from ridgekit.validation.splits import LeaveOut, Validation
 
 # Past these shares of the spectrum's ends, α no longer changes the fit.
 NEGLIGIBLE, OVERWHELMING = 1e-12, 1e6
@@ -34,14 +34,14 @@ def spectral_range(
     path: Callable[[Floats], Path],
     validation: Validation,
     floor: float = 0.0,
-) -> Range:
+) -> AlphaRange:
     """`trace` sums the spectrum. `floor` is an α below which rounding rules."""
     smallest, largest = spectrum.span()
     unit = trace if trace > 0 else 1.0
     lowest = max(NEGLIGIBLE * smallest, floor)
     first = max(1e-2 * smallest, lowest)
     last = max(100 * largest, 100 * first)
-    found = Range(unit, lowest, first, last, OVERWHELMING * max(unit, largest))
+    found = AlphaRange(unit, lowest, first, last, OVERWHELMING * max(unit, largest))
     if not isinstance(validation, LeaveOut):
         return found
     # Each round of leave-one-out is a pass over the rows, so start around the minimum of GCV, which is free.

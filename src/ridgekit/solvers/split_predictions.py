@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ridgekit.data.source import Block
-from ridgekit.data.validation import Folds, Partition
+from ridgekit.data.sources.source import Block
 from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.solvers.solver import Problem, Solver
+from ridgekit.validation.splits import Folds, Partition
 
 
 def splits_of(folds: Folds) -> list[tuple[Partition, int]]:

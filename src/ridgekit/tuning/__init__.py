@@ -1,1 +1,1 @@
-"""From settings and rows to a model: routes, searches, the blend, intervals and calibration."""
+"""From settings and rows to a model: the recipe, the plan, the searches and the blend."""

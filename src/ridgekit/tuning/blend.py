@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ridgekit.data.source import sample_rows
+from ridgekit.data.sources.source import sample_rows
+from ridgekit.diagnostics.held_out_scores import Tested, only
 from ridgekit.linalg.backend import Floats, Indices, Mask, scipy_module
 from ridgekit.losses.loss import Loss
 from ridgekit.tuning.candidate import CandidateFit
-from ridgekit.tuning.gains import gains_clearly
-from ridgekit.tuning.scoring import Tested, only
 from ridgekit.tuning.training import Training
+from ridgekit.validation.significance import gains_clearly
 
 MOST_NUMBERS = 200_000
 MOST_TARGETS_APART = 16
@@ -22,7 +22,7 @@ EVIDENCE = 0.75
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _Predictions:
     predicted: Floats  # (members, rows, targets)
     y: Floats
     weight: Floats
@@ -30,7 +30,7 @@ class _Rows:
     irreducible: float
     target_weights: Floats
 
-    def __getitem__(self, rows: Indices) -> "_Rows":
+    def __getitem__(self, rows: Indices) -> "_Predictions":
         return replace(self, predicted=self.predicted[:, rows], y=self.y[rows], weight=self.weight[rows])
 
     def losses(self, shares: Floats) -> Floats:
@@ -45,16 +45,20 @@ def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | N
     """
     held_out = np.stack([fit.held_out for fit in fits])
     tested, targets = Tested.of(held_out[0], training.block), held_out.shape[-1]
-    apart = training.spec.blend and training.dataset.target.classes is None and targets <= MOST_TARGETS_APART
+    apart = (
+        training.settings.blend and training.dataset.target.classes is None and targets <= MOST_TARGETS_APART
+    )
     shares, honest = np.empty((len(fits), targets)), np.full(held_out.shape[1:], np.nan)
     predicted, folds = held_out[:, tested.layers, tested.rows], training.scoring.inner_folds()[tested.rows]
     voters = np.arange(len(folds)) if trusted is None else np.flatnonzero(trusted[tested.rows])
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
         loss, weights = training.loss.of_targets(part), training.target_weights[part]
         irreducible = float(np.broadcast_to(training.irreducible, targets)[part] @ weights)
-        rows = _Rows(predicted[:, :, part], tested.y[:, part], tested.weight, loss, irreducible, weights)
+        rows = _Predictions(
+            predicted[:, :, part], tested.y[:, part], tested.weight, loss, irreducible, weights
+        )
         some = voters[sample_rows(len(voters), max(MOST_NUMBERS // rows.y.shape[1], 1000), training.seed)]
-        choose = _blend if training.spec.blend else _single
+        choose = _blend if training.settings.blend else _single
         shares[:, part] = choose(rows[some])[:, None]
         for fold in np.unique(folds):
             inside, outside = folds == fold, some[folds[some] != fold]
@@ -62,17 +66,17 @@ def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | N
             honest[tested.layers[inside], tested.rows[inside], part] = np.tensordot(
                 theirs, rows.predicted[:, inside], 1
             )
-    if training.spec.scorer is not None:
+    if training.settings.scorer is not None:
         best = int(np.argmin([fit.merit for fit in fits]))
         if (
-            not training.spec.blend
+            not training.settings.blend
             or -training.scoring.scores(only(honest, trusted), per_target=False).mean() >= fits[best].merit
         ):
             return np.repeat(np.eye(len(fits))[best][:, None], targets, axis=1), held_out[best]
     return shares, honest
 
 
-def _single(rows: _Rows) -> Floats:
+def _single(rows: _Predictions) -> Floats:
     """The simplest member within a standard error of the best."""
     options = np.eye(len(rows.predicted))
     losses = np.array([rows.losses(option) for option in options])
@@ -81,7 +85,7 @@ def _single(rows: _Rows) -> Floats:
     return chosen
 
 
-def _blend(rows: _Rows) -> Floats:
+def _blend(rows: _Predictions) -> Floats:
     solve = _least_squares(rows) if rows.loss.is_squared else _least_loss(rows)
     shares, error = solve(np.arange(len(rows.predicted)))
     simplest = np.eye(len(shares))[0]
@@ -99,7 +103,7 @@ def _blend(rows: _Rows) -> Floats:
     return shares
 
 
-def _least_squares(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
+def _least_squares(rows: _Predictions) -> Callable[[Indices], tuple[Floats, float]]:
     nnls = scipy_module("optimize").nnls
     roots = np.sqrt(np.outer(rows.weight, rows.target_weights))
     residuals = ((rows.predicted - rows.y) * roots).reshape(len(rows.predicted), -1)
@@ -121,7 +125,7 @@ def _least_squares(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
     return solve
 
 
-def _least_loss(rows: _Rows) -> Callable[[Indices], tuple[Floats, float]]:
+def _least_loss(rows: _Predictions) -> Callable[[Indices], tuple[Floats, float]]:
     minimize = scipy_module("optimize").minimize
     options = np.eye(len(rows.predicted))
     unit = min(abs(rows.losses(option).mean()) for option in options) or 1.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ridgekit.bases.specs import Basis
 from ridgekit.linalg.backend import Array, Floats, Mask
 from ridgekit.model.predictor import Member
-from ridgekit.tuning.routes import Route
+from ridgekit.tuning.routes.feature_routes import Route
 from ridgekit.tuning.training import Training
 
 PathTable = dict[str, Array]

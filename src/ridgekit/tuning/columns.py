@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.maps import Affine, leading_columns
+from ridgekit.bases.feature_maps import Affine, leading_columns
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.scales import Scales
-from ridgekit.data.source import Block
+from ridgekit.data.sources.source import Block
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, to_numpy
 from ridgekit.linalg.memory import Budget
-from ridgekit.tuning.spec import by_name_or_position
+from ridgekit.tuning.settings import by_name_or_position
 
 SAMPLE_NUMBERS = 4_000_000
 # Stands in for the infinite width of a column that does not count.

@@ -7,27 +7,31 @@ import numpy as np
 
 from ridgekit.bases.specs import Kernel, Linear
 from ridgekit.data.dataset import Dataset
+from ridgekit.diagnostics.edge_slopes import fitted_fence
+from ridgekit.diagnostics.held_out_scores import only
 from ridgekit.linalg.backend import is_sparse
 from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.candidates.additive_spline import spline_if_curved
 from ridgekit.tuning.candidates.learnt_kernel import learnt_kernels
 from ridgekit.tuning.candidates.linear import linear, on_residuals
-from ridgekit.tuning.candidates.polynomial import low_polynomial
-from ridgekit.tuning.candidates.spline import spline_if_curved
-from ridgekit.tuning.fence import fitted_fence
+from ridgekit.tuning.candidates.polynomial_degrees import low_polynomial
 from ridgekit.tuning.recipe import Recipe, named_recipe
-from ridgekit.tuning.scoring import only
 from ridgekit.tuning.selection import Selection, blended, selected
-from ridgekit.tuning.spec import Spec, is_word
+from ridgekit.tuning.settings import Settings, is_word
 from ridgekit.tuning.training import Training
 
 FEWEST_ROWS, MOST_COLUMNS, MOST_TARGETS = 10, 5000, 500
 
 
-def recipe_for(spec: Spec, dataset: Dataset | None = None) -> Recipe:
+def recipe_for(settings: Settings, dataset: Dataset | None = None) -> Recipe:
     """Before the rows are loaded, it is the most that may be tried."""
-    if not is_word(spec.basis, "auto"):
-        return named_recipe(spec.bases())
-    if spec.penalty is not None or spec.is_iterative or (dataset is not None and not _suits_curves(dataset)):
+    if not is_word(settings.basis, "auto"):
+        return named_recipe(settings.bases())
+    if (
+        settings.penalty is not None
+        or settings.is_iterative
+        or (dataset is not None and not _suits_curves(dataset))
+    ):
         return named_recipe([Linear()])
     return Recipe((Linear(), Kernel()), _candidates, _combined, may_skip=True)
 
@@ -58,7 +62,12 @@ def _combined(training: Training, fits: list[CandidateFit]) -> Selection:
     if not curved:
         return selection
     dataset = training.dataset
-    if training.has_many_levels and training.spec.blend and training.has_closed_form and dataset.in_memory:
+    if (
+        training.has_many_levels
+        and training.settings.blend
+        and training.has_closed_form
+        and dataset.in_memory
+    ):
         selection = _better(training, selection, _curves_then_levels(training, straight, curved))
     # Curves cannot be trusted far from the training rows, and nor can a slope that only a few rows decided.
     slopes = straight.member.solution.coef[: training.columns.count]

@@ -3,9 +3,9 @@
 from numbers import Integral
 
 from ridgekit.bases.specs import Kernel, Linear, Named, choices
-from ridgekit.data.loading import USUALLY_SAMPLED, Size
+from ridgekit.data.loading import USUALLY_SAMPLED, EncodedSize
 from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
-from ridgekit.tuning.spec import Spec, is_word
+from ridgekit.tuning.settings import Settings, is_word
 from ridgekit.tuning.training import MANY_TARGETS
 
 # Numbers held for each row, as measured: for each column of the target, and besides.
@@ -16,13 +16,13 @@ COPIES_FOR_KERNELS, MOST_ROWS_COPIED = 4, 100_000
 SHARE_FOR_ROWS = 0.7
 
 
-def needs_parts(spec: Spec, bases: tuple[Named, ...], budget: Budget, size: Size) -> bool:
+def needs_parts(settings: Settings, bases: tuple[Named, ...], budget: Budget, size: EncodedSize) -> bool:
     # Very many targets are fitted in batches instead.
     if size.rows <= USUALLY_SAMPLED or (size.targets >= MANY_TARGETS and not size.classes):
         return False
     linear = bases == (Linear(),)
     numbers = size.made + size.targets * (PER_TARGET if linear else PER_TARGET_WITH_CURVES) + PER_ROW
-    if spec.is_iterative or not is_word(spec.loss, "squared"):
+    if settings.is_iterative or not is_word(settings.loss, "squared"):
         numbers += 2 * size.dense_columns + PER_TARGET_WITH_CURVES * size.targets
     kernels = any(isinstance(basis, Kernel) for basis in bases)
     copied = kernels * COPIES_FOR_KERNELS * min(size.rows, MOST_ROWS_COPIED) * size.dense_columns
@@ -31,4 +31,4 @@ def needs_parts(spec: Spec, bases: tuple[Named, ...], budget: Budget, size: Size
     if whole < max(size.summary_bytes, TRIVIAL_BYTES) or budget.allows(need):
         return False
     exact = any(isinstance(basis, Kernel) and "rows" in choices(basis.centers) for basis in bases)
-    return budget.allows(size.summary_bytes) and isinstance(spec.cv, str | Integral) and not exact
+    return budget.allows(size.summary_bytes) and isinstance(settings.cv, str | Integral) and not exact

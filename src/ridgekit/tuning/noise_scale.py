@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ridgekit.diagnostics.held_out_scores import Tested
 from ridgekit.linalg.backend import Floats
 from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Squared
 from ridgekit.tuning.plan import Plan, planned
-from ridgekit.tuning.scoring import Tested
 from ridgekit.tuning.selection import Selection
 
 MOST_ROUNDS, SETTLED = 10, 0.75
@@ -23,8 +23,8 @@ def run_with_scale(plan: Plan) -> tuple[Plan, Selection]:
     falling. The plan comes back with the scale that was used last.
     """
     training = plan.training
-    spec = replace(training.spec, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")
-    selection = planned(replace(training, spec=spec, loss=Squared()), plan.recipe).run()
+    settings = replace(training.settings, alpha="auto", scorer=None, penalty=None, solver="auto", cv="auto")
+    selection = planned(replace(training, settings=settings, loss=Squared()), plan.recipe).run()
     previous = np.array(np.inf)
     for _ in range(MOST_ROUNDS):
         tested = Tested.of(selection.held_out, training.block)

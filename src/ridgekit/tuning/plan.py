@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from ridgekit.data.validation import TRAINING_ROWS
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.tuning.candidate import Candidate, CandidateFit
-from ridgekit.tuning.holdout import choose_validation
-from ridgekit.tuning.kernel_routes import EXACT_ROWS
 from ridgekit.tuning.recipe import Recipe, named_recipe
+from ridgekit.tuning.routes.kernel_routes import EXACT_ROWS
 from ridgekit.tuning.selection import Selection
-from ridgekit.tuning.spec import CRITERIA, is_word
+from ridgekit.tuning.settings import CRITERIA, is_word
 from ridgekit.tuning.training import Training
-from ridgekit.tuning.untuned import has_one_group, lone_classes, untuned, without_groups
+from ridgekit.tuning.untuned import has_one_group, unmeasurable_classes, untuned, without_groups
+from ridgekit.tuning.validation_choice import choose_validation
+from ridgekit.validation.splits import TRAINING_ROWS
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,12 @@ class Plan:
 
 
 def planned(training: Training, recipe: Recipe) -> Plan:
-    spec, unknown = training.spec, None
-    if is_word(spec.cv, *CRITERIA) and (not training.has_closed_form or spec.scorer is not None):
+    settings, unknown = training.settings, None
+    if is_word(settings.cv, *CRITERIA) and (not training.has_closed_form or settings.scorer is not None):
         raise RidgekitError(
-            f"cv={spec.cv!r} is a formula for the squared loss alone; use 'loo' or a number of folds"
+            f"cv={settings.cv!r} is a formula for the squared loss alone; use 'loo' or a number of folds"
         )
-    if is_word(spec.cv, "auto") and has_one_group(training.dataset):
+    if is_word(settings.cv, "auto") and has_one_group(training.dataset):
         training, unknown = (
             replace(training, dataset=without_groups(training.dataset)),
             "all rows are in one group",
@@ -64,11 +64,11 @@ def planned(training: Training, recipe: Recipe) -> Plan:
     # One validation serves all candidates, so it asks no more than the least able route can give.
     ability = min(route.ability for candidate in candidates for route in candidate.routes)
     coefficients = max(len(training.dataset.encoding.owners), 0 if training.is_linear else EXACT_ROWS)
-    validation = choose_validation(spec.cv, training.dataset, ability, coefficients, training.seed)
-    if not (lone := lone_classes(training.dataset)):
+    validation = choose_validation(settings.cv, training.dataset, ability, coefficients, training.seed)
+    if not (lone := unmeasurable_classes(training.dataset)):
         return Plan(replace(training, validation=validation), recipe, candidates, notices, unknown)
-    recipe = named_recipe((spec := untuned(training)).bases())
-    training = replace(training, spec=spec, bases=recipe.bases, validation=TRAINING_ROWS)
+    recipe = named_recipe((settings := untuned(training)).bases())
+    training = replace(training, settings=settings, bases=recipe.bases, validation=TRAINING_ROWS)
     return Plan(training, recipe, *_with_routes(training, recipe), lone)
 
 

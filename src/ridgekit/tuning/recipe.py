@@ -8,11 +8,11 @@ from typing import Any
 from ridgekit.bases.specs import BY_NAME, RBF, Kernel, Linear, Named, Polynomial, Spline
 from ridgekit.errors import RidgekitError
 from ridgekit.tuning.candidate import Candidate, CandidateFit
-from ridgekit.tuning.candidates.kernel import kernel
+from ridgekit.tuning.candidates.additive_spline import spline
+from ridgekit.tuning.candidates.given_kernel import kernel
 from ridgekit.tuning.candidates.linear import linear
-from ridgekit.tuning.candidates.polynomial import polynomial
+from ridgekit.tuning.candidates.polynomial_degrees import polynomial
 from ridgekit.tuning.candidates.rbf import rbf
-from ridgekit.tuning.candidates.spline import spline
 from ridgekit.tuning.selection import Selection, selected
 from ridgekit.tuning.training import Training
 
@@ -45,7 +45,7 @@ def _candidates(bases: Sequence[Named], training: Training) -> Iterator[Candidat
 
 
 def _check_curved(training: Training) -> None:
-    if training.spec.is_banded:
+    if training.settings.is_banded:
         raise RidgekitError("Banded groups the table's own columns, so it needs basis='linear'")
     if crowded := [category.name for category in training.dataset.encoding.categories if category.sparse]:
         raise RidgekitError(

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.maps import LinearMap
+from ridgekit.bases.feature_maps import LinearMap
 from ridgekit.data.frames import Labels
 from ridgekit.data.rows import group_numbers
-from ridgekit.data.source import Block, MemorySource, sample_rows
-from ridgekit.data.validation import Dealt, Folds, HashedGroups, Partition
+from ridgekit.data.sources.source import Block, MemorySource, sample_rows
 from ridgekit.linalg.backend import Floats, Indices, dense, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.linalg.moments import Factor, Moments, Summary
-from ridgekit.solvers.primal import Summaries
-from ridgekit.solvers.primal_fit import Cells, cell_summaries, merged, pooled, summarise
+from ridgekit.solvers.primal.primal_solver import Summaries
+from ridgekit.solvers.primal.summary_fit import Cells, cell_summaries, merged, pooled, summarise
 from ridgekit.solvers.solver import Problem
-from ridgekit.tuning.holdout import DEFAULT_FOLDS
 from ridgekit.tuning.training import Training
+from ridgekit.tuning.validation_choice import DEFAULT_FOLDS
+from ridgekit.validation.splits import Dealt, Folds, HashedGroups, Partition
 
 SAMPLE_NUMBERS, FEWEST_SAMPLED, MOST_SAMPLED = 200_000, 500, 5000
 NO_GROUP = -1
@@ -83,7 +83,7 @@ def sample_size(columns: int) -> int:
 
 def kept_rows(training: Training, problem: Problem, summaries: Summaries, whole: Summary) -> KeptRows:
     """A sample of the rows. A sample cuts groups apart, so with those, the folds' summaries too."""
-    dataset, block, cv = training.dataset, training.block, training.spec.cv
+    dataset, block, cv = training.dataset, training.block, training.settings.cv
     folds = int(cv) if isinstance(cv, Integral) else DEFAULT_FOLDS
     if dataset.as_offered is not None and (groups := dataset.as_offered[1]) is not None:
         # Later chunks must give a group the same number.

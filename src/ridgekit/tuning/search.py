@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ridgekit.bases.maps import FeatureMap, LinearMap
-from ridgekit.bases.polynomial import PolynomialMap
+from ridgekit.bases.feature_maps import FeatureMap, LinearMap
+from ridgekit.bases.monomials import PolynomialMap
 from ridgekit.bases.specs import Basis
+from ridgekit.diagnostics.held_out_scores import only
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask
 from ridgekit.model.predictor import Member
 from ridgekit.solvers.solver import Solver
-from ridgekit.tuning.alpha import best_rows, search_alpha
+from ridgekit.tuning.alpha_search import best_rows, search_alpha
 from ridgekit.tuning.candidate import CandidateFit, PathTable
-from ridgekit.tuning.scoring import only
-from ridgekit.tuning.spec import by_name_or_position, is_word
+from ridgekit.tuning.settings import by_name_or_position, is_word
 from ridgekit.tuning.training import Training
 
 # A scorer may be flat in α or jump, so refining it far would only chase noise.
@@ -71,23 +71,23 @@ def fitted(training: Training, basis: Basis, features: FeatureMap, solver: Solve
 
 def tuned_alpha(training: Training, basis: Basis, solver: Solver, alphas: Floats | None = None) -> TunedAlpha:
     """`alphas` stand in for a search, where the user left α open."""
-    spec, objective, fixed = training.spec, _Objective(training, solver), None
-    if isinstance(spec.alpha, Mapping):
-        fixed = by_name_or_position("alpha", spec.alpha, training.dataset.target.labels, default=None)
-    listed = spec.listed_alphas() if fixed is None else np.unique(fixed)
+    settings, objective, fixed = training.settings, _AlphaObjective(training, solver), None
+    if isinstance(settings.alpha, Mapping):
+        fixed = by_name_or_position("alpha", settings.alpha, training.dataset.target.labels, default=None)
+    listed = settings.listed_alphas() if fixed is None else np.unique(fixed)
     if listed is not None or alphas is not None:
         objective(np.asarray(alphas if listed is None else listed))
     else:
         bounds = solver.range()
         search_alpha(
-            objective, bounds if spec.scorer is None else replace(bounds, tolerance=SCORER_TOLERANCE)
+            objective, bounds if settings.scorer is None else replace(bounds, tolerance=SCORER_TOLERANCE)
         )
     path = objective.table(in_order=listed is None)
     tried, errors, values = path["alpha"], path["errors"], path.pop("value")
     best = best_rows(tried, values) if fixed is None else np.searchsorted(tried, fixed)
     chosen_errors = errors[best, np.arange(errors.shape[1])]
     chosen_values = values[best, np.arange(values.shape[1])]
-    merit = float(training.merit(chosen_errors) if spec.scorer is None else chosen_values.mean())
+    merit = float(training.merit(chosen_errors) if settings.scorer is None else chosen_values.mean())
     if not math.isfinite(merit):
         raise RidgekitError(f"the held-out error of {basis} is not finite; rescale huge values, or raise α")
     if errors.size > MOST_ERRORS_KEPT:
@@ -119,7 +119,7 @@ def rescored(training: Training, fit: CandidateFit) -> CandidateFit:
     """With the errors and the merit of its trusted held-out predictions."""
     held_out, scoring = only(fit.held_out, fit.trusted), training.scoring
     errors = scoring.mean_losses(held_out)
-    if training.spec.scorer is None:
+    if training.settings.scorer is None:
         return replace(fit, errors=errors, merit=float(training.merit(errors)))
     return replace(
         fit, errors=errors, merit=-float(scoring.scores(held_out, training.alpha_per_target).mean())
@@ -139,7 +139,7 @@ def with_path_moved(before: CandidateFit, after: CandidateFit) -> CandidateFit:
     return replace(after, path=path, tried=((after.member.basis, path),))
 
 
-class _Objective:
+class _AlphaObjective:
     """What the search for α minimises. It remembers all that it was asked."""
 
     def __init__(self, training: Training, solver: Solver) -> None:
@@ -147,18 +147,18 @@ class _Objective:
         self._tables: list[PathTable] = []
 
     def __call__(self, alphas: Floats) -> Floats:
-        training, spec, solver = self._training, self._training.spec, self._solver
-        errors = None if is_word(spec.cv, "gcv") else solver.held_out(alphas)
+        training, settings, solver = self._training, self._training.settings, self._solver
+        errors = None if is_word(settings.cv, "gcv") else solver.held_out(alphas)
         path, per_target = solver.path(alphas), training.alpha_per_target
         errors = path.gcv() if errors is None else errors
         table = {"alpha": alphas, "error": errors.mean(axis=1), "train_error": path.train_error.mean(axis=1)}
         table |= {"df": path.df, "norm": path.norm.sum(axis=1), "errors": errors}
-        if spec.scorer is not None:
+        if settings.scorer is not None:
             values = np.full(errors.shape if per_target else (len(alphas), 1), np.inf)
             for number in np.flatnonzero(np.isfinite(errors).all(axis=1)):
                 values[number] = -training.scoring.scores(solver.predictions(alphas[[number]]), per_target)
             table["score"] = -values.mean(axis=1)
-        elif is_word(spec.cv, "evidence"):
+        elif is_word(settings.cv, "evidence"):
             values = path.evidence_loss()
             values = values if per_target else np.exp(np.log(values.clip(1e-300)).mean(axis=1, keepdims=True))
         else:

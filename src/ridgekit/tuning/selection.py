@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ridgekit.data.targets import class_numbers
+from ridgekit.diagnostics.held_out_scores import Tested, only
 from ridgekit.linalg.backend import Floats, Mask
 from ridgekit.losses.classification import log_probabilities
 from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.blend import blend_shares
 from ridgekit.tuning.candidate import CandidateFit
-from ridgekit.tuning.gains import gains_clearly
-from ridgekit.tuning.scoring import Tested, only
 from ridgekit.tuning.training import Training
+from ridgekit.validation.significance import gains_clearly
 
 CLEARLY = 2.0  # standard errors
 
@@ -35,7 +35,7 @@ class Selection:
 
 def selected(training: Training, fits: list[CandidateFit]) -> Selection:
     selection = blended(training, fits) if len(fits) > 1 else alone(training, fits[0])
-    by_squares = training.has_closed_form and training.spec.scorer is None
+    by_squares = training.has_closed_form and training.settings.scorer is None
     if len(fits) > 1 and training.dataset.target.classes is not None and by_squares:
         return _by_log_loss(training, selection)
     return selection

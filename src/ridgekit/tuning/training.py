@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.maps import FeatureMap, Penalty
+from ridgekit.bases.feature_maps import FeatureMap, Penalty
 from ridgekit.bases.specs import Linear, Named
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.scales import Scales
-from ridgekit.data.source import Block, sample_rows
-from ridgekit.data.validation import LeaveOut, Validation
+from ridgekit.data.sources.source import Block, sample_rows
+from ridgekit.diagnostics.held_out_scores import Scoring
 from ridgekit.linalg.backend import Floats, Indices, to_numpy
 from ridgekit.linalg.memory import Budget
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.columns import DenseColumns
-from ridgekit.tuning.scoring import Scoring
-from ridgekit.tuning.spec import Spec, is_word
+from ridgekit.tuning.settings import Settings, is_word
+from ridgekit.validation.splits import LeaveOut, Validation
 
 MANY_TARGETS, PREDICTION_BYTES, FEWEST_REPORTED_ROWS = 1000, 400_000_000, 200
 
@@ -27,7 +27,7 @@ MANY_TARGETS, PREDICTION_BYTES, FEWEST_REPORTED_ROWS = 1000, 400_000_000, 200
 class Training:
     """The rows, the settings and the loss of a fit. Its plan gives it the validation."""
 
-    spec: Spec
+    settings: Settings
     dataset: Dataset
     columns: DenseColumns
     bases: tuple[Named, ...]  # the recipe's
@@ -41,10 +41,16 @@ class Training:
 
     @classmethod
     def of(
-        cls, spec: Spec, dataset: Dataset, bases: tuple[Named, ...], loss: Loss, budget: Budget, seed: int
+        cls,
+        settings: Settings,
+        dataset: Dataset,
+        bases: tuple[Named, ...],
+        loss: Loss,
+        budget: Budget,
+        seed: int,
     ) -> "Training":
-        columns = DenseColumns(dataset, spec.standardize, spec.fit_intercept, budget, seed)
-        return cls(spec, dataset, columns, bases, loss, budget, seed)
+        columns = DenseColumns(dataset, settings.standardize, settings.fit_intercept, budget, seed)
+        return cls(settings, dataset, columns, bases, loss, budget, seed)
 
     def on(self, dataset: Dataset, **changes: Any) -> "Training":
         """The same training on other rows."""
@@ -61,8 +67,10 @@ class Training:
 
     @property
     def scoring(self) -> Scoring:
-        spec = self.spec
-        return Scoring(self.dataset, self.validation, self.loss, spec.scorer, spec.fit_intercept, self.seed)
+        settings = self.settings
+        return Scoring(
+            self.dataset, self.validation, self.loss, settings.scorer, settings.fit_intercept, self.seed
+        )
 
     @property
     def has_many_levels(self) -> bool:
@@ -75,11 +83,11 @@ class Training:
 
     @property
     def has_closed_form(self) -> bool:
-        return self.loss.is_squared and not self.spec.is_iterative
+        return self.loss.is_squared and not self.settings.is_iterative
 
     @property
     def alpha_per_target(self) -> bool:
-        return self.spec.alpha_per_target and not self.loss.couples_targets
+        return self.settings.alpha_per_target and not self.loss.couples_targets
 
     @cached_property
     def null_errors(self) -> Floats:
@@ -87,7 +95,7 @@ class Training:
         resident, targets = self.dataset.source.resident, self.dataset.target.count
         scales = self.target_scales or Scales.of(resident, lambda block: block.y, targets)
         if self.loss.is_squared:
-            return scales.variance + (0.0 if self.spec.fit_intercept else scales.mean**2)
+            return scales.variance + (0.0 if self.settings.fit_intercept else scales.mean**2)
         sample = resident.sample(20_000, self.seed)
         y, weights = to_numpy(sample.y).astype(np.float64), to_numpy(sample.weights)
         errors = weights @ self.loss.value(y, self.loss.best_constants(y, weights) + 0 * y) / weights.sum()
@@ -98,12 +106,12 @@ class Training:
     @cached_property
     def target_weights(self) -> Floats:
         """How much each target's error counts in a choice that they share, so that their units do not."""
-        spec, target = self.spec, self.dataset.target
+        settings, target = self.settings, self.dataset.target
         # A linear fit has only α to share, and picks from a list of them as scikit-learn does.
         plain = (
             self.is_linear
-            and not spec.is_banded
-            and (spec.alpha_per_target or not is_word(spec.alpha, "auto"))
+            and not settings.is_banded
+            and (settings.alpha_per_target or not is_word(settings.alpha, "auto"))
         )
         if plain or target.count == 1 or target.classes is not None:
             return np.ones(target.count)
@@ -117,19 +125,25 @@ class Training:
     @cached_property
     def some_rows(self) -> Indices | None:
         """With very many targets, the rows whose held-out predictions are made. None stands for all."""
-        spec, target = self.spec, self.dataset.target
+        settings, target = self.settings, self.dataset.target
         # Anything that compares predictions needs them all.
-        compares = spec.scorer is not None or spec.is_banded or not (self.is_linear and self.has_closed_form)
+        compares = (
+            settings.scorer is not None or settings.is_banded or not (self.is_linear and self.has_closed_form)
+        )
         if target.count < MANY_TARGETS or target.classes is not None or compares:
             return None
-        room = (self.budget.given // 4 if spec.memory and self.budget.given else PREDICTION_BYTES) // (
+        room = (self.budget.given // 4 if settings.memory and self.budget.given else PREDICTION_BYTES) // (
             8 * target.count
         )
         count = len(self.block)
         return None if count <= room else sample_rows(count, max(room // 8, FEWEST_REPORTED_ROWS), self.seed)
 
     def problem(self, features: FeatureMap, penalty: Penalty) -> Problem:
-        source, targets, intercept = self.dataset.source, self.dataset.target.count, self.spec.fit_intercept
+        source, targets, intercept = (
+            self.dataset.source,
+            self.dataset.target.count,
+            self.settings.fit_intercept,
+        )
         return Problem(
             source,
             features,
@@ -142,5 +156,5 @@ class Training:
         )
 
     def tell(self, doing: str, share: float) -> None:
-        if self.spec.progress is not None:
-            self.spec.progress(doing, share)
+        if self.settings.progress is not None:
+            self.settings.progress(doing, share)

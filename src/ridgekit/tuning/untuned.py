@@ -9,9 +9,9 @@ from ridgekit.bases.specs import RBF, Kernel, Named, Polynomial
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.targets import MOST_CLASSES, class_numbers
 from ridgekit.linalg.backend import is_sparse, to_numpy
-from ridgekit.tuning.holdout import has_groups_at_hand
-from ridgekit.tuning.spec import Spec, is_word
+from ridgekit.tuning.settings import Settings, is_word
 from ridgekit.tuning.training import Training
+from ridgekit.tuning.validation_choice import has_groups_at_hand
 
 
 def has_one_group(dataset: Dataset) -> bool:
@@ -24,7 +24,7 @@ def without_groups(dataset: Dataset) -> Dataset:
     return replace(dataset, source=source, as_offered=as_offered, grouped=False)
 
 
-def lone_classes(dataset: Dataset) -> str | None:
+def unmeasurable_classes(dataset: Dataset) -> str | None:
     """Why holding out any row would take away its whole class, if it would."""
     if (classes := dataset.target.classes) is None:
         return None
@@ -39,19 +39,23 @@ def lone_classes(dataset: Dataset) -> str | None:
     return None
 
 
-def untuned(training: Training) -> Spec:
+def untuned(training: Training) -> Settings:
     """The simplest basis asked for, and a penalty that about halves its fit."""
-    spec, X = training.spec, training.block.X
+    settings, X = training.settings, training.block.X
     X = X if is_sparse(X) else to_numpy(X).astype(np.float64)
     variances = np.ravel(X.power(2).mean(axis=0)) if is_sparse(X) else X.var(axis=0)
-    scaled = training.dataset.encoding.measured & spec.standardize
+    scaled = training.dataset.encoding.measured & settings.standardize
     spread = float(np.where(scaled, variances > 0, variances).sum()) or 1.0
     basis = _fixed(training.bases[0], spread**0.5, len(training.block))
     # The mean eigenvalue of the Gram matrix. A kernel's diagonal is 1.
     diagonal, rank = (1, len(training.block)) if isinstance(basis, Kernel | RBF) else (spread, min(X.shape))
     alpha = float(training.block.weights.sum()) * diagonal / rank
     return replace(
-        spec, basis=basis, alpha=alpha if is_word(spec.alpha, "auto") else spec.alpha, cv="auto", scorer=None
+        settings,
+        basis=basis,
+        alpha=alpha if is_word(settings.alpha, "auto") else settings.alpha,
+        cv="auto",
+        scorer=None,
     )
 
 

@@ -40,7 +40,9 @@ def model_from(sections: Any) -> Model:
         (model,) = fits
         return _checked(model)
     parts = tuple(
-        _checked(replace(fit, target=own.outputs, ranges=own.ranges, record=own.tuning, insight=own.report))
+        _checked(
+            replace(fit, target=own.outputs, ranges=own.ranges, record=own.tuning, diagnostics=own.report)
+        )
         for fit, own in zip(fits, diagnostics.parts, strict=True)
     )
     predictors = tuple(part.predictor for part in parts)

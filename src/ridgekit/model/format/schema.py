@@ -4,20 +4,18 @@ The quoted names and the keywords are the format. After renaming an attribute, w
 """
 
 from ridgekit.bases import specs
+from ridgekit.bases.b_splines import Curve, SplineMap
 from ridgekit.bases.embedding import Embedding
-from ridgekit.bases.kernel import KernelMap, KernelStack
-from ridgekit.bases.maps import Affine, LinearMap
-from ridgekit.bases.polynomial import PolynomialMap
+from ridgekit.bases.feature_maps import Affine, LinearMap
+from ridgekit.bases.kernel_features import KernelMap, KernelStack
+from ridgekit.bases.kernel_shapes import SHAPES
+from ridgekit.bases.monomials import PolynomialMap
 from ridgekit.bases.ramps import Ramps
-from ridgekit.bases.shapes import SHAPES
-from ridgekit.bases.spline import Curve, SplineMap
 from ridgekit.data.encoding import Category, Date, Encoding
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target
 from ridgekit.losses.links import Link
-from ridgekit.model.calibration import Calibration
-from ridgekit.model.checks import Checks, Examples, Points
-from ridgekit.model.doubts import Background, Drift, Extrapolation
+from ridgekit.model.added_variance import Background, Drift, Extrapolation
 from ridgekit.model.fence import Fence
 from ridgekit.model.format.codecs import (
     ARRAY,
@@ -37,11 +35,13 @@ from ridgekit.model.format.codecs import (
     OneOf,
     Struct,
 )
+from ridgekit.model.held_out_summary import HeldOutRows, HeldOutSummary, Scatter
 from ridgekit.model.intervals import Intervals, Noise, Precision, Residuals
+from ridgekit.model.logits import Calibration
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Bands, Member
 from ridgekit.model.quantiles import Quantiles
-from ridgekit.model.record import Candidate, Feature, Insight, Later, Record
+from ridgekit.model.tuning_record import Backtest, CandidateSummary, Diagnostics, LeadingColumn, TuningRecord
 from ridgekit.solvers.solver import Covariance
 
 
@@ -164,7 +164,9 @@ INTERVALS = Struct(
     background=Nullable(BACKGROUND),
 )
 DRIFT = Struct("drift", Drift, period=RANGES, horizon=NUMBER, rate=ARRAY)
-BACKTEST = Struct("backtest", Later, column=TEXT, errors=ARRAY, baseline_errors=ARRAY, drift=Nullable(DRIFT))
+BACKTEST = Struct(
+    "backtest", Backtest, column=TEXT, errors=ARRAY, baseline_errors=ARRAY, drift=Nullable(DRIFT)
+)
 UNCERTAINTY = Struct(
     "uncertainty",
     posteriors=(_terms, ListOf(POSTERIOR)),
@@ -184,10 +186,12 @@ NAMED_BASES = (
 BASIS = OneOf("basis", *NAMED_BASES)
 BLEND = Struct("blend", specs.Blend, members=ListOf(BASIS), weights=ListOf(NUMBER))
 BY_TARGET = Struct("by_target", specs.ByTarget, members=ListOf(OneOf("basis", *NAMED_BASES, BLEND)))
-CANDIDATE = Struct("candidate", Candidate, basis=BASIS, alpha=NUMBER, error=NUMBER, weight=("share", NUMBER))
+CANDIDATE = Struct(
+    "candidate", CandidateSummary, basis=BASIS, alpha=NUMBER, error=NUMBER, weight=("share", NUMBER)
+)
 TUNING = Struct(
     "tuning",
-    Record,
+    TuningRecord,
     basis=OneOf("basis", *NAMED_BASES, BLEND, BY_TARGET),
     rows=INTEGER,
     validation=TEXT,
@@ -203,10 +207,10 @@ TUNING = Struct(
     levels_added=FLAG,
     predictions=MAYBE_ARRAY,
 )
-BINS = Struct("bins", Points, x=ARRAY, y=ARRAY, deviation=MAYBE_ARRAY)
+BINS = Struct("bins", Scatter, x=ARRAY, y=ARRAY, deviation=MAYBE_ARRAY)
 HELD_OUT = Struct(
     "held_out",
-    Checks,
+    HeldOutSummary,
     rows=INTEGER,
     by_feature=Nullable(BINS),
     by_prediction=Nullable(BINS),
@@ -215,11 +219,11 @@ HELD_OUT = Struct(
     calibration=Nullable(BINS),
     log_losses=MAYBE_ARRAY,
 )
-LEADING = Struct("leading_column", Feature, place=INTEGER, alone=NUMBER, grid=ARRAY)
-SAMPLE = Struct("sample", Examples, actual=ARRAY, predicted=ARRAY, weight=ARRAY, only_feature=MAYBE_ARRAY)
+LEADING = Struct("leading_column", LeadingColumn, place=INTEGER, alone=NUMBER, grid=ARRAY)
+SAMPLE = Struct("sample", HeldOutRows, actual=ARRAY, predicted=ARRAY, weight=ARRAY, only_feature=MAYBE_ARRAY)
 REPORT = Struct(
     "report",
-    Insight,
+    Diagnostics,
     relevance=ARRAY,
     leading_columns=("features", ListOf(LEADING)),
     typical_row=("typical", ARRAY),
@@ -240,12 +244,12 @@ PART = Struct(
     outputs=("target", OUTPUTS),
     ranges=Nullable(RANGES),
     tuning=("record", TUNING),
-    report=("insight", Lazy(REPORT)),
+    report=("diagnostics", Lazy(REPORT)),
 )
 DIAGNOSTICS = Struct(
     "diagnostics",
     tuning=("record", TUNING),
-    report=("insight", Lazy(REPORT)),
+    report=("diagnostics", Lazy(REPORT)),
     training=(_terms, ListOf(TRAINING)),
     parts=ListOf(PART),
 )

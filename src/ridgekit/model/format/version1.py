@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ridgekit.linalg.backend import Floats
-from ridgekit.model.checks import Checks
 from ridgekit.model.format import schema
 from ridgekit.model.format.codecs import NUMBER, ArrayStore, Json
+from ridgekit.model.held_out_summary import HeldOutSummary
 from ridgekit.model.quantiles import LEVELS
 
 OPERATIONS = {
@@ -195,7 +195,7 @@ def _report(old: Json, arrays: ArrayStore) -> Json:
     insight, encoding = old["insight"], old["encoding"]
     sample = {name: insight["sample"][name] for name in ("actual", "predicted", "weight")}
     sample["only_feature"] = insight["only_feature"]
-    checks = Checks.of(schema.OUTPUTS.read(old["target"], arrays), schema.SAMPLE.read(sample, arrays))
+    checks = HeldOutSummary.of(schema.OUTPUTS.read(old["target"], arrays), schema.SAMPLE.read(sample, arrays))
     measured = len(arrays.named_by(encoding["fill"])) + len(encoding["dates"])
 
     def summarised(column: Json) -> Json:

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap, KernelStack
+from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.bases.specs import Kernel
 from ridgekit.linalg.backend import Mask
 from ridgekit.solvers.solver import Solution
 from ridgekit.tuning.candidate import Candidate, CandidateFit
-from ridgekit.tuning.kernel_routes import KernelRoute, KernelSetting, kernel_route
-from ridgekit.tuning.screening import gains_nothing, is_smooth, small_route
+from ridgekit.tuning.candidates.kernel_screening import gains_nothing, is_smooth, small_route
+from ridgekit.tuning.candidates.metric_learning import Learnt, learn_metrics, widths_by_name
+from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route
 from ridgekit.tuning.search import Search, on_blind_rows, with_path_moved
 from ridgekit.tuning.training import Training
-from ridgekit.tuning.widths.blind import blind_sets
-from ridgekit.tuning.widths.learning import Learnt, learn_metrics, widths_by_name
+from ridgekit.validation.outer_folds import blind_sets
 
 
 def learnt_kernels(

@@ -5,22 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from ridgekit.bases.maps import LinearMap, Penalty
+from ridgekit.bases.feature_maps import LinearMap, Penalty
 from ridgekit.bases.specs import Linear, choices
-from ridgekit.data.source import MemorySource
+from ridgekit.data.sources.source import MemorySource
+from ridgekit.diagnostics.held_out_scores import per_row
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, like, to_numpy
 from ridgekit.model.predictor import Predictor
-from ridgekit.solvers.primal import shared_summaries
+from ridgekit.solvers.primal.primal_solver import shared_summaries
 from ridgekit.solvers.solver import Problem
-from ridgekit.tuning.banded import banded_fit
 from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.candidates.banded import banded_fit
 from ridgekit.tuning.columns import per_column
 from ridgekit.tuning.resuming import kept_rows
-from ridgekit.tuning.routes import FeatureRoute, linear_route
-from ridgekit.tuning.scoring import per_row
+from ridgekit.tuning.routes.feature_routes import FeatureRoute, linear_route
 from ridgekit.tuning.search import fitted
-from ridgekit.tuning.spec import non_negative
+from ridgekit.tuning.settings import non_negative
 from ridgekit.tuning.training import Training
 
 
@@ -35,14 +35,16 @@ def on_residuals(training: Training, predictor: Predictor, held_out: Floats) -> 
     if len(untested := np.flatnonzero(np.isnan(scores[:, 0]))):
         scores[untested] = to_numpy(predictor.scores(block[untested].X))
     source = MemorySource(replace(block, y=block.y - like(scores, block.y)))
-    rest = training.on(replace(training.dataset, source=source), spec=replace(training.spec, scorer=None))
+    rest = training.on(
+        replace(training.dataset, source=source), settings=replace(training.settings, scorer=None)
+    )
     return _fit(rest, _route(rest))
 
 
 def linear_problem(training: Training) -> Problem:
     measured = training.dataset.encoding.measured
     penalty = Penalty(
-        penalty_factors(training, len(measured)), measured if training.spec.standardize else None
+        penalty_factors(training, len(measured)), measured if training.settings.standardize else None
     )
     return training.problem(LinearMap(len(measured)), penalty)
 
@@ -55,7 +57,7 @@ def _route(training: Training) -> FeatureRoute:
 
 def _fit(training: Training, route: FeatureRoute) -> CandidateFit:
     problem = linear_problem(training)
-    if training.spec.is_banded:
+    if training.settings.is_banded:
         return banded_fit(training, problem, route)
     summaries = shared_summaries(problem)
     fit = fitted(training, Linear(), problem.features, route.solver(training, problem, summaries))
@@ -68,8 +70,8 @@ def _fit(training: Training, route: FeatureRoute) -> CandidateFit:
 
 def penalty_factors(training: Training, size: int, by_column: bool = True) -> Floats:
     """A factor for each of `size` features. `by_column` says that those are the encoded columns."""
-    given = training.spec.penalty
-    if given is None or training.spec.has_own_penalty or training.spec.is_banded:
+    given = training.settings.penalty
+    if given is None or training.settings.has_own_penalty or training.settings.is_banded:
         return np.ones(size)
     if hasattr(given, "to_dict"):
         given = given.to_dict()

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.bases.kernel import KernelMap
-from ridgekit.bases.maps import Penalty
+from ridgekit.bases.feature_maps import Penalty
+from ridgekit.bases.kernel_features import KernelMap
 from ridgekit.bases.specs import RBF, choices
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask, to_numpy
-from ridgekit.linalg.clusters import k_means
+from ridgekit.linalg.kmeans import k_means
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.linear import penalty_factors
-from ridgekit.tuning.routes import FeatureRoute, feature_route
+from ridgekit.tuning.candidates.metric_learning import learn_metrics, widths_by_name
+from ridgekit.tuning.candidates.width_search import search_scale
+from ridgekit.tuning.routes.feature_routes import FeatureRoute, feature_route
 from ridgekit.tuning.search import (
     Search,
     on_blind_rows,
 )
-from ridgekit.tuning.spec import is_word
+from ridgekit.tuning.settings import is_word
 from ridgekit.tuning.training import Training
-from ridgekit.tuning.widths.blind import blind_sets
-from ridgekit.tuning.widths.learning import learn_metrics, widths_by_name
-from ridgekit.tuning.widths.scale import search_scale
+from ridgekit.validation.outer_folds import blind_sets
 
 SEARCHED_COUNTS = (20, 80, 320)
 ROWS_PER_CENTRE = 30

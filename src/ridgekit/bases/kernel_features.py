@@ -1,0 +1,72 @@
+"""The features of a fitted kernel: its values at the centres."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ridgekit.bases.embedding import Embedding
+from ridgekit.bases.feature_maps import Affine
+from ridgekit.bases.kernel_functions import Convert, DotProduct, KernelFunction, KernelMatrix, Radial, Sum
+from ridgekit.bases.kernel_shapes import SHAPES
+from ridgekit.linalg.backend import Array, Floats, double, join, like
+
+
+@dataclass(frozen=True)
+class KernelMap:
+    """The kernel is a radial one, plus the dot product of a linear trend.
+
+    The features are the radial part's values at the centres, and then the trend's own, which are fewer.
+    """
+
+    embedding: Embedding | Affine
+    shape: str
+    centres: Floats  # encoded rows
+    trend: Affine | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.centres) + (self.trend.size if self.trend else 0)
+
+    @property
+    def radial(self) -> Radial:
+        return Radial(self.embedding, SHAPES[self.shape])
+
+    @property
+    def function(self) -> KernelFunction:
+        return Sum(self.radial, DotProduct(self.trend)) if self.trend else self.radial
+
+    @cached_property
+    def matrix(self) -> KernelMatrix:
+        return KernelMatrix(self.radial, self.centres)
+
+    def gram(self, X: Array, convert: Convert = double) -> Array:
+        return self.function.gram(X, convert)
+
+    def __call__(self, X: Array) -> Array:
+        values = self.matrix.values(X)
+        return join([values, self.trend(X)], axis=1) if self.trend else values
+
+    def times(self, X: Array, coef: Floats) -> Array:
+        """`self(X) @ coef`, without ever holding more features than fit the cache."""
+        count = len(self.centres)
+        product = self.matrix.times(X, coef[:count])
+        return product + self.trend(X) @ like(coef[count:], product) if self.trend else product
+
+
+@dataclass(frozen=True)
+class KernelStack:
+    """The features of several kernels side by side, for a model that averages their fits."""
+
+    kernels: tuple[KernelMap, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(kernel.size for kernel in self.kernels)
+
+    def __call__(self, X: Array) -> Array:
+        return join([kernel(X) for kernel in self.kernels], axis=1)
+
+    def times(self, X: Array, coef: Floats) -> Array:
+        parts = np.split(coef, len(self.kernels))
+        return sum(kernel.times(X, part) for kernel, part in zip(self.kernels, parts))

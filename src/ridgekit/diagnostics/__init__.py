@@ -1,0 +1,1 @@
+"""What is learnt from held-out predictions: errors, probabilities, intervals and relevance."""

@@ -1,0 +1,179 @@
+"""A multinomial logistic map from held-out scores to probabilities.
+
+One temperature serves most tables. A matrix replaces it where it predicts better, as when least squares hides
+a class that lies between two others. It has many slopes, so it is chosen and judged by folds of its own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.data.sources.source import sample_rows
+from ridgekit.diagnostics.class_likelihoods import Mixed, Scored, Tempered, likeliest
+from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
+from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.threads import parallel_map
+from ridgekit.model.logits import Calibration
+from ridgekit.validation.significance import gains_clearly
+
+MOST_NUMBERS = 200_000
+MOST_CLASSES_MIXED = 50
+# The priors on the matrix's slopes, tried for as long as each predicts better than the one before.
+MIXING_DEVIATIONS = (0.3, 2.0, 10.0)
+# Nats by which the scores must beat the class shares before more is read into them.
+SKILL = 8.0
+CLEARLY, TELLING = 1.0, 3.0  # standard errors
+# With fewer examples of a class, offsets and a matrix must prove their worth: fitted to noise, they cost
+# accuracy and flatter the stated error.
+FEW_EXAMPLES, NO_OFFSETS = 50, 1e-4
+# At most this logit for a typical training row's own class, where the rows cannot tell how sure to be.
+MARGIN = 2.0
+# Nats that are not worth another step: for the temperature, and for each slope of a matrix.
+NEGLIGIBLE, NEGLIGIBLE_PER_SLOPE = 1e-12, 1e-3
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    calibration: Calibration
+    blind: tuple[Calibration, ...] = ()  # for a matrix: the same, learnt without each of the folds
+
+    def honest_logits(self, scores: Floats, folds: Indices) -> Floats:
+        """In place, as many rows of many classes are large."""
+
+        def convert(rows: slice) -> None:
+            part = scores[rows]
+            if not self.blind:
+                part[:] = self.calibration.logits(part)
+            for fold, calibration in enumerate(self.blind):
+                part[folds[rows] == fold] = calibration.logits(part[folds[rows] == fold])
+
+        parts = slices(len(scores), block_rows(scores.shape[1]))
+        parallel_map(convert, parts, len(parts) > 16)
+        return scores
+
+
+def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices, seed: int) -> Calibrated:
+    size = scores.shape[1]
+    some = sample_rows(len(scores), max(MOST_NUMBERS // max(size, 10), 5000), seed)
+    scores, shares = scores[some], weight[some] / weight[some].sum()
+    scores -= (centre := shares @ scores)
+    spread = max(float((shares @ scores**2).mean() ** 0.5), 1e-9)
+    rows = Scored(np.divide(scores.T, spread, order="C"), classes[some], weight[some])
+    plain = Tempered(rows)
+    best = likeliest(plain, plain.prior_mean, NEGLIGIBLE)
+    temperature, offset = np.exp(best[0]), best[1:]
+    if 2 < size <= MOST_CLASSES_MIXED and plain(best)[0] < _loss_of_shares(rows) - SKILL:
+        directions = _telling_directions(rows)
+        tempered = temperature * directions.T / row_squares(directions)
+        mixing = _Mixing(rows, np.pad(tempered, ((0, 0), (1, 0))), directions, folds[some])
+        if found := mixing.slopes(offset, rows.loss(plain.logits(best))[0], int(folds.max()) + 1):
+            whole, *blind = (mixing.calibration(slopes, centre, spread) for slopes in found)
+            return Calibrated(whole, tuple(blind))
+    if rows.weight.sum() < FEW_EXAMPLES * max(size, 2):
+        codes = 2 * np.bincount(rows.classes, shares, max(size, 2))[-size:] - 1
+        level = Scored(rows.scores + ((centre - codes) / spread)[:, None], rows.classes, rows.weight)
+        loss, alone = _temperature_alone(level)
+        # By Akaike's rule an offset must win a nat. One more keeps a single offset from winning by luck.
+        if loss < rows.loss(plain.logits(best))[0].sum() + max(size, 2):
+            temperature, offset, centre = alone, 0 * offset, codes
+    return Calibrated(Calibration(np.array(temperature / spread), offset - centre * temperature / spread))
+
+
+def _temperature_alone(rows: Scored) -> tuple[float, float]:
+    """The least loss without offsets, and a temperature that allows for half a mistake yet to be seen."""
+    level = Tempered(rows, NO_OFFSETS)
+    best = likeliest(level, level.prior_mean, NEGLIGIBLE)
+    wrong = (rows.classes + 1) % max(len(rows.scores), 2)
+    weight = np.r_[rows.weight, rows.weight / (2 * rows.weight.sum())]
+    doubted = Scored(np.tile(rows.scores, 2), np.r_[rows.classes, wrong], weight)
+    return rows.loss(level.logits(best))[0].sum(), float(
+        np.exp(likeliest(Tempered(doubted, NO_OFFSETS), best, NEGLIGIBLE)[0])
+    )
+
+
+def nearest_mean(scores: Floats, classes: Indices, weight: Floats) -> Calibration:
+    """From the training rows' own scores, where none could be held out: the class whose mean is nearest.
+
+    A class's centred score is its weight times the row's product with its mean. So the score of the mean
+    itself gives its squared length, half of which the offset takes away.
+    """
+    totals = np.bincount(classes, weight)
+    means = np.stack([np.bincount(classes, weight * column) for column in scores.T], axis=1) / totals[:, None]
+    margin = min(np.log(len(classes)), MARGIN)
+    if len(totals) == 2:
+        slope = _slope(margin, (means[1, 0] - means[0, 0]) / 2)
+        return Calibration(np.array(slope), -slope * means.mean(axis=0))
+    centre = totals @ means / totals.sum()
+    lengths = (means.diagonal() - centre) / totals
+    slopes = _slope(margin + 2 * np.log(len(totals) - 1), lengths.mean())
+    matrix = np.diag(slopes / totals) if np.ptp(totals) else np.array(slopes / totals[0])
+    return Calibration(matrix, -slopes * (centre / totals + lengths / 2))
+
+
+def _slope(logit: float, score: float) -> float:
+    """Flat where the features do not tell the classes apart."""
+    return logit / score if score > 1e-14 else 0.0
+
+
+@dataclass(frozen=True)
+class _Mixing:
+    rows: Scored
+    usual: Floats  # the slopes that amount to the temperature
+    directions: Floats
+    folds: Indices
+
+    def slopes(self, offset: Floats, plain_losses: Floats, fold_count: int) -> list[Floats]:
+        """Those of all rows, then those without each fold; or none, if the temperature does as well."""
+        # With less than a nat left for each slope to win, the folds could only chase noise.
+        if not 0 < len(self.directions) * (len(offset) - 1) < plain_losses.sum() or not np.ptp(self.folds):
+            return []
+        blind = [np.pad(offset[:, None], ((0, 0), (0, len(self.directions))))] * fold_count
+        chosen, lowest = 0.0, np.full(len(plain_losses), np.inf)
+        for deviation in MIXING_DEVIATIONS:
+            tried = [self._fitted(self.folds != fold, deviation, start) for fold, start in enumerate(blind)]
+            losses = self._held_out_losses(tried)
+            if losses.sum() >= lowest.sum():
+                break
+            blind, chosen, lowest = tried, deviation, losses
+        # The offsets were fitted to these very rows, which flatters them by about a nat each.
+        bar = TELLING if len(lowest) < FEW_EXAMPLES * len(offset) else CLEARLY
+        if not gains_clearly(plain_losses + len(offset) / len(lowest) - lowest, bar):
+            return []
+        return [self._fitted(self.folds >= 0, chosen, np.mean(blind, axis=0)), *blind]
+
+    def calibration(self, slopes: Floats, centre: Floats, spread: float) -> Calibration:
+        matrix = ((self.usual + slopes)[:, 1:] @ self.directions).T / spread
+        return Calibration(matrix, slopes[:, 0] - centre @ matrix)
+
+    def _fitted(self, chosen: Mask, deviation: float, start: Floats) -> Floats:
+        function = Mixed(self.rows[chosen], self.usual, self.directions, deviation)
+        return likeliest(function, start, NEGLIGIBLE_PER_SLOPE * start.size)
+
+    def _held_out_losses(self, blind: list[Floats]) -> Floats:
+        losses = np.empty(len(self.folds))
+        for fold, slopes in enumerate(blind):
+            rows = self.rows[self.folds == fold]
+            logits = Mixed(rows, self.usual, self.directions, 1.0).logits(slopes)
+            losses[self.folds == fold] = rows.loss(logits)[0]
+        return losses
+
+
+def _loss_of_shares(rows: Scored) -> float:
+    totals = np.bincount(rows.classes, rows.weight)
+    return float(-totals @ np.log(np.maximum(totals / totals.sum(), 1e-300)))
+
+
+def _telling_directions(rows: Scored) -> Floats:
+    """The scores' principal components, whitened, that clearly rise with the same combination of the classes.
+
+    In the others the final model hardly varies, as with more classes than features. What held-out scores show
+    there is how the folds' models differ, or how holding a row out moved them away from its class.
+    """
+    total = rows.weight.sum()
+    values, vectors = np.linalg.eigh((rows.scores * (rows.weight / total)) @ rows.scores.T)
+    kept = values > 1e-12 * values[-1]
+    directions = (vectors[:, kept] / np.sqrt(values[kept])).T
+    actual = directions[:, rows.classes]
+    actual -= (actual @ rows.weight / total)[:, None]
+    agreement = (actual * (directions @ rows.scores)) @ rows.weight
+    return np.asarray(directions[agreement > TELLING * np.sqrt(actual**2 @ rows.weight)])

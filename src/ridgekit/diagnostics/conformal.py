@@ -1,0 +1,138 @@
+"""Learning from held-out residuals where the errors are large, and how they are distributed."""
+
+import numpy as np
+
+from ridgekit.bases.feature_maps import LinearMap, Penalty, leading_columns
+from ridgekit.bases.ramps import Ramps
+from ridgekit.data.encoding import Encoding
+from ridgekit.data.ranges import Ranges, rounded
+from ridgekit.data.sources.source import Block, MemorySource
+from ridgekit.diagnostics.extrapolation_error import fitted_background, fitted_extrapolation
+from ridgekit.diagnostics.held_out_sample import HeldOutSample
+from ridgekit.diagnostics.residual_quantiles import fitted_quantiles
+from ridgekit.linalg.backend import Floats, row_squares
+from ridgekit.linalg.memory import Budget
+from ridgekit.model.intervals import Intervals, Noise, Precision, Residuals, spread_of
+from ridgekit.model.predictor import Predictor
+from ridgekit.solvers.primal.primal_solver import Primal
+from ridgekit.solvers.solver import Problem
+from ridgekit.validation.significance import gains_clearly
+from ridgekit.validation.splits import LeaveOut
+
+FEWEST_ROWS, MOST_TARGETS = 40, 8
+MOST_UNJUDGED = 0.1
+SKILL, NOISE_EVIDENCE = 2.0, 1.0  # standard errors
+MOST_COLUMNS, PIECES = 24, 5
+NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
+FIXED_SHARES = np.concatenate([[1, 0.8], np.logspace(-0.25, -4, 16), [0]])
+FEWEST_ROWS_FOR_LIMITS, LEAST_SKEW = 10, 0.3
+
+
+def fitted_intervals(
+    predictor: Predictor, kept: HeldOutSample, encoding: Encoding, ranges: Ranges | None
+) -> Intervals:
+    kept, columns, positive = kept.balanced(), encoding.dense_size, predictor.link.lowest == 0
+    limits, typical = _limits(kept.y, positive), _typical(kept.weight)
+    predicted = kept.predicted.clip(*limits)
+    scores, least = kept.y - predicted, None
+    fixed = np.zeros(scores.shape[1])
+    # Leverage judges a row as if it alone was held out, so it misjudges rows that left in company.
+    spread = spread_of(predictor, kept.X, typical, kept.weight) if kept.row_by_row else None
+    if spread is not None and np.isnan(spread).mean(axis=0).max() <= MOST_UNJUDGED:
+        least = np.nanquantile(spread, 0.05, axis=0)
+        scores /= np.maximum(np.where(np.isnan(spread), np.nanmax(spread, axis=0), spread), least)
+        fixed += 1 - np.nanmedian(spread, axis=0) ** -2.0
+    precision, X = Precision(typical, fixed), leading_columns(kept.X, columns if columns <= 5000 else 0)
+    if np.ptp(kept.weight):
+        fixed = _fixed_shares(scores, kept.weight, typical)
+        precise = scores / Precision(typical, fixed).spread(kept.weight)
+        precision = Precision(typical, fixed, _residuals(precise, X, predicted, kept))
+    residuals = _residuals(scores, X, predicted, kept)
+    if ranges is None:
+        return Intervals(residuals, precision, least, limits)
+    extrapolation = fitted_extrapolation(predictor, kept, columns, ranges)
+    background, far = fitted_background(encoding, kept), limits if positive else _firm(limits, kept)
+    return Intervals(residuals, precision, least, limits, extrapolation, background, far)
+
+
+def _typical(weight: Floats) -> float:
+    """The geometric mean, which a few heavy rows do not decide."""
+    return float(np.exp(np.log(weight).mean()))
+
+
+def _limits(y: Floats, positive: bool) -> Floats:
+    """A target that keeps its sign stays on that side of 0, and a share or a percentage within its whole."""
+    low, high, known = y.min(axis=0), y.max(axis=0), len(y) >= FEWEST_ROWS_FOR_LIMITS
+    near = [
+        (known and not positive) & (low >= 0) & (high <= whole) & (high > 0.9 * whole) for whole in (1, 100)
+    ]
+    ceiling = np.select([*near, known & (high <= 0) & (low < 0)], [1, 100, 0], np.inf)
+    return np.stack([np.where((low >= 0) & (known or positive), 0, -np.inf), ceiling])
+
+
+def _firm(limits: Floats, kept: HeldOutSample) -> Floats:
+    """The limits that the target was seen to give way to. A steady trend may pass the others, further out."""
+    centred = kept.y - kept.y.mean(axis=0)
+    skew = (centred**3).mean(axis=0) / centred.std(axis=0).clip(1e-100) ** 3
+    touched = (kept.y == limits[:, None]).sum(axis=1) > 1
+    passed = np.stack([kept.predicted.min(axis=0) < limits[0], kept.predicted.max(axis=0) > limits[1]])
+    squeezed = (limits == 0) & np.stack([skew > LEAST_SKEW, skew < -LEAST_SKEW])
+    return np.where(touched | passed | squeezed, limits, [[-np.inf], [np.inf]])
+
+
+def _fixed_shares(scores: Floats, weight: Floats, typical: float) -> Floats:
+    """The share of each target's variance that a weight does not lower, by Laplace's likelihood."""
+    spreads = Precision(typical, FIXED_SHARES).spread(weight)
+    sizes = (1 / spreads).T @ np.abs(scores) * np.exp(np.log(spreads).mean(axis=0))[:, None]
+    return np.asarray(FIXED_SHARES[sizes.argmin(axis=0)])
+
+
+def _residuals(scores: Floats, X: Floats, predicted: Floats, kept: HeldOutSample) -> Residuals:
+    if len(scores) < FEWEST_ROWS or scores.shape[1] > MOST_TARGETS:
+        return Residuals((), fitted_quantiles(scores, None, kept.worth))
+    predicted = np.column_stack([_if_skilled(*columns) for columns in zip(predicted.T, kept.y.T)])
+    noise, levels = zip(
+        *(_noise(np.column_stack([one, X]), theirs, kept) for one, theirs in zip(predicted.T, scores.T))
+    )
+    scores = scores / np.column_stack(levels)
+    # A row that lies on a limit, and was predicted past it, says only that the bound has to reach the limit.
+    for past, extreme in (
+        (kept.predicted < kept.y, scores.min(axis=0)),
+        (kept.predicted > kept.y, scores.max(axis=0)),
+    ):
+        scores = np.where((scores == 0) & past, extreme, scores)
+    return Residuals(noise, fitted_quantiles(scores, predicted, kept.worth))
+
+
+def _if_skilled(predicted: Floats, y: Floats) -> Floats:
+    """Without skill, a held-out prediction is the other rows' mean, which gives the row's residual away."""
+    centred = predicted - predicted.mean()
+    skilled = centred @ (y - y.mean()) > SKILL * np.sqrt(len(y)) * centred.std() * y.std()
+    return predicted if skilled else np.zeros(len(y))
+
+
+def _noise(inputs: Floats, residuals: Floats, kept: HeldOutSample) -> tuple[Noise, Floats]:
+    """Ridge on the log size of the residuals. Its own held-out values keep the scores honest."""
+    sizes = np.abs(residuals)
+    # The added constant keeps residuals that happen to be near 0 from dominating the logs.
+    logs = np.log(sizes + 0.1 * sizes.mean() + 1e-300)
+    centred = inputs[:, 1:] - inputs[:, 1:].mean(axis=0)
+    strength = np.abs((logs - logs.mean()) @ centred) / np.sqrt(row_squares(centred.T)).clip(1e-300)
+    units, count = kept.units, min(MOST_COLUMNS, int(kept.worth * len(logs)) // (4 * PIECES) - 1)
+    columns = [0, *np.sort(1 + np.argsort(-strength, kind="stable")[: max(count, 0)]).tolist()]
+    coarse = np.zeros_like(inputs)
+    coarse[:, columns] = rounded(inputs[:, columns])
+    ramps = Ramps.of(coarse, columns, PIECES)
+    even = Noise(Ramps.of(inputs, [], PIECES), np.zeros(0), 0.0), np.ones(len(logs))
+    size, source = len(ramps.columns), MemorySource(Block(ramps(inputs), logs[:, None]))
+    if not size or (units is not None and not units.any()):
+        return even
+    penalty = Penalty(np.where(ramps.columns == 0, 0.25, 1.0))
+    solver = Primal(Problem(source, LinearMap(size), penalty, True, LeaveOut(units), Budget(), 1))
+    alpha = NOISE_ALPHAS[solver.held_out(NOISE_ALPHAS).argmin(axis=0)]
+    held_out, constant = (solver.predictions(one)[0, :, 0] for one in (alpha, NOISE_ALPHAS[-1:]))
+    # A level that follows chance would make some rows' intervals far too narrow.
+    if not gains_clearly((logs - constant) ** 2 - (logs - held_out) ** 2, NOISE_EVIDENCE):
+        return even
+    solution = solver.solve(alpha)
+    return Noise(ramps, solution.coef[:, 0], float(solution.intercept[0])), np.exp(held_out)

@@ -1,0 +1,146 @@
+"""Which columns the model relies on, and examples of its held-out predictions."""
+
+import numpy as np
+
+from ridgekit.bases.feature_maps import LinearMap
+from ridgekit.data.encoding import DAY, Encoding
+from ridgekit.data.ranges import Ranges
+from ridgekit.data.targets import Target, class_numbers
+from ridgekit.diagnostics.held_out_sample import HeldOutSample
+from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, row_squares, to_numpy
+from ridgekit.linalg.moments import Moments
+from ridgekit.losses.classification import log_probabilities
+from ridgekit.model.held_out_summary import HeldOutRows, HeldOutSummary
+from ridgekit.model.predictor import Predictor
+from ridgekit.model.tuning_record import Diagnostics, LeadingColumn
+
+LEADING_FEATURES, GRID_POINTS, MOST_LEVELS_SHOWN = 8, 40, 12
+SHUFFLED_PREDICTIONS = 2000
+# Predictions that vary by less than this share of the target's variance, and than one row's noise, are flat.
+FLAT, FLATNESS_ROWS = 1e-3, 500
+FEWEST_ROWS_PER_VALUE = 5
+SAMPLE_ROWS, WORST_ROWS, TARGETS_SHOWN = 2000, 10, 8
+
+
+def gathered_diagnostics(
+    predictor: Predictor, encoding: Encoding, target: Target, kept: HeldOutSample, worst: Indices
+) -> Diagnostics:
+    relevance = _relevance(predictor, encoding, kept)
+    leading = np.argsort(-relevance, kind="stable")[:LEADING_FEATURES].tolist()
+    features = tuple(_feature(encoding, target, kept, place) for place in leading if relevance[place] > 0)
+    some = np.linspace(0, len(kept.y) - 1, min(len(kept.y), SAMPLE_ROWS)).astype(np.intp)
+    alone = len(encoding.used) == len(encoding.fill) == 1
+    sample = HeldOutRows(
+        shown_values(target, kept.y[some]),
+        kept.predicted[some, : TARGETS_SHOWN if target.classes is None else None],
+        kept.weight[some],
+        dense(kept.X[some][:, [0]])[:, 0].astype(np.float64) if alone else None,
+    )
+    return Diagnostics(
+        relevance, features, _typical(encoding, kept.X), HeldOutSummary.of(target, sample), worst, sample
+    )
+
+
+def shown_values(target: Target, y: Array) -> Floats:
+    """A copy of the first few targets, or the classes' numbers."""
+    shown = to_numpy(y[:, :TARGETS_SHOWN]) if target.classes is None else class_numbers(y)[:, None]
+    return np.array(shown, dtype=np.float64)
+
+
+def worst_rows(target: Target, actual: Floats, predicted: Floats) -> Indices:
+    if target.classes is None:
+        misses = np.abs(actual[:, 0] - predicted[:, 0])
+    else:
+        misses = -np.take_along_axis(log_probabilities(predicted), actual.astype(np.intp), 1)[:, 0]
+    rows = np.argpartition(-misses, min(WORST_ROWS, len(misses) - 1))[:WORST_ROWS]
+    rows = rows[np.argsort(-misses[rows], kind="stable")]
+    return rows[~np.isnan(misses[rows])]
+
+
+def _relevance(predictor: Predictor, encoding: Encoding, kept: HeldOutSample) -> Floats:
+    """How much the predictions change when a column is shuffled, as shares. All are 0 for a flat model."""
+    fitted = predictor.predict(kept.X[:: -(-len(kept.y) // FLATNESS_ROWS)])
+    if (fitted.var(axis=0) <= min(FLAT, 1 / len(kept.y)) * kept.y.var(axis=0)).all():
+        return np.zeros(len(encoding.used))
+    units = kept.predicted.std(axis=0).clip(1e-150)
+    if predictor.shares is None and isinstance(predictor.leader.features, LinearMap):
+        changes = _linear_changes(predictor.leader.solution.coef / units, encoding, kept.X)
+    else:
+        changes = _shuffled_changes(predictor, encoding, kept.X, units)
+    return changes / (changes.sum() or 1.0)
+
+
+def _linear_changes(coef: Floats, encoding: Encoding, X: Array) -> Floats:
+    numbers, owners = len(encoding.fill), encoding.owners
+    variance = Moments.of(np.empty((X.shape[0], 0)), X[:, :numbers], None).yy / X.shape[0]
+    changes = np.pad(variance * row_squares(coef[:numbers]), (0, len(encoding.used) - numbers))
+    for place in np.unique(owners[numbers:]):
+        columns = np.flatnonzero(owners == place)
+        changes[place] = (X[:, columns] @ coef[columns]).var(axis=0).sum()
+    return changes
+
+
+def _shuffled_changes(predictor: Predictor, encoding: Encoding, X: Array, units: Floats) -> Floats:
+    places, random = len(encoding.used), np.random.default_rng(0)
+    count = int(np.clip(SHUFFLED_PREDICTIONS // places, 4, 300))
+    rows, donors = X[random.integers(X.shape[0], size=count)], X[random.integers(X.shape[0], size=count)]
+    before, changes = predictor.scores(rows), []
+    for chosen in np.array_split(np.arange(places), -(-places * count // SHUFFLED_PREDICTIONS)):
+        mixed = [rows * (encoding.owners != place) + donors * (encoding.owners == place) for place in chosen]
+        if is_sparse(X):
+            from scipy import sparse
+
+            after = predictor.scores(sparse.vstack(mixed, format="csr"))
+        else:
+            after = predictor.scores(np.concatenate(mixed))
+        changes.append(
+            (((after.reshape(len(chosen), *before.shape) - before) / units) ** 2).mean(axis=1).sum(axis=1)
+        )
+    return np.concatenate(changes)
+
+
+def _typical(encoding: Encoding, X: Array) -> Floats:
+    """Medians, the commonest level of each category, and dates with their cycles averaged out."""
+    typical: Floats = np.asarray(X.mean(axis=0), dtype=np.float64)
+    numbers = len(encoding.fill)
+    if not is_sparse(X) or numbers <= 1000:
+        typical[:numbers] = np.median(dense(X[:, :numbers]), axis=0)
+    typical[numbers : numbers + len(encoding.flagged)] = 0
+    for place in range(numbers + len(encoding.dates), len(encoding.used)):
+        columns = np.flatnonzero(encoding.owners == place)
+        typical[columns] = columns == columns[typical[columns].argmax()]
+    return typical
+
+
+def _feature(encoding: Encoding, target: Target, kept: HeldOutSample, place: int) -> LeadingColumn:
+    columns = kept.X[:, np.flatnonzero(encoding.owners == place)]
+    if place >= len(encoding.fill) + len(encoding.dates):
+        levels = (columns @ np.arange(1, columns.shape[1] + 1)).astype(np.intp)
+        counts = np.bincount(levels)[1:]
+        commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS_SHOWN]
+        return LeadingColumn(
+            place,
+            _explained_by_bins(target, kept.y, levels),
+            np.sort(commonest[counts[commonest] > 0]).astype(np.float64),
+        )
+    values = dense(columns[:, [0]])[:, 0].astype(np.float64)
+    distinct, ranks = np.unique(values, return_inverse=True)
+    if len(encoding.used) > 1 and len(distinct) <= min(GRID_POINTS, len(values) // FEWEST_ROWS_PER_VALUE):
+        grid = distinct
+    else:
+        share, points = (0, 5 * GRID_POINTS) if len(encoding.used) == 1 else (0.01, GRID_POINTS)
+        span = Ranges(np.arange(1), *np.quantile(values[:, None], [share, 1 - share], axis=0)).padded()
+        grid = np.linspace(span.low[0], span.high[0], points)
+    bins = ranks * min(len(distinct), max(len(values) // 10, 2), 100) // len(distinct)
+    alone = _explained_by_bins(target, kept.y, bins)
+    if target.classes is None and values.std() and kept.y[:, 0].std():
+        alone = max(alone, float(np.corrcoef(values, kept.y[:, 0])[0, 1] ** 2))
+    return LeadingColumn(place, alone, grid * (DAY if place >= len(encoding.fill) else 1))
+
+
+def _explained_by_bins(target: Target, y: Floats, bins: Indices) -> float:
+    """The held-out R² of predicting each row by the others in its bin."""
+    y = (y - y.mean(axis=0))[:, : 1 if target.classes is None else None]
+    sums = np.column_stack([np.bincount(bins, column) for column in y.T])
+    others = (sums[bins] - y) / np.maximum(np.bincount(bins)[bins] - 1, 1)[:, None]
+    return float(max(1 - ((y - others) ** 2).sum() / (y**2).sum(), 0)) if y.any() else 0.0

@@ -1,0 +1,1 @@
+"""The squared loss from the Gram matrix of the rows."""

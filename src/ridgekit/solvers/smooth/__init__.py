@@ -1,0 +1,1 @@
+"""Losses and penalties without a closed form, by Newton's method or gradient descent."""

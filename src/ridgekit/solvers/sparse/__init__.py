@@ -1,0 +1,1 @@
+"""The squared loss on large sparse matrices."""

@@ -1,0 +1,179 @@
+"""Putting the chosen predictor, its calibration and its record together."""
+
+import statistics
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ridgekit.bases.specs import Basis, Blend
+from ridgekit.data.column_formats import pruned_formats
+from ridgekit.data.column_statistics import ColumnMeans
+from ridgekit.data.sources.source import Block
+from ridgekit.diagnostics.conformal import fitted_intervals
+from ridgekit.diagnostics.held_out_sample import HeldOutSample
+from ridgekit.diagnostics.held_out_scores import only
+from ridgekit.diagnostics.relevance import gathered_diagnostics, shown_values, worst_rows
+from ridgekit.diagnostics.residual_notices import residual_notices
+from ridgekit.linalg.backend import Array, Floats, to_numpy
+from ridgekit.model.deferred import Deferred
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Predictor
+from ridgekit.model.tuning_record import CandidateSummary, Diagnostics, TuningRecord
+from ridgekit.tuning.candidate import CandidateFit, PathTable
+from ridgekit.tuning.selection import Selection
+from ridgekit.tuning.stated_error import StatedError, stated_error
+from ridgekit.tuning.training import Training
+
+RESULT_COLUMNS = ("alpha", "error", "train_error", "df", "norm", "score", "errors")
+
+
+def assembled(training: Training, selection: Selection, unknown: str | None) -> Model:
+    """`unknown` is the reason why the error cannot be measured, if there is one."""
+    predictor = selection.predictor
+    dataset, target, block = training.dataset, training.dataset.target, training.block
+    stated = stated_error(training, selection)
+    predicted, notices = stated.predicted, (*dataset.notices, *selection.notices)
+    reported = block if training.some_rows is None else block[training.some_rows]
+    offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)
+    kept = HeldOutSample.of(reported, only(predicted, selection.trusted), training.validation, training.seed)
+    leader = next(fit for fit in selection.fits if fit.member is predictor.leader)
+    record = TuningRecord(
+        _described(selection),
+        training.rows,
+        training.validation.name,
+        training.loss.name,
+        stated.errors,
+        stated.baseline_errors,
+        _candidates(training, selection, stated),
+        Deferred(
+            partial(_results, [setting for fit in selection.fits for setting in fit.tried], target.count)
+        ),
+        {name: column for name, column in leader.path.items() if name != "errors"},
+        (*notices, *residual_notices(training.scoring, predictor, reported, predicted, offered)),
+        len(leader.member.alpha) > 1 or (training.settings.alpha_per_target and not target.flat),
+        _for_offered_rows(predicted, dataset.kept)
+        if dataset.in_memory and training.some_rows is None
+        else None,
+        None if training.settings.scorer is None else _score(training, selection),
+        selection.levels_added,
+    )
+    if unknown:
+        record = _with_unknown_error(record, unknown, notices)
+    encoding, ranges = dataset.encoding, dataset.ranges()
+    if not dataset.in_memory and not len(encoding.flagged):
+        # A table without gaps may have been surveyed by its first part alone.
+        numbers, weights = block.X[:, : len(encoding.fill)], to_numpy(block.weight)
+        encoding = replace(encoding, fill=ColumnMeans.of(numbers, weights, encoding.numbers).means)
+    intervals = Deferred(partial(fitted_intervals, predictor, kept, encoding, ranges))
+    return Model(
+        encoding,
+        target,
+        predictor,
+        stated.calibration,
+        intervals if target.classes is None else None,
+        record,
+        _deferred_diagnostics(training, predictor, kept, reported, predicted, offered),
+        pruned_formats(dataset.formats, encoding, target),
+        ranges,
+    )
+
+
+def _with_unknown_error(record: TuningRecord, reason: str, notices: tuple[str, ...]) -> TuningRecord:
+    return replace(
+        record,
+        errors=np.nan * record.errors,
+        candidates=tuple(replace(candidate, error=np.nan) for candidate in record.candidates),
+        notices=(*notices, f"The error on new rows is unknown, as {reason}."),
+        predictions=None if record.predictions is None else np.nan * record.predictions,
+        score=None if record.score is None else np.nan,
+    )
+
+
+def _deferred_diagnostics(
+    training: Training,
+    predictor: Predictor,
+    kept: HeldOutSample,
+    block: Block,
+    predicted: Floats,
+    offered: Array,
+) -> Deferred[Diagnostics]:
+    encoding, target = training.dataset.encoding, training.dataset.target
+    bare = replace(block, X=None, y=shown_values(target, block.y), weight=None, group=None)
+
+    def diagnostics() -> Diagnostics:
+        worst = bare.positions[worst_rows(target, bare.y, predicted)]
+        return gathered_diagnostics(
+            predictor, encoding, target, kept, worst if offered is None else offered[worst]
+        )
+
+    return Deferred(diagnostics)
+
+
+def _for_offered_rows(predicted: Floats, kept: Array) -> Floats:
+    if kept is None:
+        return predicted
+    offered = np.full((len(kept), predicted.shape[1]), np.nan)
+    offered[kept] = predicted
+    return offered
+
+
+def _score(training: Training, selection: Selection) -> float:
+    if len(selection.fits) == 1:
+        return -selection.fits[0].merit
+    return float(
+        training.scoring.scores(only(selection.held_out, selection.trusted), per_target=False).mean()
+    )
+
+
+def _described(selection: Selection) -> Basis:
+    members, shares = selection.predictor.members, selection.predictor.shares
+    if shares is None:
+        return members[0].basis
+    blended = slice(selection.levels_added, None)
+    return Blend(
+        tuple(member.basis for member in members[blended]), tuple(shares[blended].mean(axis=1).tolist())
+    )
+
+
+def _candidates(
+    training: Training, selection: Selection, stated: StatedError
+) -> tuple[CandidateSummary, ...]:
+    def error(fit: CandidateFit) -> float:
+        if len(selection.fits) == 1:
+            return statistics.fmean(stated.errors.tolist())
+        return float(training.scoring.expected_errors(only(fit.held_out, stated.rows)).mean())
+
+    shares = list(map(statistics.fmean, selection.shares.tolist()))
+    shares[0] *= not selection.levels_added
+    return tuple(
+        CandidateSummary(
+            fit.member.basis, statistics.median_low(fit.member.alpha.tolist()), error(fit), share
+        )
+        for fit, share in zip(selection.fits, shares)
+    )
+
+
+def _results(tables: list[tuple[Basis, PathTable]], targets: int) -> dict[str, Array]:
+    counts = [len(table["alpha"]) for _, table in tables]
+
+    def repeated(values: list[object]) -> Array:
+        return np.repeat(np.array(values), counts)
+
+    results = {
+        "basis": repeated([basis.name for basis, _ in tables]),
+        "model": repeated([str(basis) for basis, _ in tables]),
+    }
+    for setting in ("degree", "width"):
+        values = [getattr(basis, setting, None) for basis, _ in tables]
+        if any(isinstance(value, int | float) for value in values):
+            results[setting] = repeated(
+                [value if isinstance(value, int | float) else np.nan for value in values]
+            )
+    for name in RESULT_COLUMNS:
+        parts = [table[name] for _, table in tables if name in table]
+        # Errors by target are listed where there are several, and every trial covers them all.
+        whole = name != "errors" or (targets > 1 and all(part.shape[1] == targets for part in parts))
+        if len(parts) == len(tables) and whole:
+            results[name] = np.concatenate(parts)
+    return results

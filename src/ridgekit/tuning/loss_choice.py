@@ -1,0 +1,46 @@
+"""From the `loss` setting to a loss."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ridgekit.data.dataset import Dataset
+from ridgekit.data.ranges import Ranges
+from ridgekit.errors import RidgekitError, unknown
+from ridgekit.linalg.backend import Floats
+from ridgekit.linalg.memory import block_rows
+from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
+from ridgekit.losses.loss import PARTS, Loss, UserLoss
+from ridgekit.losses.regression import Huber, Poisson, Squared
+
+
+def chosen_loss(setting: Any, dataset: Dataset) -> Loss:
+    target = dataset.target
+    if isinstance(setting, str):
+        named: dict[str, Loss] = {"squared": Squared(), "huber": Huber(), "poisson": Poisson()}
+        if target.classes is not None:
+            logistic = Logistic() if target.count == 1 else Softmax()
+            named = {"squared": Squared(), "logistic": logistic, "squared_hinge": SquaredHinge()}
+        if setting not in named:
+            raise unknown(f"{target.task} loss", setting, named)
+        loss = named[setting]
+    elif isinstance(loss := setting, Loss):
+        if target.classes is not None and not loss.for_classes:
+            raise RidgekitError(f"the {loss.name} loss is for regression, not for classes")
+    elif lacking := [part for part in PARTS if not callable(getattr(setting, part, None))]:
+        raise RidgekitError(
+            f"loss must be a name, or an object with {', '.join(PARTS)}; it has no {lacking[0]}"
+        )
+    else:
+        loss = UserLoss(setting)
+    loss.check_domain(partial(_extremes, dataset))
+    return loss
+
+
+def _extremes(dataset: Dataset) -> tuple[Floats, Floats]:
+    targets = np.arange(dataset.target.count)
+    found = dataset.source.reduce(
+        lambda block: Ranges.of(block.y, targets), Ranges.merge, block_rows(len(targets))
+    )
+    return found.low, found.high

@@ -1,0 +1,1 @@
+"""Which solver a candidate gets."""

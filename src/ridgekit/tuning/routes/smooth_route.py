@@ -1,0 +1,66 @@
+"""The route for losses, penalties and solvers without a closed form."""
+
+import numpy as np
+
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Floats, is_sparse, to_numpy
+from ridgekit.solvers.smooth.coordinates import Coordinates
+from ridgekit.solvers.smooth.gradient_descent import GradientDescent
+from ridgekit.solvers.smooth.hessian import Form
+from ridgekit.solvers.smooth.objective import Quadratic, Regulariser, UserPenalty
+from ridgekit.solvers.smooth.smooth_solver import SmoothSolver
+from ridgekit.solvers.solver import Problem, Solver
+from ridgekit.tuning.settings import is_word
+from ridgekit.tuning.training import Training
+from ridgekit.validation.splits import LeaveOut
+
+# Past these orders a Hessian costs more than the steps that it saves.
+LARGEST_HESSIAN, LARGEST_JOINT_HESSIAN = 2500, 400
+
+
+def has_cheap_leave_one_out(training: Training, size: int) -> bool:
+    order, targets = min(size, training.rows) + 1, training.dataset.target.count
+    return (
+        order * targets <= LARGEST_JOINT_HESSIAN
+        if training.loss.couples_targets
+        else order <= LARGEST_HESSIAN
+    )
+
+
+def iterative_solver(training: Training, problem: Problem) -> Solver:
+    settings, size = training.settings, problem.features.size
+    own, descent = settings.has_own_penalty, isinstance(settings.solver, GradientDescent)
+    if (own or descent) and problem.penalty.root is not None:
+        raise RidgekitError(
+            "raw powers of columns far from 0 need the default solver and penalty; set standardize=True"
+        )
+    sparse = is_sparse(problem.features(training.block[:1].X))
+    exact = isinstance(problem.validation, LeaveOut)
+    diagonal = not exact and (size if own or sparse else min(size, training.rows)) > LARGEST_HESSIAN
+    order = size if own or sparse or not problem.penalty.factors.all() else min(size, training.rows)
+    joint = training.loss.couples_targets and (exact or has_cheap_leave_one_out(training, order))
+    matrices = 0 if diagonal or descent else 8 * order**2 * problem.targets ** (2 if joint else 1)
+    design = 0 if (sparse and diagonal) or not training.dataset.in_memory else 2 * training.rows * size
+    training.budget.require(
+        8 * (matrices + design), f"The {training.loss.name} loss on {size:,} features", "use fewer, or folds"
+    )
+    if own or descent or diagonal:
+        coordinates = Coordinates.standardized(problem)
+    else:
+        coordinates = Coordinates.of_row_space(problem) if order < size else Coordinates.of_spectrum(problem)
+    regulariser: Regulariser = (
+        UserPenalty(settings.penalty, size, problem.intercept) if own else Quadratic(coordinates.penalty)
+    )
+    form: Form = "diagonal" if diagonal else "joint" if joint else "blocks"
+    sample = training.dataset.source.resident.sample(20_000, training.seed)
+    constants = training.loss.best_constants(to_numpy(sample.y).astype(float), to_numpy(sample.weights))
+    several = problem.targets > 1 and training.dataset.target.classes is None
+    shares = _shares(training.null_errors) if several and not descent else 1.0
+    # For these losses α has the target's units, so one value cannot suit targets in different ones.
+    relative = several and training.loss.alpha_has_target_units and is_word(settings.alpha, "auto")
+    method = settings.solver if descent else form
+    return SmoothSolver(problem, training.loss, coordinates, regulariser, method, constants, shares, relative)
+
+
+def _shares(null_errors: Floats) -> Floats:
+    return 1 / np.where(null_errors > 0, null_errors, null_errors.max() or 1.0)

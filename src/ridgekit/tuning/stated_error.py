@@ -1,0 +1,55 @@
+"""The error that a model states, and its baseline's on the same rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ridgekit.diagnostics.baseline import baseline_on, baseline_on_source
+from ridgekit.diagnostics.held_out_scores import Tested, misclassified, only, per_row
+from ridgekit.linalg.backend import Floats, Mask
+from ridgekit.model.logits import Calibration
+from ridgekit.tuning.selection import Selection
+from ridgekit.tuning.training import Training
+from ridgekit.validation.splits import Folds
+
+# The error on all rows is optimistic. Where it is still this much higher, the blind rows were lucky.
+LUCKY = 1.1
+
+
+@dataclass(frozen=True)
+class StatedError:
+    errors: Floats
+    baseline_errors: Floats
+    rows: Mask | None  # that both rest on, if not every tested one
+    predicted: Floats  # each row's held-out value on the target's scale, or its logits
+    calibration: Calibration | None = None
+
+
+def stated_error(training: Training, selection: Selection) -> StatedError:
+    held_out, rows = selection.held_out, selection.trusted
+    if training.dataset.target.classes is not None:
+        tested = Tested.of(held_out, training.block)
+        calibration, logits = training.scoring.class_logits(tested, held_out, rows)
+        logits = tested.placed(logits, held_out)
+        tested = Tested.of(only(logits, rows), training.block)
+        errors = misclassified(tested, tested.pick(logits))
+        return StatedError(errors, baseline_on(training.scoring, tested), rows, per_row(logits), calibration)
+    predicted = selection.predictor.mean(per_row(held_out))
+    if len(selection.fits) == 1 and rows is None and not _has_one_split(training):
+        # The solver's own errors cover rows that are not in memory too.
+        (fit,) = selection.fits
+        return StatedError(
+            fit.errors, baseline_on_source(training.scoring, fit.member.solution.summary), None, predicted
+        )
+    errors = training.scoring.mean_losses(only(held_out, rows))
+    if rows is not None and np.any((overall := training.scoring.mean_losses(held_out)) > LUCKY * errors):
+        errors, rows = overall, None
+    tested = Tested.of(only(held_out, rows), training.block)
+    return StatedError(errors, baseline_on(training.scoring, tested), rows, predicted)
+
+
+def _has_one_split(training: Training) -> bool:
+    """As a large kernel has, whose last step is judged on the resident rows alone."""
+    validation = training.validation
+    single = isinstance(validation, Folds) and sum(len(part.train) for part in validation.partitions) == 1
+    return single and training.some_rows is None
