@@ -210,3 +210,19 @@ def test_copies_in_a_streamed_table(random):
     X, y = table(random, 50, 100)
     frame = pd.DataFrame(random.normal(np.tile(X, (2, 1)), 0.01)).add_prefix("x").assign(y=np.tile(y, 2))
     assert rk.RidgeRegressor("linear").fit(dd.from_pandas(frame, 3), "y").cv_error_ > 0.25
+
+
+@pytest.mark.parametrize("shared", ["rows", "whole groups"])
+def test_copies_in_different_groups_do_not_flatter_the_error(random, shared):
+    X, groups = random.normal(size=(200, 3)), np.arange(200) // 5
+    y, twice = X[:, 0] + random.normal(size=200), np.tile(np.arange(200), 2)
+    again = 40 + (groups if shared == "whole groups" else random.permutation(groups))
+    model = rk.RidgeRegressor().fit(X[twice], y[twice], groups=np.r_[groups, again])
+    assert 0.7 < model.cv_error_ < 1.5
+    assert "copied rows together" in model.summary()
+
+
+def test_rows_that_repeat_within_their_groups_join_no_groups(random):
+    X, groups = random.integers(4, size=(150, 4)).astype(float), np.repeat(np.arange(150), 4)
+    y = X[:, 0] + random.integers(3, size=150)
+    assert "copied" not in rk.RidgeRegressor().fit(X[groups], y[groups], groups=groups).summary()

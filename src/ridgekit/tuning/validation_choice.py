@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +15,7 @@ from ridgekit.data.targets import class_numbers
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Indices, to_numpy
 from ridgekit.tuning.settings import CRITERIA, is_word
-from ridgekit.validation.copies import ROWS_PER_COEFFICIENT, copied_units
+from ridgekit.validation.copies import ROWS_PER_COEFFICIENT, copied_units, groups_with_copies
 from ridgekit.validation.index_pairs import from_pairs
 from ridgekit.validation.splits import (
     MOST_FOLDS,
@@ -87,15 +88,20 @@ def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> 
     if dataset.times is not None:
         return forward_folds(dataset.times, DEFAULT_FOLDS, _group_units(dataset), seed)
     count, units, kind = dataset.source.count, _group_units(dataset), "groups"
-    if not dataset.grouped and _is_at_hand(dataset, ROWS_PER_COEFFICIENT * capacity):
+    if _is_at_hand(dataset, ROWS_PER_COEFFICIENT * capacity):
         block, classes = dataset.source.resident.block, dataset.target.classes is not None
-        units, kind = copied_units(block, dataset.encoding, classes, capacity, seed), "copied rows"
+        search = partial(
+            copied_units, encoding=dataset.encoding, classes=classes, capacity=capacity, seed=seed
+        )
+        if not dataset.grouped:
+            units, kind = search(block), "copied rows"
+        elif (joined := groups_with_copies(block, search)) is not None:
+            units, kind = joined, "groups and copied rows"
     if dataset.in_memory and (ability is Ability.GROUPS or (ability is Ability.ROWS and units is None)):
         if units is None:
             return LeaveOut(cautious=True)
-        return LeaveOut(
-            units, "leave-one-group-out" if dataset.grouped else "leave-one-out, copied rows together", True
-        )
+        name = "leave-one-group-out" if dataset.grouped else "leave-one-out"
+        return LeaveOut(units, name if kind == "groups" else f"{name}, copied rows together", True)
     most = count if units is None else int(units.max()) + 1
     if ability is not Ability.SAMPLE:
         return _folds(dataset, units, kind, min(DEFAULT_FOLDS, most), ability, seed)

@@ -1,6 +1,6 @@
 """Finding rows that were copied, exactly or nearly. A copy left in training gives away the held-out row."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -56,6 +56,28 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
         leaders = np.where(np.bincount(leaders)[leaders] < np.bincount(labels)[labels], leaders, rows)
     units: Indices = (np.cumsum(leaders == rows) - 1)[leaders]
     return units if FEWEST_FOUND <= units.max() < (1 - NEGLIGIBLE_SHARE) * len(block) - 1 else None
+
+
+def groups_with_copies(block: Block, search: Callable[[Block], Indices | None]) -> Indices | None:
+    """Units that keep both groups and copies together, or None if the groups already do.
+
+    Groups that share a row are joined. Where that would chain most of the table into one unit,
+    each copy goes to the first of its groups instead.
+    """
+    if (copies := search(block)) is None:
+        return None
+    own = np.unique(np.asarray(block.group), return_inverse=True)[1]
+    first = np.full(copies.max() + 1, own.max())
+    np.minimum.at(first, copies, own)
+    if ((moved := first[copies]) == own).all() or not moved.any():
+        return None
+    # Rows repeat within a group for its own reasons, and that is no evidence of copies between groups.
+    once = np.sort(np.unique(own * len(first) + copies, return_index=True)[1])
+    if len(once) < len(block) and search(block[once]) is None:
+        return None
+    joined = _leaders(np.stack([own, moved]), own.max() + 1)[own]
+    chained = np.bincount(joined).max() > max(len(own) / 2, np.bincount(own).max())
+    return np.unique(moved if chained else joined, return_inverse=True)[1]
 
 
 def has_more_distinct_rows(X: Array, count: int) -> bool:
