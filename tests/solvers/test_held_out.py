@@ -19,7 +19,8 @@ from sklearn.model_selection import (
 
 import ridgekit as rk
 from ridgekit.linalg import memory
-from ridgekit.solvers.primal import leave_one_out
+from ridgekit.linalg.moments import Factor
+from ridgekit.solvers.primal import leave_one_out, primal_solver
 from ridgekit.tuning.routes import feature_routes
 
 ALPHAS = [1e-3, 0.5, 40.0]
@@ -330,3 +331,18 @@ def test_patterns_of_shrinkage_equal_refits(noise, dtype, cv, monkeypatch):
     assert_allclose(
         errors_of(model)[::6], expected, rtol=1e-7 if dtype is np.float64 else 2e-3 if noise < 1 else 1e-5
     )
+
+
+@pytest.mark.parametrize("in_the_difference", [0, 3000])
+def test_a_factor_is_made_only_where_a_tiny_alpha_promises_something(monkeypatch, in_the_difference):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 1)) + random.normal(size=(400, 20))
+    X = np.c_[X, X[:, 0], X[:, 1] + 3e-4 * random.normal(size=400)]
+    y = X[:, 0] + in_the_difference * (X[:, -1] - X[:, 1]) + random.normal(size=400)
+    kinds, summarise = [], primal_solver.summarise
+    monkeypatch.setattr(
+        primal_solver, "summarise", lambda *given: kinds.append(given[1]) or summarise(*given)
+    )
+    error = rk.RidgeRegressor("linear").fit(X, y).cv_error_
+    assert (Factor in kinds) == bool(in_the_difference)
+    assert error < 1.0001 * rk.RidgeRegressor("linear", alpha=np.logspace(-9, 4, 200)).fit(X, y).cv_error_

@@ -1,6 +1,7 @@
 """Squared loss with more rows than features: one pass of moments, then one small decomposition."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -133,5 +134,10 @@ class Primal(Solver):
 
     def _found_range(self) -> AlphaRange:
         whole = self._whole
-        floor = 2 * whole.spectrum.span()[1] / CONDITION_LIMIT if self._problem.penalty.alike else 0.0
-        return spectral_range(whole.spectrum, whole.trace, whole.path, self._problem.validation, floor)
+        by_moments = 2 * whole.spectrum.span()[1] / CONDITION_LIMIT
+        floor = by_moments if self._problem.penalty.alike else 0.0
+        found = spectral_range(whole.spectrum, whole.trace, whole.path, self._problem.validation, floor)
+        if found.guesses is None or found.guesses.min() < 100 * by_moments:
+            return found
+        # A factor takes many times as long, so do not start at an α that needs one and promises nothing.
+        return replace(found, first=max(found.first, 10 * by_moments))
