@@ -135,6 +135,14 @@ class Kernel(Basis):
 
 
 @dataclass(frozen=True)
+class Trees(Basis):
+    """Basis functions grown by boosting: the leaves of many small trees."""
+
+    def __str__(self) -> str:
+        return "boosted trees"
+
+
+@dataclass(frozen=True)
 class Blend(Basis):
     """A weighted sum of fitted models. It is a result, never a setting."""
 
@@ -157,9 +165,9 @@ class ByTarget(Basis):
         return "a model for each target"
 
 
-Named: TypeAlias = Linear | Polynomial | Spline | RBF | Kernel
+Named: TypeAlias = Linear | Polynomial | Spline | RBF | Kernel | Trees
 BY_NAME: dict[str, type[Named]] = {
-    kind.__name__.lower(): kind for kind in (Linear, Polynomial, Spline, RBF, Kernel)
+    kind.__name__.lower(): kind for kind in (Linear, Polynomial, Spline, RBF, Kernel, Trees)
 }
 
 
