@@ -93,6 +93,7 @@ def _spec(options: dict[str, Any]) -> Settings:
         alpha=alpha if alpha == "auto" else _alphas(alpha),
         cv=int(cv) if cv.isdecimal() else cv,
         loss=loss,
+        effort=options.get("effort", "normal"),
         device=options["device"],
         memory=options["memory"],
     )

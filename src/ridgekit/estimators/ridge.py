@@ -27,7 +27,7 @@ from ridgekit.tuning.settings import Progress, Settings, is_word
 
 SETTINGS = (
     *("basis", "alpha", "cv", "loss", "penalty", "solver", "standardize", "fit_intercept"),
-    *("alpha_per_target", "blend", "device", "memory", "n_jobs", "random_state"),
+    *("alpha_per_target", "blend", "effort", "device", "memory", "n_jobs", "random_state"),
 )
 
 
@@ -54,6 +54,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         fit_intercept: bool = True,
         alpha_per_target: bool = False,
         blend: bool = True,
+        effort: str = "normal",
         device: str | None = None,
         memory: str | float | None = None,
         n_jobs: int | None = None,
@@ -71,6 +72,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         self.fit_intercept = fit_intercept
         self.alpha_per_target = alpha_per_target
         self.blend = blend
+        self.effort = effort
         self.device = device
         self.memory = memory
         self.n_jobs = n_jobs
@@ -154,6 +156,7 @@ class RidgeRegressor(FittedRegressor, RegressorMixin, _Ridge):  # type: ignore[m
     penalty: a factor for each feature, `Banded(groups)`, or an object with `value` and `gradient`.
     solver: "auto" or `GradientDescent(...)`.
     blend: whether the bases that were compared may be mixed.
+    effort: "normal" or "quick": how much the default basis tries.
     device, memory, n_jobs: "cuda"; a budget such as "2GB"; the number of threads.
     """
 
@@ -185,6 +188,7 @@ class RidgeClassifier(FittedClassifier, ClassifierMixin, _Ridge):  # type: ignor
         fit_intercept: bool = True,
         alpha_per_target: bool = False,
         blend: bool = True,
+        effort: str = "normal",
         class_weight: Any = None,
         device: str | None = None,
         memory: str | float | None = None,

@@ -35,6 +35,7 @@ class Settings:
     fit_intercept: bool = True
     alpha_per_target: bool = False
     blend: bool = True
+    effort: str = "normal"
     class_weight: Any = None
     device: str | None = None
     memory: str | float | None = None
@@ -47,6 +48,8 @@ class Settings:
         for name in ("standardize", "fit_intercept", "alpha_per_target", "blend"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise RidgekitError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if not is_word(self.effort, "normal", "quick"):
+            raise RidgekitError(f"effort must be 'normal' or 'quick', not {self.effort!r}")
         if not is_word(self.solver, "auto") and not isinstance(self.solver, GradientDescent):
             raise RidgekitError(f"solver must be 'auto' or GradientDescent(...), not {self.solver!r}")
         if self.has_own_penalty != callable(getattr(self.penalty, "value", None)):
