@@ -64,6 +64,9 @@ def ridgekit() -> None:
     metavar="NAME",
     help="huber, poisson, quantile:0.9, logistic or squared_hinge.",
 )
+@click.option(
+    "--effort", type=click.Choice(["normal", "quick"]), default="normal", help="How much the default tries."
+)
 @click.option("--weight", metavar="COL", help="The rows' weights.")
 @click.option("--group", metavar="COL", help="Hold out whole groups of rows.")
 @click.option("--time", metavar="COL", help="Predict later rows from earlier ones.")
