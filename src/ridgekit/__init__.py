@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ridgekit.estimators.fitted import load
     from ridgekit.estimators.ridge import RidgeClassifier, RidgeRegressor
     from ridgekit.losses.regression import Huber, Quantile
+    from ridgekit.losses.tweedie import Tweedie
     from ridgekit.report import plot
     from ridgekit.solvers.smooth.gradient_descent import GradientDescent
 
@@ -44,6 +45,7 @@ __all__ = [
     "RidgekitWarning",
     "Spline",
     "TooLargeError",
+    "Tweedie",
     "load",
     "plot",
 ]
@@ -62,6 +64,7 @@ _MODULES = {
     "estimators.fitted": ("load",),
     "estimators.ridge": ("RidgeClassifier", "RidgeRegressor"),
     "losses.regression": ("Huber", "Quantile"),
+    "losses.tweedie": ("Tweedie",),
     "solvers.smooth.gradient_descent": ("GradientDescent",),
 }
 

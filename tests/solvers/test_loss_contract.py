@@ -4,12 +4,13 @@ from numpy.testing import assert_allclose
 
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
 from ridgekit.losses.loss import UserLoss
-from ridgekit.losses.regression import Huber, Poisson, Quantile, Squared
+from ridgekit.losses.regression import Huber, Quantile, Squared
+from ridgekit.losses.tweedie import Tweedie
 
 RANDOM = np.random.default_rng(0)
 COUNTS, WEIGHTS = RANDOM.poisson([2.0, 90.0], (200, 2)) * 1.0, RANDOM.uniform(0.5, 2, 200)
 SIGNS = 2 * np.eye(3)[RANDOM.integers(3, size=200)] - 1
-LOSSES = [Squared(), Huber(1.0), Quantile(0.8, 0.5), Poisson(), Logistic(), Softmax(), SquaredHinge()]
+LOSSES = [Squared(), Huber(1.0), Quantile(0.8, 0.5), Tweedie(1), Logistic(), Softmax(), SquaredHinge()]
 
 
 @pytest.mark.parametrize("loss", [*LOSSES, UserLoss(Squared())], ids=lambda loss: type(loss).__name__)
@@ -19,7 +20,7 @@ def test_the_gradient_vanishes_at_the_best_constants(loss):
     assert_allclose(np.average(loss.gradient(y, scores), axis=0, weights=WEIGHTS), 0, atol=1e-6)
 
 
-@pytest.mark.parametrize("loss", [Squared(), Poisson()], ids=lambda loss: loss.name)
+@pytest.mark.parametrize("loss", [Squared(), Tweedie(1)], ids=lambda loss: loss.name)
 def test_the_link_turns_the_best_constants_into_the_mean(loss):
     means = loss.link.mean(loss.best_constants(COUNTS, WEIGHTS))
     assert_allclose(means, np.average(COUNTS, axis=0, weights=WEIGHTS))

@@ -11,7 +11,8 @@ from sklearn.svm import LinearSVC
 
 import ridgekit as rk
 from ridgekit.losses.classification import Logistic, SquaredHinge
-from ridgekit.losses.regression import Poisson, Squared
+from ridgekit.losses.regression import Squared
+from ridgekit.losses.tweedie import Tweedie
 from ridgekit.tuning.routes import smooth_route
 
 TIGHT = {"tol": 1e-12, "max_iter": 10_000}
@@ -52,11 +53,12 @@ def linear(loss, **settings):
 
 
 @pytest.mark.parametrize(
-    "loss", [Squared(), rk.Huber(0.7), rk.Quantile(0.8, 0.3), Poisson(), Logistic(), SquaredHinge()]
+    "loss",
+    [Squared(), rk.Huber(0.7), rk.Quantile(0.8, 0.3), Tweedie(1), Tweedie(1.4), Logistic(), SquaredHinge()],
 )
 def test_gradient_and_curvature_are_the_derivatives(loss):
     f = np.linspace(-2.93, 3, 40)[:, None]
-    y = np.where(np.arange(40)[:, None] % 3, 1.0, 0.0 if isinstance(loss, Poisson) else -1.0)
+    y = np.where(np.arange(40)[:, None] % 3, 1.0, 0.0 if isinstance(loss, Tweedie) else -1.0)
     for lower, higher in [(loss.value, loss.gradient), (loss.gradient, loss.curvature)]:
         assert_allclose((lower(y, f + 1e-6) - lower(y, f - 1e-6)) / 2e-6, higher(y, f), atol=1e-6)
 
@@ -101,7 +103,7 @@ def test_approximate_leave_one_out_is_within_a_percent_of_refits(kind):
     if "classes" in kind:
         (X, y), loss, name = classes(300, 10, 2 + ("three" in kind)), None, "logistic"
     else:
-        (X, y), loss = counts(300, 10), Poisson() if kind == "poisson" else rk.Huber(1.0)
+        (X, y), loss = counts(300, 10), Tweedie(1) if kind == "poisson" else rk.Huber(1.0)
         name = "poisson" if kind == "poisson" else loss
     approximate = linear(name, alpha=1.0, cv="loo").fit(X, y)
     refitted = linear(name, alpha=1.0, cv=slow.left_out_pairs(np.arange(300))).fit(X, y)

@@ -1,7 +1,7 @@
 """The `fit` command."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -9,10 +9,13 @@ from typing import Any
 import click
 
 from ridgekit.cli.outputs import check_outputs, print_json, print_notices
+from ridgekit.data.offsets import Offset
 from ridgekit.data.rows import Inputs
 from ridgekit.data.sources.parts import FileParts
 from ridgekit.errors import RidgekitError
+from ridgekit.losses.loss import Loss
 from ridgekit.losses.regression import Quantile
+from ridgekit.losses.tweedie import Tweedie
 from ridgekit.model.format.archive import save_model
 from ridgekit.model.model import Model
 from ridgekit.report import wording
@@ -24,6 +27,10 @@ from ridgekit.tuning.fit import fit
 from ridgekit.tuning.settings import Settings
 
 TASK_OF_LOSS = {"logistic": "classification", "squared_hinge": "classification", "squared": None}
+LOSSES_WITH_A_NUMBER: dict[str, tuple[Callable[[float], Loss], float, str]] = {
+    "quantile": (Quantile, 0.5, "quantile, written as quantile:0.9"),
+    "tweedie": (Tweedie, 1.5, "power, written as tweedie:1.5"),
+}
 
 
 def run_fit(table: str, output: str | None, report: str | None, as_json: bool, **options: Any) -> None:
@@ -55,6 +62,7 @@ def _fitted(table: Table, options: dict[str, Any]) -> Model:
     )
     y = targets[0] if len(targets) == 1 else targets
     inputs = Inputs(table, y, options["weight"], options["group"], options["time"], features)
+    inputs = inputs.with_offset(Offset.given(options.get("offset"), options.get("exposure")))
     task = TASK_OF_LOSS.get(options["loss"], "regression") if options["task"] == "auto" else options["task"]
     with ExitStack() as stack:
         if options["scheduler"] is not None:
@@ -86,25 +94,27 @@ def _columns(table: Table, names: Sequence[str]) -> list[str]:
 
 def _spec(options: dict[str, Any]) -> Settings:
     basis, alpha, cv, loss = (options[name] for name in ("basis", "alpha", "cv", "loss"))
-    if loss.startswith("quantile"):
-        loss = _quantile(loss)
     return Settings(
         basis=basis.split(",") if "," in basis else basis,
         alpha=alpha if alpha == "auto" else _alphas(alpha),
         cv=int(cv) if cv.isdecimal() else cv,
-        loss=loss,
-        effort=options.get("effort", "normal"),
+        loss=_loss(loss),
+        effort=options["effort"],
         device=options["device"],
         memory=options["memory"],
     )
 
 
-def _quantile(text: str) -> Quantile:
+def _loss(text: str) -> Any:
+    name, _, argument = text.partition(":")
+    if name not in LOSSES_WITH_A_NUMBER:
+        return text
+    kind, usual, example = LOSSES_WITH_A_NUMBER[name]
     try:
-        level = 0.5 if text == "quantile" else float(text.removeprefix("quantile:"))
+        number = usual if text == name else float(argument)
     except ValueError:
-        raise RidgekitError(f"--loss takes one quantile, written as quantile:0.9, not {text!r}") from None
-    return Quantile(level)
+        raise RidgekitError(f"--loss takes one {example}, not {text!r}") from None
+    return kind(number)
 
 
 def _alphas(text: str) -> list[float]:

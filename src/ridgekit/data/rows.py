@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ridgekit.data.column_statistics import ColumnStatistics
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frame_text import typed_frame
 from ridgekit.data.frames import Frame, Labels, is_frame, time_of
+from ridgekit.data.offsets import Offset
 from ridgekit.data.row_numbers import RowError, counting_from
 from ridgekit.data.sources.source import Block
 from ridgekit.data.targets import Target, TargetValues, Task, given_answers, labels_of, named_answers
@@ -30,6 +31,15 @@ class Inputs:
     groups: Any = None
     time: Any = None  # orders the folds; a column that is named here stays a feature
     features: tuple[str, ...] | None = None
+    offset: Any = None
+    is_exposure: bool = False  # whether the offset is the logarithm of what is given
+
+    def with_offset(self, offset: Offset | None) -> "Inputs":
+        return self if offset is None else replace(self, offset=offset.source, is_exposure=offset.is_exposure)
+
+    @property
+    def given_offset(self) -> Offset | None:
+        return None if self.offset is None else Offset(self.offset, self.is_exposure)
 
     @property
     def target_names(self) -> list[str] | None:
@@ -49,7 +59,7 @@ class Inputs:
         """The columns that are not features."""
         return [
             *(self.target_names or ()),
-            *(name for name in (self.weight, self.groups) if isinstance(name, str)),
+            *(name for name in (self.weight, self.groups, self.offset) if isinstance(name, str)),
         ]
 
     @property
@@ -85,7 +95,11 @@ class Rows:
             self.groups = self._groups(inputs.groups)
             self.times = self._times(inputs.time)
             self.as_offered = (self.answers, self.groups)
+            whole, self.offset = self.frame, None
             self._leave_out_rows(may_lack_target=inputs.target_names is not None)
+            if offset := inputs.given_offset:
+                self.offset = offset.values(whole, self.offered, self.kept)
+                self.answers = replace(self.answers, offset=replace(offset, source=offset.column))
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -125,7 +139,8 @@ class Rows:
             if coding.class_weight is not None:
                 weight = coding.class_weight[numbers] * (1.0 if weight is None else weight)
         group = None if self.groups is None else group_numbers(self.groups, coding.streamed)
-        return Block(X, like(y, X), None if weight is None else like(weight, X), group, place)
+        weight, offset = (None if values is None else like(values, X) for values in (weight, self.offset))
+        return Block(X, like(y, X), weight, group, place, offset)
 
     def _answers(self, inputs: Inputs, task: Task) -> TargetValues:
         if self.frame is not None and (names := inputs.target_names):

@@ -1,5 +1,6 @@
 """What is predicted: one or more numbers, or a class."""
 
+import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -9,8 +10,9 @@ import numpy as np
 from ridgekit.data.arrays import as_array, as_numbers, is_finite, is_missing
 from ridgekit.data.frame_text import typed_frame
 from ridgekit.data.frames import Frame, Labels, is_frame, label_text, loose_text
+from ridgekit.data.offsets import Offset
 from ridgekit.data.row_numbers import RowError
-from ridgekit.errors import RidgekitError, TooLargeError, listed
+from ridgekit.errors import RidgekitError, RidgekitWarning, TooLargeError, listed
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, namespace, to_numpy
 
 Task = Literal["regression", "classification"]
@@ -24,6 +26,7 @@ class Target:
     flat: bool  # whether predictions are a vector
     names: tuple[str, ...] | None = None
     classes: Array | None = None
+    offset: Offset | None = None  # if the fit had one
 
     @property
     def task(self) -> Task:
@@ -32,6 +35,18 @@ class Target:
     @property
     def labels(self) -> list[str]:
         return list(self.names or (["y"] if self.flat else [f"y{place}" for place in range(self.count)]))
+
+    def offset_for(self, given: Offset | None) -> Offset | None:
+        """That of new rows: the one that is `given`, or else the column that the fit had."""
+        if self.offset is None:
+            if given is not None:
+                raise RidgekitError(f"this model was fitted without an {given.role}, so it takes none")
+            return None
+        if given is None and self.offset.column is None:
+            message = f"This model was fitted with an {self.offset.role}, but these rows were given none."
+            warnings.warn(f"{message} They are predicted at an offset of 0.", RidgekitWarning, stacklevel=5)
+            return None
+        return given or self.offset
 
     def only(self, places: list[int]) -> "Target":
         return replace(self, count=len(places), names=tuple(self.labels[place] for place in places))
@@ -83,6 +98,7 @@ class TargetValues:
     flat: bool = True
     names: tuple[str, ...] | None = None
     dtype: Any = None
+    offset: Offset | None = None
 
     def __len__(self) -> int:
         return len(self.values.codes if isinstance(self.values, Labels) else self.values)
@@ -103,12 +119,12 @@ class TargetValues:
     def take(self, rows: Indices) -> "TargetValues":
         values = self.values
         taken = Labels(values.codes[rows], values.values) if isinstance(values, Labels) else values[rows]
-        return TargetValues(taken, self.flat, self.names, self.dtype)
+        return replace(self, values=taken)
 
     def target(self, class_weights: Counter[Any]) -> Target:
         if isinstance(self.values, Labels):
-            return Target.of_classes(class_weights, self.dtype, self.names)
-        return Target(self.values.shape[1], self.flat, self.names)
+            return replace(Target.of_classes(class_weights, self.dtype, self.names), offset=self.offset)
+        return Target(self.values.shape[1], self.flat, self.names, offset=self.offset)
 
     def class_weights(self, weight: Floats | None) -> Counter[Any]:
         if not isinstance(self.values, Labels):

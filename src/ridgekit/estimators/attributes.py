@@ -17,6 +17,7 @@ from ridgekit.model.coefficients import (
 )
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
+from ridgekit.model.rates import rate_columns
 
 
 class Attributes:
@@ -62,6 +63,15 @@ class Attributes:
     def noise_variance_(self) -> float | Floats:
         """The residual sum of squares over the degrees of freedom that are left."""
         return self._scalar_by_target(self.model_.predictor.by_target(_noise_variance))
+
+    @property
+    def dispersion_(self) -> float | Floats:
+        """The factor on the variance that the standard errors assume: 1 for Poisson and logistic fits."""
+        return self._scalar_by_target(self.model_.predictor.by_target(_dispersion))
+
+    def rate_table(self, level: float = 0.95) -> dict[str, Array]:
+        """Relativities, or odds ratios, against each category's base level, as a dict of columns."""
+        return rate_columns(self.model_, level)
 
     @property
     def objective_history_(self) -> Floats:
@@ -155,7 +165,8 @@ class Attributes:
         self._coefficients("coef_std_")
         if (errors := model_coefficients(self.model_, standard_errors)) is None:
             raise AttributeError(
-                "standard errors need the squared loss and a basis of at most 2,000 features"
+                "standard errors need the squared, logistic or a log-link loss, a ridge penalty, "
+                "and at most 2,000 features"
             )
         return errors
 
@@ -193,3 +204,9 @@ def _noise_variance(predictor: Predictor) -> Floats:
     if predictor.shares is not None or (noise := predictor.leader.solution.noise) is None:
         raise AttributeError("noise_variance_ needs one basis, fitted in closed form with the squared loss")
     return noise
+
+
+def _dispersion(predictor: Predictor) -> Floats:
+    if (inference := predictor.leader.solution.inference) is None or inference.dispersion is None:
+        raise AttributeError("dispersion_ needs a logistic or log-link fit that has standard errors")
+    return inference.dispersion

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import column_or_1d
 
 from ridgekit.bases.specs import Linear
+from ridgekit.data.offsets import Offset
 from ridgekit.data.rows import Inputs
 from ridgekit.data.targets import Task
 from ridgekit.errors import ConvergenceWarning, RidgekitWarning
@@ -79,12 +80,23 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Self:
         """Tune and fit. With named columns, every argument after X may be a column's name.
 
         With `time`, each row is judged by a fit to earlier ones. A column named so stays a feature.
+        `offset` is added to the linear predictor, and so is the logarithm of `exposure`.
         """
         inputs = replace(self._inputs(X, y, sample_weight, groups), time=time)
+        inputs = inputs.with_offset(Offset.given(offset, exposure))
         with progress_bar(self.verbose) as progress:
             self._model = fit(self._spec(progress), inputs, self._task)
         self.__dict__.pop("_seen", None)
@@ -152,7 +164,8 @@ class RidgeRegressor(FittedRegressor, RegressorMixin, _Ridge):  # type: ignore[m
     alpha: the α of Σ w·loss + α‖θ‖². A dict fixes one for each target.
     cv: "loo", "gcv", "evidence", a number of folds, a splitter, or (train, test) index pairs.
     scoring: a scikit-learn scorer or its name, to tune by in place of the loss.
-    loss: "squared", "huber", "poisson", `Quantile(q)`, or an object with `value`, `gradient` and `curvature`.
+    loss: "squared", "huber", "poisson", "gamma", `Tweedie(power)`, `Quantile(q)`, or an object with `value`,
+        `gradient` and `curvature`, which may name its `link`.
     penalty: a factor for each feature, `Banded(groups)`, or an object with `value` and `gradient`.
     solver: "auto" or `GradientDescent(...)`.
     blend: whether the bases that were compared may be mixed.

@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from ridgekit.linalg.backend import Array, namespace
+from ridgekit.linalg.backend import Array, like, namespace
 
 
 class Link(Enum):
@@ -14,6 +14,20 @@ class Link(Enum):
     def mean(self, scores: Array) -> Array:
         """The inverse link."""
         return namespace(scores).exp(scores.clip(max=700)) if self is Link.LOG else scores
+
+    def shifted(self, means: Array, offset: Array | None) -> Array:
+        """The means once `offset` is added to their scores."""
+        if offset is None:
+            return means
+        moved = self.mean(like(offset, means))
+        return means * moved if self is Link.LOG else means + moved
+
+    def unshifted(self, means: Array, offset: Array | None) -> Array:
+        return means if offset is None else self.shifted(means, -offset)
+
+    def stretch(self, offset: Array | None) -> Array | float:
+        """The factor by which `shifted` widens differences between means."""
+        return self.mean(offset) if self is Link.LOG and offset is not None else 1.0
 
     @property
     def lowest(self) -> float:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ridgekit.errors import RidgekitError
+from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Array, Floats, Indices, like, namespace, to_numpy
 from ridgekit.losses.links import Link
 
@@ -20,7 +20,6 @@ class Loss(ABC):
     Those three take targets y and scores f of one shape, and work cell by cell. Classes are ±1 in y.
     """
 
-    link: ClassVar[Link] = Link.IDENTITY
     is_squared: ClassVar[bool] = False  # the one loss whose fit has a closed form
     for_classes: ClassVar[bool] = False  # it keeps falling as separable classes move apart
     gives_logits: ClassVar[bool] = False  # the scores are log odds, which need no calibration
@@ -30,6 +29,15 @@ class Loss(ABC):
     @property
     @abstractmethod
     def name(self) -> str: ...
+
+    @property
+    def link(self) -> Link:
+        return Link.IDENTITY
+
+    @property
+    def offset_power(self) -> float | None:
+        """The k with loss(y, f + o) = exp(k·o)·loss(y unshifted by o, f), if there is one."""
+        return None
 
     @abstractmethod
     def value(self, y: Array, f: Array) -> Array: ...
@@ -43,6 +51,15 @@ class Loss(ABC):
     def value_and_gradient(self, y: Array, f: Array) -> tuple[Array, Array]:
         return self.value(y, f), self.gradient(y, f)
 
+    def information(self, y: Array, f: Array) -> Array:
+        """The expected curvature, which gives standard errors."""
+        return self.curvature(y, f)
+
+    @property
+    def has_dispersion(self) -> bool:
+        """Whether the loss is a negative log-likelihood only up to a factor, which has to be estimated."""
+        return not self.gives_logits
+
     def check_domain(self, extremes: Callable[[], tuple[Floats, Floats]]) -> None:
         """Refuses targets for which the loss has no minimum.
 
@@ -51,11 +68,18 @@ class Loss(ABC):
         return
 
     def best_constants(self, y: Floats, weights: Floats) -> Floats:
-        """Each target's best score without features: where the summed gradient changes sign."""
+        """Each target's best score without features."""
+        return self.bisected_constants(y, weights, np.zeros(1))
+
+    def bisected_constants(self, y: Floats, weights: Floats, offset: Floats) -> Floats:
+        """Where the summed gradient changes sign."""
         low, high = self._constant_bounds(y)
+        if self.link is Link.LOG:
+            low, high = np.maximum(low, -100), np.minimum(high, 100)
+        low, high = low - offset.max(), high - offset.min()
         for _ in range(30):
             middle = (low + high) / 2
-            rising = weights @ self.gradient(y, middle + 0 * y) > 0
+            rising = weights @ self.gradient(y, middle + offset + 0 * y) > 0
             low, high = np.where(rising, low, middle), np.where(rising, middle, high)
         return np.asarray((low + high) / 2)
 
@@ -90,6 +114,15 @@ class UserLoss(Loss):
     @property
     def name(self) -> str:
         return type(self.loss).__name__
+
+    @property
+    def link(self) -> Link:
+        named, links = getattr(self.loss, "link", "identity"), {link.value: link for link in Link}
+        if isinstance(named, Link):
+            return named
+        if not isinstance(named, str) or named not in links:
+            raise unknown("link", named, links)
+        return links[named]
 
     def value(self, y: Array, f: Array) -> Array:
         return self._called("value", y, f)

@@ -1,6 +1,5 @@
 """Losses for quantities. Those with a `scale` take it from the data when it is left as None."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, double, like, namespace
-from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
 
 
@@ -19,6 +17,7 @@ class Squared(Loss):
 
     name = "squared"
     is_squared = True
+    offset_power = 0.0
 
     def value(self, y: Array, f: Array) -> Array:
         return (y - f) ** 2
@@ -38,6 +37,7 @@ class RobustLoss(Loss):
     """A loss of the residual that bends only within about `scale` of 0, and is straight beyond."""
 
     scale: Any  # None, a number, or one number for each target
+    offset_power = 0.0
 
     def __post_init__(self) -> None:
         scale = self.scale
@@ -125,36 +125,6 @@ class Quantile(RobustLoss):
     def with_scale(self, deviation: Floats, rows: int, columns: int) -> Loss:
         """The rounding shrinks as the bandwidth of smoothed quantile regression does."""
         return self._scaled(min((columns + np.log(rows)) / rows, 0.3) ** 0.4 / 3 * deviation)
-
-
-@dataclass(frozen=True)
-class Poisson(Loss):
-    """The negative log-likelihood of a count with mean exp(f), less a perfect fit's: half the deviance."""
-
-    name = "poisson"
-    link = Link.LOG
-    alpha_has_target_units = True
-
-    def value(self, y: Array, f: Array) -> Array:
-        return self.curvature(y, f) - y * (f + 1 - namespace(y).log(double(y).clip(min=1e-300)))
-
-    def gradient(self, y: Array, f: Array) -> Array:
-        return self.curvature(y, f) - y
-
-    def curvature(self, y: Array, f: Array) -> Array:
-        return namespace(f).exp(f.clip(max=300))
-
-    def check_domain(self, extremes: Callable[[], tuple[Floats, Floats]]) -> None:
-        lowest, highest = extremes()
-        if lowest.min() < 0:
-            raise RidgekitError(
-                f"the Poisson loss needs counts, but the target has the negative value {lowest.min():g}"
-            )
-        if not highest.all():
-            raise RidgekitError("the Poisson loss needs a count above 0, but the target is 0 in every row")
-
-    def best_constants(self, y: Floats, weights: Floats) -> Floats:
-        return np.asarray(np.log(np.maximum(weights @ y / weights.sum(), 1e-300)))
 
 
 def sigmoid(x: Array) -> Array:

@@ -10,6 +10,7 @@ from ridgekit.bases.monomials import PolynomialMap
 from ridgekit.linalg.backend import Floats
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Member
+from ridgekit.solvers.solver import Covariance
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,16 @@ def coefficients(member: Member, coef: Floats | None = None) -> Coefficients:
 
 
 def standard_errors(member: Member) -> Coefficients | None:
-    """Posterior standard deviations. At α = 0 they are those of least squares."""
-    covariance, noise = member.solution.covariance, member.solution.noise
-    if covariance is None or noise is None:
+    """Posterior standard deviations. At α = 0 they are the classical ones."""
+    solution = member.solution
+    if solution.inference is not None and (errors := solution.inference.errors) is not None:
+        return Coefficients(errors[:-1], errors[-1])
+    if solution.covariance is None or solution.noise is None:
         return None
+    return deviations(member, solution.covariance, solution.noise)
+
+
+def deviations(member: Member, covariance: Covariance, noise: Floats | float = 1.0) -> Coefficients | None:
     vectors, gains = covariance.vectors, covariance.gains
     if covariance.prior is not None:
         if isinstance(member.features, PolynomialMap):

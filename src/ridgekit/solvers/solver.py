@@ -133,6 +133,17 @@ class Covariance:
 
 
 @dataclass(frozen=True)
+class Inference:
+    """What is known of the coefficients where no covariance is kept. All is in the columns' own units."""
+
+    errors: Floats | None = None  # standard errors, as (features and then the intercept, targets)
+    dispersion: Floats | None = None  # of a likelihood, for each target
+    # For the features that are levels of a category, and NaN for the others:
+    exposures: Floats | None = None
+    contrasts: Floats | None = None  # the standard error of the difference from the base level
+
+
+@dataclass(frozen=True)
 class Solution:
     coef: Floats  # (features, targets)
     intercept: Floats
@@ -142,6 +153,7 @@ class Solution:
     converged: bool = True
     summary: Summary | None = None  # of the rows, to add more to
     kept: Any = None  # what partial_fit goes on validating with
+    inference: Inference | None = None
 
 
 class Solver(ABC):

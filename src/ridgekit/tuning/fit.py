@@ -17,10 +17,12 @@ from ridgekit.model.model import Model
 from ridgekit.tuning.default import recipe_for
 from ridgekit.tuning.final_model import assembled
 from ridgekit.tuning.footprint import needs_parts
+from ridgekit.tuning.inference import with_inference
 from ridgekit.tuning.joined_targets import joined_models
 from ridgekit.tuning.later_dates import with_later_test
 from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.tuning.noise_scale import run_with_scale
+from ridgekit.tuning.offsets import suited_to_offset
 from ridgekit.tuning.plan import planned
 from ridgekit.tuning.settings import Settings
 from ridgekit.tuning.training import Training
@@ -45,7 +47,9 @@ def _fitted(settings: Settings, dataset: Dataset, seed: int) -> Model:
             for places, some in by_pattern(dataset)
         ]
         return joined_models(dataset.target, dataset.source.count, parts)
-    recipe, loss = recipe_for(settings, dataset), chosen_loss(settings.loss, dataset)
+    loss = chosen_loss(settings.loss, dataset)
+    settings = suited_to_offset(settings, dataset, loss)
+    recipe = recipe_for(settings, dataset)
     training = Training.of(settings, dataset, recipe.bases, loss, _budget(settings, dataset), seed)
     on_torch = settings.device or (dataset.in_memory and is_tensor(training.block.X))
     # torch runs threads of its own.
@@ -54,7 +58,8 @@ def _fitted(settings: Settings, dataset: Dataset, seed: int) -> Model:
         if settings.announce is not None:
             settings.announce(str(plan))
         plan, selection = run_with_scale(plan) if loss.lacks_scale else (plan, plan.run())
-        return with_later_test(plan.training, plan.recipe, assembled(plan.training, selection, plan.unknown))
+        model = with_inference(plan.training, assembled(plan.training, selection, plan.unknown))
+        return with_later_test(plan.training, plan.recipe, model)
 
 
 def _budget(settings: Settings, dataset: Dataset) -> Budget:

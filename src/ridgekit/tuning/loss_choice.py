@@ -11,14 +11,17 @@ from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Floats
 from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
+from ridgekit.losses.links import Link
 from ridgekit.losses.loss import PARTS, Loss, UserLoss
-from ridgekit.losses.regression import Huber, Poisson, Squared
+from ridgekit.losses.regression import Huber, Squared
+from ridgekit.losses.tweedie import Tweedie
 
 
 def chosen_loss(setting: Any, dataset: Dataset) -> Loss:
     target = dataset.target
     if isinstance(setting, str):
-        named: dict[str, Loss] = {"squared": Squared(), "huber": Huber(), "poisson": Poisson()}
+        named: dict[str, Loss] = {"squared": Squared(), "huber": Huber()}
+        named |= {"poisson": Tweedie(1), "gamma": Tweedie(2), "tweedie": Tweedie()}
         if target.classes is not None:
             logistic = Logistic() if target.count == 1 else Softmax()
             named = {"squared": Squared(), "logistic": logistic, "squared_hinge": SquaredHinge()}
@@ -34,6 +37,8 @@ def chosen_loss(setting: Any, dataset: Dataset) -> Loss:
         )
     else:
         loss = UserLoss(setting)
+        if loss.link is not Link.IDENTITY and target.classes is not None:
+            raise RidgekitError("a loss with a link is for regression, not for classes")
     loss.check_domain(partial(_extremes, dataset))
     return loss
 

@@ -71,6 +71,8 @@ class RowsSoFar:
 
     @classmethod
     def after_fit(cls, settings: Settings, model: Model) -> "RowsSoFar":
+        if model.target.offset is not None:
+            raise RidgekitError("partial_fit takes no offset, so it cannot go on from a fit that had one")
         if model.parts:
             places = map(model.part_with, range(model.target.count))
             parts = tuple(cls.after_fit(settings, part).of_target(place) for part, place in places)

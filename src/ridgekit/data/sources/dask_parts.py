@@ -34,7 +34,8 @@ class DaskParts:
                 raise RidgekitError(f"X must have two dimensions, rows by columns, but it has {X.ndim}")
             X = X.rechunk({1: -1})
         self._X, roles = X, per_row(inputs)
-        self._template = replace(inputs, X=None, **dict.fromkeys(roles))
+        emptied: dict[str, Any] = dict.fromkeys(roles)
+        self._template = replace(inputs, X=None, **emptied)
         joined = {name: values for name, values in roles.items() if _shares_partitions(X, values)}
         self._pieces = _joined_pieces({"X": X, **joined})
         apart = {name: values for name, values in roles.items() if name not in joined}

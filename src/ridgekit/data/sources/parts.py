@@ -56,8 +56,8 @@ def is_stored(X: object) -> bool:
 
 
 def per_row(inputs: Inputs) -> dict[str, Any]:
-    """Those of y, the weights, the groups and the times that are given as values, and not by name."""
-    given = {"weight": inputs.weight, "groups": inputs.groups, "time": inputs.time}
+    """Those of y, the weights, groups, times and offsets that are given as values, and not by name."""
+    given = {"weight": inputs.weight, "groups": inputs.groups, "time": inputs.time, "offset": inputs.offset}
     if is_dask(inputs.X) and isinstance(inputs.y, list | tuple):
         # A Dask frame's length is not known, so labels are told from names by their number.
         few = len(inputs.y) <= len(getattr(inputs.X, "columns", ()))
@@ -141,18 +141,15 @@ class FileParts(_SequentialParts):
 
     @classmethod
     def of(cls, table: "Table", inputs: Inputs) -> "FileParts":
-        names = inputs.target_names
-        if not names or not all(
-            role is None or isinstance(role, str) for role in (inputs.weight, inputs.groups, inputs.time)
-        ):
+        names, roles = inputs.target_names, (inputs.weight, inputs.groups, inputs.time)
+        if not names or per_row(inputs) or not all(role is None or isinstance(role, str) for role in roles):
             raise RidgekitError(
-                "with a file or a LazyFrame, give the target, weights, groups and time as column names"
+                "with a file or a LazyFrame, give target, weights, groups, time and offset as column names"
             )
-        weight, groups, time = (
-            role and table.find(role) for role in (inputs.weight, inputs.groups, inputs.time)
-        )
+        weight, groups, time = (role and table.find(role) for role in roles)
+        offset = table.find(inputs.offset) if isinstance(inputs.offset, str) else inputs.offset
         y = table.find(inputs.y) if isinstance(inputs.y, str) else [table.find(name) for name in names]
-        found = Inputs(table, y, weight, groups, time)
+        found = Inputs(table, y, weight, groups, time, offset=offset, is_exposure=inputs.is_exposure)
         offered = table.names if inputs.features is None else map(table.find, inputs.features)
         features = tuple(name for name in dict.fromkeys(offered) if name not in found.roles)
         if not features:

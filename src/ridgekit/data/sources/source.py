@@ -28,6 +28,7 @@ class Block:
     weight: Array | None = None
     group: Indices | None = None  # equal numbers for the rows of one group
     place: int | Indices = 0  # in the whole source: of the first row, or of each
+    offset: Array | None = None  # (rows, 1): a known part of every score
 
     def __len__(self) -> int:
         return len(self.y)
@@ -51,7 +52,11 @@ class Block:
         group = None if self.group is None else self.group[rows]
         index = rows if isinstance(rows, slice) else like(rows, self.y)
         weight = None if self.weight is None else self.weight[index]
-        return Block(rows_of(self.X, index), rows_of(self.y, index), weight, group, place)
+        offset = None if self.offset is None else self.offset[index]
+        return Block(rows_of(self.X, index), rows_of(self.y, index), weight, group, place, offset)
+
+    def with_offset(self, scores: Array) -> Array:
+        return scores if self.offset is None else scores + like(self.offset, scores)
 
 
 def rows_of(matrix: Array, rows: Array) -> Array:
@@ -160,6 +165,7 @@ def joined(blocks: list[Block]) -> Block:
         join([block.weights for block in blocks]) if weighted else None,
         join([block.group for block in blocks]) if grouped else None,
         join([block.positions for block in blocks]),
+        None if blocks[0].offset is None else join([block.offset for block in blocks]),
     )
 
 

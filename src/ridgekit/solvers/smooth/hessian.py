@@ -96,7 +96,8 @@ class InverseHessian:
             variance = xp.stack([row_squares(X @ root.T) for root in roots]).T
             slack = 1 - weights * curvature * variance
             moved = scores + variance * pull / slack.clip(min=LEAST_SLACK)
-            return xp.where(slack > LEAST_SLACK, moved, like(constants, moved)), double(slack <= LEAST_SLACK)
+            plain = block.with_offset(like(constants, moved))
+            return xp.where(slack > LEAST_SLACK, moved, plain), double(slack <= LEAST_SLACK)
         size, classes = theta.shape
         whitened = xp.moveaxis(X @ roots[0].T.reshape(classes, size, -1), 0, 1)
         # Only differences between the classes' scores count, and the rest is the damping's inverse.

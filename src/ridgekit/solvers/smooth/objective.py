@@ -131,7 +131,7 @@ class Objective:
 
 
 def scores_of(block: Block, theta: Floats) -> Array:
-    return block.X @ like(theta, block.y)
+    return block.with_offset(block.X @ like(theta, block.y))
 
 
 def _weighted(

@@ -232,7 +232,7 @@ class SmoothSolver(Solver):
         """Half the loss's mean curvature, for each target: 1 for the squared loss."""
         block, loss = self._problem.source.resident.sample(5000, 0), self._objective.loss
         y, weights = to_numpy(block.y).astype(np.float64), to_numpy(block.weights)
-        curvatures = loss.typical_curvatures(y, constants, weights)
+        curvatures = loss.typical_curvatures(y, block.with_offset(constants), weights)
         if self._objective.loss.for_classes:
             curvatures = np.full(len(curvatures), curvatures.mean())
         return np.where(curvatures > 0, curvatures / 2, 1.0)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, is_sparse, to_numpy
+from ridgekit.linalg.backend import Floats, is_sparse
+from ridgekit.losses.offsets import best_constants
 from ridgekit.solvers.smooth.coordinates import Coordinates
 from ridgekit.solvers.smooth.gradient_descent import GradientDescent
 from ridgekit.solvers.smooth.hessian import Form
@@ -53,7 +54,7 @@ def iterative_solver(training: Training, problem: Problem) -> Solver:
     )
     form: Form = "diagonal" if diagonal else "joint" if joint else "blocks"
     sample = training.dataset.source.resident.sample(20_000, training.seed)
-    constants = training.loss.best_constants(to_numpy(sample.y).astype(float), to_numpy(sample.weights))
+    constants = best_constants(training.loss, sample)
     several = problem.targets > 1 and training.dataset.target.classes is None
     shares = _shares(training.null_errors) if several and not descent else 1.0
     # For these losses α has the target's units, so one value cannot suit targets in different ones.
