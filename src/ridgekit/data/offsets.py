@@ -1,12 +1,14 @@
 """A known part of each row's linear predictor: an offset, or the logarithm of an exposure."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ridgekit.data.arrays import as_numbers
-from ridgekit.data.frames import Frame
+from ridgekit.data.frame_text import typed_frame
+from ridgekit.data.frames import Frame, is_frame
 from ridgekit.data.row_numbers import RowError
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask, double, to_numpy
@@ -32,6 +34,20 @@ class Offset:
     @property
     def column(self) -> str | None:
         return self.source if isinstance(self.source, str) else None
+
+    def in_file(self, find: Callable[[str], str]) -> "Offset":
+        """With its column's name as the file spells it."""
+        if self.column is None and np.ndim(self.source):
+            raise RidgekitError(f"with a file or a LazyFrame, give the {self.role} as a column's name")
+        return self if self.column is None else replace(self, source=find(self.column))
+
+    def of_table(self, table: Any, rows: int, formats: Mapping[str, Any] | None) -> Floats:
+        """For new rows, whose text is read by a model's `formats`, if those are given."""
+        frame = Frame(table) if self.column and is_frame(table) else None
+        if frame is not None and self.column and formats:
+            frame.require([self.column])
+            frame = typed_frame(frame, [self.column], formats)
+        return self.values(frame, rows)
 
     def values(self, frame: Frame | None, rows: int, kept: Mask | None = None) -> Floats:
         """As (rows, 1), for those of the rows that are `kept`."""
