@@ -190,3 +190,18 @@ def test_a_falling_line_may_pass_zero_outside_the_range_but_a_price_may_not():
     assert covered(model, new, 100 - 10 * new[:, 0] + random.normal(size=200)).mean() > 0.85
     prices = 100 * np.exp(-x[:, 0] / 4 + 0.1 * random.normal(size=200))
     assert rk.RidgeRegressor("linear").fit(x, prices).predict_interval(new)[0].min() == 0
+
+
+@pytest.mark.parametrize("rows", [500, 3000])
+@pytest.mark.parametrize("columns", ["levels", "flags", "mostly zero"])
+def test_rows_with_equal_predictions_are_covered(columns, rows):
+    random = np.random.default_rng(0)
+    X = {
+        "levels": random.integers(5, size=(6000, 1)),
+        "flags": random.integers(2, size=(6000, 2)),
+        "mostly zero": random.normal(size=(6000, 2)) * (random.random((6000, 2)) < 0.3),
+    }[columns]
+    y = X.sum(axis=1) + 0.5 * random.normal(size=6000)
+    by_target = np.argsort(y[:rows])
+    model = rk.RidgeRegressor("linear").fit(X[by_target], y[by_target])
+    assert covered(model, X[rows:], y[rows:]).mean() == pytest.approx(0.9, abs=0.03)

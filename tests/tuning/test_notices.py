@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 import slow
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.signal import lfilter
 
 import ridgekit as rk
@@ -137,3 +138,31 @@ def test_several_wild_rows_of_a_later_target_are_named():
     X, y = slow.table(300, 3, targets=10)
     y[[4, 50, 90, 200, 250], 9] = 9999
     assert any("'y9'" in line and "rows 5, 51, 91, 201, 251" in line for line in said(linear().fit, X, y))
+
+
+def test_a_column_that_was_constant_and_now_differs_is_named():
+    X, y = slow.table(100, 2)
+    frame = pd.DataFrame(X, columns=[*"ab"]).assign(dose=0.1, unused=0.0)
+    model = linear().fit(frame, y)
+    assert not said(model.predict, frame.astype("float32"))
+    for column in ("dose", "unused"):
+        (message,) = said(model.predict, frame.assign(**{column: 0.2}))
+        assert f"{column!r} has another value" in message
+
+
+@pytest.mark.parametrize("value", [500, 0])
+def test_a_far_value_in_a_sparse_matrix_is_named(value):
+    X, y = slow.table(300, 3)
+    X = np.c_[X * (X > 0.5), 100 + X[:, 0] ** 2]
+    model, new = linear().fit(sparse.csr_array(X), y), X.copy()
+    new[[1, 2], 3] = value
+    assert not said(model.predict, sparse.csr_array(X))
+    (message,) = said(model.predict, sparse.csr_array(new))
+    assert "'x3' has a value far outside the training range in 2 rows" in message
+    assert said(model.predict, new) == [message]
+
+
+def test_new_words_and_counts_of_rare_words_are_ordinary():
+    random = np.random.default_rng(0)
+    counts = sparse.csr_array(random.poisson(3 / np.arange(1, 1001), (600, 1000)))
+    assert not said(linear().fit(counts[:200], random.normal(size=200)).predict, counts[200:])

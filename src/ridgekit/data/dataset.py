@@ -7,11 +7,13 @@ import numpy as np
 
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Labels
-from ridgekit.data.ranges import Ranges
+from ridgekit.data.ranges import Ranges, filled_rows
 from ridgekit.data.sources.source import MemorySource, Source
 from ridgekit.data.targets import Target, TargetValues
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask, is_sparse
+
+FEWEST_FILLED = 30
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,22 @@ class Dataset:
     def in_memory(self) -> bool:
         return isinstance(self.source, MemorySource)
 
-    def ranges(self) -> Ranges | None:
-        """None for a sparse matrix, where a value far from all others of its column is ordinary."""
-        if is_sparse(self.source.resident.block.X) and not self.encoding.categories:
-            return None
-        return self.source.ranges(np.flatnonzero(self.encoding.measured)).padded()
+    @property
+    def is_sparse_matrix(self) -> bool:
+        """Whether the user gave one. Categories with many levels make the encoded rows sparse too."""
+        return self.encoding.inputs is None and self.in_memory and is_sparse(self.source.resident.block.X)
+
+    def ranges(self) -> Ranges:
+        ranges = self.source.ranges(np.flatnonzero(self.encoding.measured)).padded()
+        if not self.is_sparse_matrix:
+            return ranges
+        # A few values say little of a column's range, and among many columns some would always pass theirs.
+        X = self.source.resident.block.X
+        rare = filled_rows(X) < min(max(FEWEST_FILLED, X.shape[1]), X.shape[0] / 2)
+        low, high = (
+            np.where(rare, pick(end), end) for pick, end in ((np.min, ranges.low), (np.max, ranges.high))
+        )
+        return Ranges(ranges.columns, low, high)
 
 
 def row_notices(offered: int, used: int, without_target: int) -> tuple[str, ...]:

@@ -24,7 +24,8 @@ class Ranges:
     def of(cls, X: Array, columns: Indices) -> "Ranges":
         """A column with a NaN has NaN for both ends."""
         if is_sparse(X):
-            return cls(columns, *_ends(dense(X[:, columns])))
+            whole = len(columns) == X.shape[1]
+            return cls(columns, *(_sparse_ends(X) if whole else _ends(dense(X[:, columns]))))
         X = X[:, : columns.max(initial=-1) + 1]
         # Both ends are found while a block is in the cache.
         parts = slices(len(X), 2 * block_rows(X.shape[1], least=32, like=X))
@@ -34,6 +35,9 @@ class Ranges:
 
     def merge(self, other: "Ranges") -> "Ranges":
         return Ranges(self.columns, np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    def __getitem__(self, some: Indices | Mask) -> "Ranges":
+        return Ranges(self.columns[some], self.low[some], self.high[some])
 
     def padded(self) -> "Ranges":
         """A little wider, so that a training row lies within them in any precision."""
@@ -59,6 +63,16 @@ class Ranges:
         seen = Ranges.of(X, self.columns)
         return bool(((self.low <= seen.low) & (seen.high <= self.high)).all())
 
+    def count_outside(self, X: Array) -> Indices:
+        """For each column, the rows that lie outside its range."""
+        if not is_sparse(X):
+            values = to_numpy(self.values(X))
+            return np.asarray(((values < self.low) | (values > self.high)).sum(axis=0))
+        X = X[:, self.columns]
+        outside = (X.data < self.low[X.indices]) | (X.data > self.high[X.indices])
+        zeros = (X.shape[0] - filled_rows(X)) * ((self.low > 0) | (self.high < 0))
+        return np.asarray(np.bincount(X.indices[outside], minlength=X.shape[1]) + zeros)
+
     def outside(self, X: Array) -> Mask:
         values = self.values(X)
         return np.asarray(((values < self.low) | (values > self.high)).any(axis=1))
@@ -80,6 +94,19 @@ def _ends(X: Array) -> tuple[Floats, Floats]:
             [long.min(axis=0).reshape(-1, width), long.max(axis=0).reshape(-1, width), X[whole:]]
         )
     return to_numpy(xp.min(X, axis=0)).astype(np.float64), to_numpy(xp.max(X, axis=0)).astype(np.float64)
+
+
+def _sparse_ends(X: Array) -> tuple[Floats, Floats]:
+    low = np.where(filled_rows(X) < X.shape[0], 0.0, np.inf)
+    high, values = -low, X.data.astype(np.float64, copy=False)
+    np.minimum.at(low, X.indices, values)
+    np.maximum.at(high, X.indices, values)
+    return low, high
+
+
+def filled_rows(X: Array) -> Indices:
+    """How many cells each column of a CSR matrix stores."""
+    return np.bincount(X.indices, minlength=X.shape[1])
 
 
 def rounded(values: Floats) -> Floats:

@@ -10,7 +10,7 @@ from ridgekit.data.sources.source import Block, MemorySource
 from ridgekit.diagnostics.extrapolation_error import fitted_background, fitted_extrapolation
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.diagnostics.residual_quantiles import fitted_quantiles
-from ridgekit.linalg.backend import Floats, row_squares
+from ridgekit.linalg.backend import Floats, is_sparse, row_squares
 from ridgekit.linalg.memory import Budget
 from ridgekit.model.intervals import Intervals, Noise, Precision, Residuals, spread_of
 from ridgekit.model.predictor import Predictor
@@ -20,7 +20,7 @@ from ridgekit.validation.significance import gains_clearly
 from ridgekit.validation.splits import LeaveOut
 
 FEWEST_ROWS, MOST_TARGETS = 40, 8
-MOST_UNJUDGED = 0.1
+MOST_UNJUDGED, LOW_LEVERAGE = 0.1, 0.1
 SKILL, NOISE_EVIDENCE = 2.0, 1.0  # standard errors
 MOST_COLUMNS, PIECES = 24, 5
 NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
@@ -29,7 +29,7 @@ FEWEST_ROWS_FOR_LIMITS, LEAST_SKEW = 10, 0.3
 
 
 def fitted_intervals(
-    predictor: Predictor, kept: HeldOutSample, encoding: Encoding, ranges: Ranges | None
+    predictor: Predictor, kept: HeldOutSample, encoding: Encoding, ranges: Ranges
 ) -> Intervals:
     kept, columns, positive = kept.balanced(), encoding.dense_size, predictor.link.lowest == 0
     limits, typical = _limits(kept.y, positive), _typical(kept.weight)
@@ -43,15 +43,17 @@ def fitted_intervals(
         scores /= np.maximum(np.where(np.isnan(spread), np.nanmax(spread, axis=0), spread), least)
         fixed += 1 - np.nanmedian(spread, axis=0) ** -2.0
     precision, X = Precision(typical, fixed), leading_columns(kept.X, columns if columns <= 5000 else 0)
+    heights = _heights(predictor, kept, predicted, limits)
     if np.ptp(kept.weight):
         fixed = _fixed_shares(scores, kept.weight, typical)
         precise = scores / Precision(typical, fixed).spread(kept.weight)
-        precision = Precision(typical, fixed, _residuals(precise, X, predicted, kept))
-    residuals = _residuals(scores, X, predicted, kept)
-    if ranges is None:
-        return Intervals(residuals, precision, least, limits)
-    extrapolation = fitted_extrapolation(predictor, kept, columns, ranges)
-    background, far = fitted_background(encoding, kept), limits if positive else _firm(limits, kept)
+        precision = Precision(typical, fixed, _residuals(precise, X, heights, kept))
+    residuals = _residuals(scores, X, heights, kept)
+    # A sparse matrix has no gaps to stand in for.
+    sparse_matrix = encoding.inputs is None and is_sparse(kept.X)
+    extrapolation = fitted_extrapolation(predictor, kept, columns, ranges, sparse_matrix)
+    background = None if sparse_matrix else fitted_background(encoding, kept)
+    far = limits if positive else _firm(limits, kept)
     return Intervals(residuals, precision, least, limits, extrapolation, background, far)
 
 
@@ -87,10 +89,26 @@ def _fixed_shares(scores: Floats, weight: Floats, typical: float) -> Floats:
     return np.asarray(FIXED_SHARES[sizes.argmin(axis=0)])
 
 
-def _residuals(scores: Floats, X: Floats, predicted: Floats, kept: HeldOutSample) -> Residuals:
-    if len(scores) < FEWEST_ROWS or scores.shape[1] > MOST_TARGETS:
+def _heights(predictor: Predictor, kept: HeldOutSample, held_out: Floats, limits: Floats) -> Floats | None:
+    """Predictions to order the rows by, which must not give their residuals away. None for too few rows.
+
+    Among rows that are alike, held-out predictions differ only by the row that left, and so would sort the
+    residuals. The model's own do not, unless it follows single rows closely.
+    """
+    if len(held_out) < FEWEST_ROWS or held_out.shape[1] > MOST_TARGETS:
+        return None
+    fitted, misses = predictor.predict(kept.X).clip(*limits), kept.y - held_out
+    steady = ((fitted - held_out) * np.sign(misses)).sum(axis=0) < LOW_LEVERAGE * np.abs(misses).sum(axis=0)
+    # Without skill, a prediction is a mean that holds or lacks the row.
+    centred = held_out - held_out.mean(axis=0)
+    agreement = (centred * (kept.y - kept.y.mean(axis=0))).sum(axis=0)
+    skilled = agreement > SKILL * np.sqrt(len(centred)) * centred.std(axis=0) * kept.y.std(axis=0)
+    return np.asarray(np.where(steady, fitted, held_out) * skilled)
+
+
+def _residuals(scores: Floats, X: Floats, predicted: Floats | None, kept: HeldOutSample) -> Residuals:
+    if predicted is None:
         return Residuals((), fitted_quantiles(scores, None, kept.worth))
-    predicted = np.column_stack([_if_skilled(*columns) for columns in zip(predicted.T, kept.y.T)])
     noise, levels = zip(
         *(_noise(np.column_stack([one, X]), theirs, kept) for one, theirs in zip(predicted.T, scores.T))
     )
@@ -102,13 +120,6 @@ def _residuals(scores: Floats, X: Floats, predicted: Floats, kept: HeldOutSample
     ):
         scores = np.where((scores == 0) & past, extreme, scores)
     return Residuals(noise, fitted_quantiles(scores, predicted, kept.worth))
-
-
-def _if_skilled(predicted: Floats, y: Floats) -> Floats:
-    """Without skill, a held-out prediction is the other rows' mean, which gives the row's residual away."""
-    centred = predicted - predicted.mean()
-    skilled = centred @ (y - y.mean()) > SKILL * np.sqrt(len(y)) * centred.std() * y.std()
-    return predicted if skilled else np.zeros(len(y))
 
 
 def _noise(inputs: Floats, residuals: Floats, kept: HeldOutSample) -> tuple[Noise, Floats]:

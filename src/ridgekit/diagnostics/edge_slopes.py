@@ -20,7 +20,6 @@ NO_END = 1e100
 def fitted_fence(scoring: Scoring, predictor: Predictor, linear: Floats, held_out: Floats) -> Fence:
     """`linear` holds the linear model's slopes. One that an edge does not bear out gives way to its own."""
     ranges = scoring.dataset.ranges()
-    assert ranges is not None
     straight = np.tile(linear, (2, 1))
     limited, X = (
         np.zeros_like(straight),
@@ -28,7 +27,11 @@ def fitted_fence(scoring: Scoring, predictor: Predictor, linear: Floats, held_ou
     )
     edges = Edges.of(ranges.values(X).astype(np.float64), ranges.columns)
     if len(places := edges.places(np.arange(len(linear)))):
-        line, noise, long_tailed = straight[places], _noise(scoring, held_out), edges.long_tailed[:, None]
+        line, noise, long_tailed = (
+            straight[places],
+            score_noise(scoring, held_out),
+            edges.long_tailed[:, None],
+        )
         rises = predictor.scores(X[edges.rows]) - predictor.scores(_inside(X[edges.rows], edges))
         bends, errors = edges.slopes(rises - edges.overshoot @ line, noise)
         agrees = np.abs(bends) <= CLEARLY * errors + NEGLIGIBLE_BEND * np.abs(line)
@@ -56,7 +59,7 @@ def _inside(X: Array, edges: Edges) -> Array:
     return inside
 
 
-def _noise(scoring: Scoring, held_out: Floats) -> Floats:
+def score_noise(scoring: Scoring, held_out: Floats) -> Floats:
     """On the scale of the scores. For the squared loss it is the held-out error's root."""
     tested = Tested.of(held_out, scoring.block)
     scores = tested.pick(held_out)

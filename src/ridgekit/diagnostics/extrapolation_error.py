@@ -3,9 +3,10 @@
 import numpy as np
 
 from ridgekit.bases.feature_maps import LinearMap, leading_columns
+from ridgekit.data.dataset import FEWEST_FILLED
 from ridgekit.data.encoding import DAY, Encoding
-from ridgekit.data.ranges import Ranges, rounded
-from ridgekit.diagnostics.edges import Edges
+from ridgekit.data.ranges import Ranges, filled_rows, rounded
+from ridgekit.diagnostics.edges import MOST_COLUMNS, Edges
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.linalg.backend import Floats, Indices, add_to_diagonal, dense, is_sparse
 from ridgekit.losses.links import Link
@@ -19,15 +20,22 @@ BACKGROUND_ROWS = 24
 
 
 def fitted_extrapolation(
-    predictor: Predictor, kept: HeldOutSample, columns: int, ranges: Ranges
-) -> Extrapolation:
+    predictor: Predictor, kept: HeldOutSample, columns: int, ranges: Ranges, sparse_matrix: bool
+) -> Extrapolation | None:
     """A slope is in doubt by its own error, by how curved the model is, and by a bend at that edge."""
+    if sparse_matrix:
+        # Only columns with enough values have edges to judge.
+        filled = filled_rows(kept.X)
+        fullest = np.argsort(-filled, kind="stable")[:MOST_COLUMNS]
+        ranges = ranges[np.sort(fullest[filled[fullest] >= FEWEST_FILLED])]
+        if not len(ranges.columns):
+            return None
     values, targets = ranges.values(kept.X).astype(np.float64), kept.y.shape[1]
     noise, widths = (
         np.sqrt(((kept.y - kept.predicted) ** 2).mean(axis=0)),
         np.nan_to_num(ranges.widths, posinf=0),
     )
-    curved = (
+    curved = not (sparse_matrix and columns > MOST_COLUMNS) and (
         predictor.fence
         or predictor.link is not Link.IDENTITY
         or not all(isinstance(one.features, LinearMap) for one in predictor.members)

@@ -20,7 +20,9 @@ def fitted_quantiles(scores: Floats, predicted: Floats | None, worth: float) -> 
     )
     if predicted is None or count < 2:
         return Quantiles(LEVELS, reach, np.zeros((1, scores.shape[1])))
-    order = np.argsort(predicted, axis=0, kind="stable")
+    # Equal predictions are dealt out at random, as the table may be sorted by its target.
+    shuffled = np.random.default_rng(0).permutation(len(scores))
+    order = shuffled[np.argsort(predicted[shuffled], axis=0, kind="stable")]
     bands = np.array_split(np.take_along_axis(scores, order, 0), count)
     uneven = _differ(bands, scores, worth) & (np.ptp(predicted, axis=0) > 0)
     if not uneven.any():

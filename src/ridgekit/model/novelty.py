@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.data.arrays import is_finite
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.ranges import Ranges
 from ridgekit.errors import NAMES_SHOWN
@@ -15,6 +16,8 @@ from ridgekit.linalg.backend import Array, Floats, Mask, is_sparse, like, namesp
 GAP = "a gap unseen in training"
 LEVEL = "a level or gap unseen in training"
 FAR = "a value far outside the training range"
+CHANGED = "another value than its only one in training"
+LARGEST, SAME = float(np.finfo(np.float64).max), 1e-6
 
 Novelties = Counter[tuple[str, str]]
 """The count of rows for each column's name and what is new in it."""
@@ -39,29 +42,40 @@ class Inspector:
         dates = tuple(date if date.flagged else replace(date, fill=np.nan) for date in encoding.dates)
         self._keeping_gaps = replace(encoding, fill=fill, dates=dates)
         # Far is more than the range's own width past its end.
-        ends = np.full(len(self._measured), np.inf)
-        self._near = Ranges(self._measured, -ends, ends)
+        ends = np.full(len(self._measured), LARGEST)
+        self._near, self._constant = Ranges(self._measured, -ends, ends), ends == 0
         if ranges is not None:
-            self._near = Ranges(self._measured, ranges.low - ranges.widths, ranges.high + ranges.widths)
+            # A constant may come back in another precision.
+            self._constant = ranges.low == ranges.high
+            margin = np.where(self._constant, SAME * np.abs(ranges.low), ranges.widths)
+            self._near = Ranges(self._measured, ranges.low - margin, ranges.high + margin)
+        self._encodes_nothing = len(encoding.owners) == len(encoding.fill) == encoding.input_count
 
     def encoded(self, table: Any, formats: Mapping[str, Any] | None) -> NewRows:
+        # Rows within the ranges are finite too, which saves the encoder's pass over them.
+        as_encoded = type(table) is np.ndarray and self._encodes_nothing and table.dtype.char in "df"
+        if as_encoded and table.shape[1:] == self._measured.shape and self._near.hold(table):
+            return NewRows(table)
         return self.inspected(self._keeping_gaps.encode(table, formats))
 
     def inspected(self, X: Array) -> NewRows:
         """New gaps are filled in place: the encoder has copied any rows that have one."""
-        rows, has_levels = NewRows(X), bool(self._encoding.categories)
-        if (has_levels or not is_sparse(X)) and not self._near.hold(X):
+        rows = NewRows(X)
+        if not self._near.hold(X):
             self._note_numbers(rows)
-        if has_levels:
+        if self._encoding.categories:
             self._note_levels(rows)
         return rows
 
     def _note_numbers(self, rows: NewRows) -> None:
         encoding, near = self._encoding, self._near
-        values, places = to_numpy(near.values(rows.X)), encoding.owners[self._measured].tolist()
-        gaps, far = np.isnan(values), ((values < near.low) | (values > near.high)).sum(axis=0)
+        far, places = near.count_outside(rows.X), encoding.owners[self._measured].tolist()
         for column in np.flatnonzero(far).tolist():
-            rows.novelties[encoding.used[places[column]], FAR] = int(far[column])
+            what = CHANGED if self._constant[column] else FAR
+            rows.novelties[encoding.used[places[column]], what] = int(far[column])
+        if is_finite(rows.X):
+            return
+        gaps = np.isnan(to_numpy(near.values(rows.X)))
         for column in np.flatnonzero(gaps.any(axis=0)).tolist():
             self._note_unknown(rows, places[column], gaps[:, column], GAP)
         if rows.unknown:

@@ -46,9 +46,7 @@ def with_later_test(training: Training, recipe: Recipe, model: Model) -> Model:
         as_offered=None,
     )
     some = training.on(dataset, settings=settings, bases=recipe.bases)
-    place = ranges.columns == column
-    period = Ranges(ranges.columns[place], ranges.low[place], ranges.high[place])
-    return replace(model, later=Deferred(partial(_later, some, recipe, period)))
+    return replace(model, later=Deferred(partial(_later, some, recipe, ranges[ranges.columns == column])))
 
 
 def _time_column(training: Training, ranges: Ranges) -> int | None:
