@@ -51,7 +51,9 @@ def fitted_intervals(
     residuals = _residuals(scores, X, heights, kept)
     # A sparse matrix has no gaps to stand in for.
     sparse_matrix = encoding.inputs is None and is_sparse(kept.X)
-    extrapolation = fitted_extrapolation(predictor, kept, columns, ranges, sparse_matrix)
+    extrapolation = fitted_extrapolation(
+        predictor, kept.without_offset(predictor.link), columns, ranges, sparse_matrix
+    )
     background = None if sparse_matrix else fitted_background(encoding, kept)
     far = limits if positive else _firm(limits, kept)
     return Intervals(residuals, precision, least, limits, extrapolation, background, far)
@@ -97,7 +99,10 @@ def _heights(predictor: Predictor, kept: HeldOutSample, held_out: Floats, limits
     """
     if len(held_out) < FEWEST_ROWS or held_out.shape[1] > MOST_TARGETS:
         return None
-    fitted, misses = predictor.predict(kept.X).clip(*limits), kept.y - held_out
+    fitted, misses = (
+        predictor.link.shifted(predictor.predict(kept.X), kept.offset).clip(*limits),
+        kept.y - held_out,
+    )
     steady = ((fitted - held_out) * np.sign(misses)).sum(axis=0) < LOW_LEVERAGE * np.abs(misses).sum(axis=0)
     # Without skill, a prediction is a mean that holds or lacks the row.
     centred = held_out - held_out.mean(axis=0)

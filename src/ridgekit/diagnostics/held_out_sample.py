@@ -7,6 +7,7 @@ import numpy as np
 
 from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.linalg.backend import Array, Floats, Indices, is_sparse, to_numpy
+from ridgekit.losses.links import Link
 from ridgekit.validation.splits import Folds, Validation
 
 MOST_NUMBERS = 500_000
@@ -26,6 +27,7 @@ class HeldOutSample:
     row_by_row: bool  # whether nearly every row was predicted as if it alone had been held out
     grouped: bool  # whether the units are the user's groups
     complete: bool  # whether these are all the rows
+    offset: Floats | None = None
 
     @classmethod
     def of(cls, block: Block, predicted: Floats, validation: Validation, seed: int) -> "HeldOutSample":
@@ -45,7 +47,13 @@ class HeldOutSample:
             *_company(kept, validation),
             kept.group is not None,
             len(rows) == len(block),
+            None if kept.offset is None else to_numpy(kept.offset),
         )
+
+    def without_offset(self, link: Link) -> "HeldOutSample":
+        """On the scale of the predictor's own values."""
+        y, predicted = (link.unshifted(values, self.offset) for values in (self.y, self.predicted))
+        return replace(self, y=y, predicted=predicted, offset=None)
 
     def balanced(self) -> "HeldOutSample":
         """Without most rows of a unit that is far larger than the others, as it is still only one of them."""
@@ -62,6 +70,7 @@ class HeldOutSample:
             weight=self.weight[rows],
             predicted=self.predicted[rows],
             units=units,
+            offset=None if self.offset is None else self.offset[rows],
         )
 
     @cached_property

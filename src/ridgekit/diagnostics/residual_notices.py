@@ -28,7 +28,8 @@ def residual_notices(
         wild = _wild_positions(block, predicted)
         if isinstance(dataset.source, StreamSource):
             extremes = dataset.source.extremes
-            wild |= _wild_positions(extremes, to_numpy(predictor.predict(extremes.X)))
+            fitted = predictor.link.shifted(predictor.predict(extremes.X), extremes.offset)
+            wild |= _wild_positions(extremes, to_numpy(fitted))
         for place, rows in wild.items():
             label, among = dataset.target.labels[place], "" if dataset.in_memory else " among those used"
             notices.append(_wild_notice(label, rows if offered is None else offered[rows], among))

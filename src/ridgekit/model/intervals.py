@@ -87,8 +87,10 @@ class Intervals:
         """The lower and the upper bounds."""
         normal = NormalDist().inv_cdf((1 + level) / 2)
         added = np.zeros_like(predicted)  # the variance that no held-out row could show
+        plain = predictor.link.unshifted(predicted, rows.offset)  # such variances are found at an offset of 0
+        stretch = np.broadcast_to(predictor.link.stretch(rows.offset), predicted.shape)
         if rows.unknown and self.background is not None:
-            added += self.background.variance(predictor, encoding, rows, predicted)
+            added += self.background.variance(predictor, encoding, rows, plain)
 
         def bounds(part: slice) -> tuple[Floats, Floats]:
             X = rows.X if len(parts) == 1 else rows.X[part]
@@ -96,14 +98,14 @@ class Intervals:
             centre, variance, (floor, ceiling) = predicted[part], added[part], self.limits
             if self.extrapolation and (outside := self.extrapolation.ranges.outside(X)).any():
                 some = np.flatnonzero(outside)
-                variance[some] += self.extrapolation.variance(predictor, X[some], centre[some])
+                variance[some] += self.extrapolation.variance(predictor, X[some], plain[part][some])
                 floor, ceiling = self._limits(centre, outside)
             centre = centre.clip(floor, ceiling)
             reach = self._reach(predictor, X, centre, weight, level)
             if drift is not None:
                 reach = np.hypot(reach, drift.multiple(X) * reach.mean(axis=0))
             if variance.any():
-                reach = np.hypot(reach, normal * np.sqrt(variance))
+                reach = np.hypot(reach, normal * stretch[part] * np.sqrt(variance))
             return np.maximum(centre - reach[0], floor), np.minimum(centre + reach[1], ceiling)
 
         if not (parts := slices(len(predicted), BLOCK_ROWS)):

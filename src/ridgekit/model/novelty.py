@@ -29,6 +29,7 @@ class NewRows:
     unknown: dict[int, Mask] = field(default_factory=dict)  # by place in `used`: rows with a new gap or level
     novelties: Novelties = field(default_factory=Counter)
     weight: Floats | None = None
+    offset: Floats | None = None  # (rows, 1)
 
 
 class Inspector:

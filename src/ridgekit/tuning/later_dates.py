@@ -85,14 +85,18 @@ def _later(training: Training, recipe: Recipe, period: Ranges) -> Backtest | Non
         return None
     latest = block[after]
     X, y, weights = to_numpy(latest.X), to_numpy(latest.y).astype(np.float64), to_numpy(latest.weights)
+    offset = None if latest.offset is None else to_numpy(latest.offset)
     if dataset.target.classes is None:
-        losses = training.loss.value(y, model.predictor.scores(X))
+        losses = training.loss.value(y, latest.with_offset(model.predictor.scores(X)))
         tested = Drift(
             replace(period, high=earlier.max()[None]), float(times.max() - earlier.max()), np.ones(1)
         )
-        drift = replace(tested, period=period, rate=_drift_rate(model, Block(X, y), tested))
+        drift = replace(tested, period=period, rate=_drift_rate(model, Block(X, y, offset=offset), tested))
     else:
-        losses, drift = (class_numbers(model.logits(X)) != class_numbers(y))[:, None], None
+        losses, drift = (
+            (class_numbers(latest.with_offset(model.logits(X))) != class_numbers(y))[:, None],
+            None,
+        )
     baseline = constant_errors(training.loss, dataset.target, block[before], latest)
     name = dataset.encoding.used[dataset.encoding.owners[period.columns[0]]]
     return Backtest(name, weights @ losses / weights.sum(), baseline, drift)
@@ -100,8 +104,8 @@ def _later(training: Training, recipe: Recipe, period: Ranges) -> Backtest | Non
 
 def _drift_rate(model: Model, latest: Block, unit: Drift) -> Floats:
     """The least that makes the earlier model's intervals cover the latest rows."""
-    low, high = model.interval(NewRows(latest.X), LEVEL)
-    predicted = model.predictor.predict(latest.X).clip(low, high)
+    low, high = model.interval(NewRows(latest.X, offset=latest.offset), LEVEL)
+    predicted = model.predictor.link.shifted(model.predictor.predict(latest.X), latest.offset).clip(low, high)
     reach = np.where(latest.y > predicted, high - predicted, predicted - low)
     lacking = np.sqrt(((latest.y - predicted) ** 2 - reach**2).clip(0))
     # Rounding stands in for the reach of a model that fitted the earlier rows exactly.
