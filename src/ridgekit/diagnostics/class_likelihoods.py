@@ -1,4 +1,4 @@
-"""The likelihood of classes under a temperature, or under a matrix of slopes, each with its prior."""
+"""The likelihood of classes under a temperature, a bent line or a matrix of slopes, each with its prior."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,8 @@ from ridgekit.solvers.smooth.newton import Step, StuckError, minimum
 # The prior on the log temperature, for scores of unit spread. It keeps separable classes finite.
 TEMPERATURE_MEAN, TEMPERATURE_DEVIATION = 0.7, 1.5
 OFFSET_DEVIATION = 20.0
+# The prior on the log of the ratio between the slopes of neighbouring pieces of a bent line.
+TURN_DEVIATION = 1.5
 # Past this log temperature, the likelihood is rounding.
 HOTTEST = 12.0
 
@@ -39,10 +41,15 @@ class Scored:
 class Tempered:
     """logits = temperature·scores + offsets, as a function of the log temperature and the offsets."""
 
-    def __init__(self, rows: Scored, offset_deviation: float = OFFSET_DEVIATION) -> None:
+    def __init__(
+        self,
+        rows: Scored,
+        offset_deviation: float = OFFSET_DEVIATION,
+        temperature: tuple[float, float] = (TEMPERATURE_MEAN, TEMPERATURE_DEVIATION),
+    ) -> None:
         self._rows, size = rows, len(rows.scores)
-        self.prior_mean = np.append(TEMPERATURE_MEAN, np.zeros(size))
-        self._precision = np.append(TEMPERATURE_DEVIATION, np.full(size, offset_deviation)) ** -2.0
+        self.prior_mean = np.append(temperature[0], np.zeros(size))
+        self._precision = np.append(temperature[1], np.full(size, offset_deviation)) ** -2.0
 
     def logits(self, parameters: Floats) -> Floats:
         logits: Floats = np.exp(parameters[0]) * self._rows.scores
@@ -66,6 +73,37 @@ class Tempered:
         hessian[0, 1:] = hessian[1:, 0] = weighted @ rows.weight
         damped = self._precision + DAMPING * hessian.diagonal()
         return np.linalg.inv(add_to_diagonal(hessian - means @ means.T, damped)).dot
+
+
+class Bent:
+    """The logit of two classes as a rising broken line of the score.
+
+    It is a function of each piece's log slope, and last of the logit at the first knot.
+    """
+
+    def __init__(self, rows: Scored, knots: Floats) -> None:
+        self._rows, starts = rows, np.append(knots[0], knots)[:, None]
+        self._pieces = rows.scores.clip(np.append(-np.inf, knots)[:, None], np.append(knots, np.inf)[:, None])
+        self._pieces -= starts
+        turns = np.diff(np.eye(len(knots) + 1, len(knots) + 2), axis=0) / TURN_DEVIATION
+        self._precision = turns.T @ turns
+
+    def logits(self, parameters: Floats) -> Floats:
+        logits: Floats = np.exp(parameters[None, :-1]) @ self._pieces + parameters[-1]
+        return logits
+
+    def __call__(self, parameters: Floats) -> tuple[float, Floats]:
+        if parameters[:-1].max() > HOTTEST:
+            return np.inf, 0 * parameters
+        (losses, pull), held = self._rows.loss(self.logits(parameters)), self._precision @ parameters
+        gradient = np.append(np.exp(parameters[:-1]) * (self._pieces @ pull[0]), pull.sum())
+        return losses.sum() + held @ parameters / 2, gradient + held
+
+    def inverse_hessian(self, parameters: Floats) -> Step:
+        chances = _chances(self.logits(parameters))
+        rooted = np.vstack([np.exp(parameters[:-1, None]) * self._pieces, np.ones_like(chances)])
+        rooted *= np.sqrt(chances * (1 - chances) * self._rows.weight)
+        return np.linalg.inv(add_to_diagonal(rooted @ rooted.T + self._precision, OFFSET_DEVIATION**-2)).dot
 
 
 class Mixed:
@@ -95,13 +133,13 @@ class Mixed:
         return partial(centred_step, lambda gradient: (inverses @ gradient[..., None])[..., 0], axis=0)
 
 
-def likeliest(function: Tempered | Mixed, start: Floats, negligible: float) -> Floats:
+def likeliest(function: Tempered | Bent | Mixed, start: Floats, negligible: float) -> Floats:
     """`negligible` is a gain in nats that is not worth a step."""
     try:
         # A wild trial step may overflow. The line search then rejects it.
         with np.errstate(over="ignore", invalid="ignore"):
             return minimum(
-                function, start, function.inverse_hessian, isinstance(function, Tempered), negligible
+                function, start, function.inverse_hessian, not isinstance(function, Mixed), negligible
             )
     except StuckError as stuck:
         return stuck.reached  # as low as rounding lets it go, where the classes are separable

@@ -2,6 +2,8 @@
 
 One temperature serves most tables. A matrix replaces it where it predicts better, as when least squares hides
 a class that lies between two others. It has many slopes, so it is chosen and judged by folds of its own.
+With two classes the line may bend: least squares estimates a probability, not a logit, so a straight line is
+far too sure of the highest scores of a rare class.
 """
 
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ridgekit.data.sources.source import sample_rows
-from ridgekit.diagnostics.class_likelihoods import Mixed, Scored, Tempered, likeliest
+from ridgekit.diagnostics.class_likelihoods import Bent, Mixed, Scored, Tempered, likeliest
 from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
@@ -28,7 +30,13 @@ CLEARLY, TELLING = 1.0, 3.0  # standard errors
 FEW_EXAMPLES, NO_OFFSETS = 50, 1e-4
 # At most this logit for a typical training row's own class, where the rows cannot tell how sure to be.
 MARGIN = 2.0
-# Nats that are not worth another step: for the temperature, and for each slope of a matrix.
+# A bend needs this many examples of each class, and has to win these nats beyond what its prior costs.
+FEWEST_TO_BEND, BEND_GAIN = 25, 1.5
+# Where it may turn: quantiles of the scores, with both classes weighing the same.
+BEND_QUANTILES = (0.05, 0.2, 0.5, 0.8, 0.95)
+# For scores that are logits already: the deviations of the offsets from 0, and of the log temperature.
+LOGIT_OFFSET_DEVIATION, LOGIT_TEMPERATURE_DEVIATION = 0.3, 0.3
+# Nats that are not worth another step: for the temperature, and for each slope of a matrix or a bend.
 NEGLIGIBLE, NEGLIGIBLE_PER_SLOPE = 1e-12, 1e-3
 
 
@@ -52,14 +60,22 @@ class Calibrated:
         return scores
 
 
-def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices, seed: int) -> Calibrated:
+def calibrated(
+    scores: Floats, classes: Indices, weight: Floats, folds: Indices, seed: int, are_logits: bool = False
+) -> Calibrated:
+    """The scores estimate ±1 codes, unless they `are_logits`: those change only as the rows demand."""
     size = scores.shape[1]
     some = sample_rows(len(scores), max(MOST_NUMBERS // max(size, 10), 5000), seed)
     scores, shares = scores[some], weight[some] / weight[some].sum()
+    if are_logits and size > 1:
+        scores -= scores.mean(axis=1, keepdims=True)
     scores -= (centre := shares @ scores)
     spread = max(float((shares @ scores**2).mean() ** 0.5), 1e-9)
     rows = Scored(np.divide(scores.T, spread, order="C"), classes[some], weight[some])
     plain = Tempered(rows)
+    if are_logits:
+        plain = Tempered(rows, LOGIT_OFFSET_DEVIATION, (np.log(spread), LOGIT_TEMPERATURE_DEVIATION))
+        plain.prior_mean[1:] = centre
     best = likeliest(plain, plain.prior_mean, NEGLIGIBLE)
     temperature, offset = np.exp(best[0]), best[1:]
     if 2 < size <= MOST_CLASSES_MIXED and plain(best)[0] < _loss_of_shares(rows) - SKILL:
@@ -69,7 +85,9 @@ def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices,
         if found := mixing.slopes(offset, rows.loss(plain.logits(best))[0], int(folds.max()) + 1):
             whole, *blind = (mixing.calibration(slopes, centre, spread) for slopes in found)
             return Calibrated(whole, tuple(blind))
-    if rows.weight.sum() < FEW_EXAMPLES * max(size, 2):
+    if size == 1 and (bent := _bent(rows, best, rows.loss(plain.logits(best))[0].sum(), centre, spread)):
+        return Calibrated(bent)
+    if rows.weight.sum() < FEW_EXAMPLES * max(size, 2) and not are_logits:
         codes = 2 * np.bincount(rows.classes, shares, max(size, 2))[-size:] - 1
         level = Scored(rows.scores + ((centre - codes) / spread)[:, None], rows.classes, rows.weight)
         loss, alone = _temperature_alone(level)
@@ -77,6 +95,26 @@ def calibrated(scores: Floats, classes: Indices, weight: Floats, folds: Indices,
         if loss < rows.loss(plain.logits(best))[0].sum() + max(size, 2):
             temperature, offset, centre = alone, 0 * offset, codes
     return Calibrated(Calibration(np.array(temperature / spread), offset - centre * temperature / spread))
+
+
+def _bent(rows: Scored, straight: Floats, loss: float, centre: Floats, spread: float) -> Calibration | None:
+    """None unless it clearly beats the `straight` line, whose `loss` is given."""
+    totals = np.bincount(rows.classes, rows.weight, 2)
+    if min(totals.min(), loss) < FEWEST_TO_BEND:
+        return None
+    balanced = rows.weight / totals[rows.classes]
+    knots = np.quantile(rows.scores[0], BEND_QUANTILES, weights=balanced, method="inverted_cdf")
+    # Rounded, so that none is a row's own score.
+    function = Bent(rows, knots := np.unique(knots.round(2)))
+    start = np.append(np.full(len(knots) + 1, straight[0]), np.exp(straight[0]) * knots[0] + straight[1])
+    best = likeliest(function, start, NEGLIGIBLE_PER_SLOPE * start.size)
+    if function(best)[0] > loss - BEND_GAIN:
+        return None
+    slopes = np.exp(best[:-1])
+    bends = np.column_stack([best[-1] + slopes[0] * (knots - knots[0]), np.diff(slopes) / slopes[0]])
+    return Calibration(
+        np.array(slopes[0] / spread), best[-1] - slopes[0] * (knots[0] + centre / spread), bends
+    )
 
 
 def _temperature_alone(rows: Scored) -> tuple[float, float]:

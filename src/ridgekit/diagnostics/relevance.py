@@ -1,21 +1,26 @@
 """Which columns the model relies on, and examples of its held-out predictions."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ridgekit.bases.feature_maps import LinearMap
 from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target, class_numbers
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
-from ridgekit.linalg.backend import Array, Floats, Indices, dense, is_sparse, row_squares, to_numpy
-from ridgekit.linalg.moments import Moments
+from ridgekit.linalg.backend import Array, Floats, Indices, dense, double, is_sparse, to_numpy
 from ridgekit.losses.classification import log_probabilities
+from ridgekit.model.explanation import evaluations_for, linear_member, walker_of
 from ridgekit.model.held_out_summary import HeldOutRows, HeldOutSummary
+from ridgekit.model.logits import Calibration
 from ridgekit.model.predictor import Predictor
+from ridgekit.model.shapley import steps_to
 from ridgekit.model.tuning_record import Diagnostics, LeadingColumn
+from ridgekit.model.walks import LinearWalker, central_row
 
 LEADING_FEATURES, GRID_POINTS, MOST_LEVELS_SHOWN = 8, 40, 12
-SHUFFLED_PREDICTIONS = 2000
+# Relevance costs as much as explaining this many rows, but rests on some rows however wide they are.
+ROWS_WORTH, FEWEST_WALKED = 25, 4
 # Predictions that vary by less than this share of the target's variance, and than one row's noise, are flat.
 FLAT, FLATNESS_ROWS = 1e-3, 500
 FEWEST_ROWS_PER_VALUE = 5
@@ -23,9 +28,16 @@ SAMPLE_ROWS, WORST_ROWS, TARGETS_SHOWN = 2000, 10, 8
 
 
 def gathered_diagnostics(
-    predictor: Predictor, encoding: Encoding, target: Target, kept: HeldOutSample, worst: Indices
+    predictor: Predictor,
+    calibration: Calibration | None,
+    encoding: Encoding,
+    target: Target,
+    kept: HeldOutSample,
+    judged: HeldOutRows,
+    worst: Indices,
 ) -> Diagnostics:
-    relevance = _relevance(predictor, encoding, kept)
+    """`judged` are the rows that the stated error rests on. There may be many more than are `kept`."""
+    relevance = _relevance(predictor, calibration, encoding, kept)
     leading = np.argsort(-relevance, kind="stable")[:LEADING_FEATURES].tolist()
     features = tuple(_feature(encoding, target, kept, place) for place in leading if relevance[place] > 0)
     some = np.linspace(0, len(kept.y) - 1, min(len(kept.y), SAMPLE_ROWS)).astype(np.intp)
@@ -36,9 +48,10 @@ def gathered_diagnostics(
         kept.weight[some],
         dense(kept.X[some][:, [0]])[:, 0].astype(np.float64) if alone else None,
     )
-    return Diagnostics(
-        relevance, features, _typical(encoding, kept.X), HeldOutSummary.of(target, sample), worst, sample
-    )
+    checks = HeldOutSummary.of(target, judged, calibration)
+    if alone:
+        checks = replace(checks, by_feature=HeldOutSummary.of(target, sample).by_feature)
+    return Diagnostics(relevance, features, _typical(encoding, kept.X), checks, worst, sample)
 
 
 def shown_values(target: Target, y: Array) -> Floats:
@@ -57,46 +70,55 @@ def worst_rows(target: Target, actual: Floats, predicted: Floats) -> Indices:
     return rows[~np.isnan(misses[rows])]
 
 
-def _relevance(predictor: Predictor, encoding: Encoding, kept: HeldOutSample) -> Floats:
-    """How much the predictions change when a column is shuffled, as shares. All are 0 for a flat model."""
-    fitted = predictor.predict(kept.X[:: -(-len(kept.y) // FLATNESS_ROWS)])
+def _relevance(
+    predictor: Predictor, calibration: Calibration | None, encoding: Encoding, kept: HeldOutSample
+) -> Floats:
+    """Each column's share of the mean size of the rows' Shapley values. All are 0 for a flat model."""
+    X = double(kept.X)
+    fitted = predictor.predict(X[:: -(-len(kept.y) // FLATNESS_ROWS)])
     if (fitted.var(axis=0) <= min(FLAT, 1 / len(kept.y)) * kept.y.var(axis=0)).all():
         return np.zeros(len(encoding.used))
-    units = kept.predicted.std(axis=0).clip(1e-150)
-    if predictor.shares is None and isinstance(predictor.leader.features, LinearMap):
-        changes = _linear_changes(predictor.leader.solution.coef / units, encoding, kept.X)
+    # Training rows lie within the fence, and a linear model without one has a closed form.
+    unfenced = replace(predictor, fence=None)
+    predictor = unfenced if linear_member(unfenced) else predictor
+    walker = walker_of(encoding, predictor, calibration)
+    if isinstance(walker, LinearWalker):
+        sizes = _linear_sizes(
+            walker.coef if calibration is None else np.dot(walker.coef, calibration.matrix), encoding, X
+        )
     else:
-        changes = _shuffled_changes(predictor, encoding, kept.X, units)
-    return changes / (changes.sum() or 1.0)
+        # Walks to one central row stand in for those to a whole background, at a small part of the cost.
+        count = np.clip(
+            ROWS_WORTH * evaluations_for(predictor) // (2 * walker.columns), FEWEST_WALKED, len(kept.y)
+        )
+        spread = np.argsort(kept.predicted[:, 0])[
+            ((np.arange(count) + 0.5) * len(kept.y) / count).astype(np.intp)
+        ]
+        steps = steps_to(walker, walker.points(X[spread]), central_row(X)).mean(axis=0)
+        sizes = np.abs(steps - steps.mean(axis=0)).mean(axis=0)
+    if calibration is None:
+        sizes = sizes / kept.predicted.std(axis=0).clip(1e-150)
+    return np.asarray(sizes.sum(axis=1) / (sizes.sum() or 1.0))
 
 
-def _linear_changes(coef: Floats, encoding: Encoding, X: Array) -> Floats:
+def _linear_sizes(coef: Floats, encoding: Encoding, X: Array) -> Floats:
+    """As (columns used, outputs), before any link or bend."""
     numbers, owners = len(encoding.fill), encoding.owners
-    variance = Moments.of(np.empty((X.shape[0], 0)), X[:, :numbers], None).yy / X.shape[0]
-    changes = np.pad(variance * row_squares(coef[:numbers]), (0, len(encoding.used) - numbers))
+    sizes = np.zeros((len(encoding.used), coef.shape[1]))
+    means = np.asarray(X[:, :numbers].mean(axis=0)) if numbers else np.zeros(0)
+    if is_sparse(X):
+        # Each cell adds what it lies further from the mean than a zero does.
+        cells = X[:, :numbers]
+        further = np.abs(cells.data - means[cells.indices]) - np.abs(means[cells.indices])
+        distances = np.abs(means) + np.bincount(cells.indices, further, numbers) / X.shape[0]
+    else:
+        distances = np.abs(X[:, :numbers] - means).mean(axis=0)
+    sizes[:numbers] = distances[:, None] * np.abs(coef[:numbers])
     for place in np.unique(owners[numbers:]):
         columns = np.flatnonzero(owners == place)
-        changes[place] = (X[:, columns] @ coef[columns]).var(axis=0).sum()
-    return changes
-
-
-def _shuffled_changes(predictor: Predictor, encoding: Encoding, X: Array, units: Floats) -> Floats:
-    places, random = len(encoding.used), np.random.default_rng(0)
-    count = int(np.clip(SHUFFLED_PREDICTIONS // places, 4, 300))
-    rows, donors = X[random.integers(X.shape[0], size=count)], X[random.integers(X.shape[0], size=count)]
-    before, changes = predictor.scores(rows), []
-    for chosen in np.array_split(np.arange(places), -(-places * count // SHUFFLED_PREDICTIONS)):
-        mixed = [rows * (encoding.owners != place) + donors * (encoding.owners == place) for place in chosen]
-        if is_sparse(X):
-            from scipy import sparse
-
-            after = predictor.scores(sparse.vstack(mixed, format="csr"))
-        else:
-            after = predictor.scores(np.concatenate(mixed))
-        changes.append(
-            (((after.reshape(len(chosen), *before.shape) - before) / units) ** 2).mean(axis=1).sum(axis=1)
-        )
-    return np.concatenate(changes)
+        parts = X[:, columns] @ coef[columns]
+        sizes[place] = np.abs(parts - parts.mean(axis=0)).mean(axis=0)
+    return sizes
 
 
 def _typical(encoding: Encoding, X: Array) -> Floats:

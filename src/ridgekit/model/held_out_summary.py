@@ -1,15 +1,20 @@
 """Summaries of held-out predictions, each over many rows. They are what a file and a report show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ridgekit.data.targets import Target, class_numbers
+from ridgekit.data.targets import Target
 from ridgekit.linalg.backend import Floats, Indices
-from ridgekit.losses.classification import log_probabilities, probabilities
+from ridgekit.losses.classification import probabilities
+from ridgekit.model.class_measures import ClassTally, Ranking
+from ridgekit.model.logits import Calibration, logit
 
 ROWS_PER_BIN, MOST_BINS = 10, 40
 ROWS_PER_CALIBRATION_BIN, MOST_CALIBRATION_BINS = 20, 10
+# The highest bin of two classes is cut again at these shares of the rows: decisions lie in the tail.
+TAILS = (0.05, 0.02, 0.005)
+MOST_THRESHOLDS = 60
 
 
 @dataclass(frozen=True)
@@ -51,32 +56,57 @@ class HeldOutSummary:
     confusion: Indices | None = None  # a row of (actual class, predicted class, count) for each that occurs
     calibration: Scatter | None = None
     log_losses: Floats | None = None  # the model's, and that of the classes' shares
+    measures: dict[str, float] = field(default_factory=dict)  # of the classes, or of the first target
+    # Of two classes: falling probabilities, each with the positive and the negative shares of rows above
+    thresholds: Floats | None = None
 
     @classmethod
-    def of(cls, target: Target, sample: HeldOutRows) -> "HeldOutSummary":
+    def of(
+        cls, target: Target, sample: HeldOutRows, calibration: Calibration | None = None
+    ) -> "HeldOutSummary":
         if target.classes is not None:
-            return cls._of_classes(sample)
+            return cls._of_classes(sample, calibration or Calibration(np.ones(()), np.zeros(1)))
         errors = sample.actual - sample.predicted
-        miss = np.quantile(np.abs(errors[:, 0]), 0.9, weights=sample.weight, method="inverted_cdf")
-        by_prediction = Scatter.binned(sample.predicted, sample.actual, errors)
+        misses = np.abs(errors[:, 0])
+        quantiles = np.quantile(misses, [0.5, 0.9], weights=sample.weight, method="inverted_cdf")
+        median, usual = (float(f"{miss:.3g}") for miss in quantiles)
+        squared, absolute = np.average([misses**2, misses], axis=1, weights=sample.weight).tolist()
         return cls(
-            len(errors), _by_feature(sample, sample.actual, errors), by_prediction, float(f"{miss:.3g}")
+            len(errors),
+            _by_feature(sample, sample.actual, errors),
+            Scatter.binned(sample.predicted, sample.actual, errors),
+            usual,
+            measures={"rmse": squared**0.5, "mae": absolute, "median_error": median},
         )
 
     @classmethod
-    def _of_classes(cls, sample: HeldOutRows) -> "HeldOutSummary":
+    def _of_classes(cls, sample: HeldOutRows, calibration: Calibration) -> "HeldOutSummary":
         actual, chances = sample.actual[:, 0].astype(np.intp), probabilities(sample.predicted)
-        pairs = np.column_stack([actual, class_numbers(sample.predicted)])
-        is_actual = actual[:, None] == np.arange(chances.shape[1])
-        shares = sample.weight / sample.weight.sum()
-        logs = log_probabilities(sample.predicted)[is_actual], np.log((shares @ is_actual)[actual])
+        size, shares = chances.shape[1], sample.weight / sample.weight.sum()
+        cells, counts = np.unique(actual * size + calibration.decided(sample.predicted), return_counts=True)
+        is_actual = actual[:, None] == np.arange(size)
+        tally = ClassTally.of(calibration, sample.predicted, actual, shares)
         return cls(
             len(actual),
             _by_feature(sample, is_actual, is_actual - chances),
-            confusion=np.column_stack(np.unique(pairs, axis=0, return_counts=True)),
-            calibration=_calibration(chances, actual, sample.weight),
-            log_losses=-np.array(logs) @ shares,
+            confusion=np.column_stack([*np.divmod(cells, size), counts]),
+            calibration=_calibration(chances, actual, sample.weight, calibration.positive),
+            log_losses=np.array([tally.loss, -shares @ np.log(np.bincount(actual, shares)[actual])]),
+            measures=tally.measures(),
+            thresholds=_thresholds(tally.rankings[0], chances[:, calibration.positive])
+            if size == 2
+            else None,
         )
+
+
+def _thresholds(ranking: Ranking, chances: Floats) -> Floats:
+    """Round probabilities about a bin of rows or more apart, and closest together among the highest."""
+    bins = max(len(chances) // ROWS_PER_BIN, 1)
+    steps = np.append(np.geomspace(1, bins, MOST_THRESHOLDS), np.linspace(1, bins, MOST_THRESHOLDS))
+    cuts = np.sort(chances)[::-1][(ROWS_PER_BIN * steps.astype(np.intp)).clip(max=len(chances) - 1)]
+    rounded = np.array([float(f"{min(cut, 1 - cut):.2g}") for cut in cuts]).clip(1e-12)
+    cuts = np.unique(np.where(cuts < 0.5, rounded, 1 - rounded))[::-1]
+    return np.column_stack([np.append(cuts, 0), *ranking.above(np.append(logit(cuts), -np.inf))])
 
 
 def _by_feature(sample: HeldOutRows, actual: np.ndarray, errors: Floats) -> Scatter | None:
@@ -85,14 +115,17 @@ def _by_feature(sample: HeldOutRows, actual: np.ndarray, errors: Floats) -> Scat
     return Scatter.binned(sample.only_feature[:, None], actual, errors)
 
 
-def _calibration(chances: Floats, actual: Indices, weight: Floats) -> Scatter:
-    """For equal bins of rows, the mean probability and how often it came true.
+def _calibration(chances: Floats, actual: Indices, weight: Floats, positive: int) -> Scatter:
+    """For bins of rows, the mean probability and how often it came true.
 
-    With two classes the probability is that of the second, and with more, that of the predicted class.
+    With two classes the probability is that of the `positive` one, and with more, that of the predicted class.
     """
-    claimed = np.ones_like(actual) if chances.shape[1] == 2 else chances.argmax(axis=1)
+    claimed = np.full_like(actual, positive) if chances.shape[1] == 2 else chances.argmax(axis=1)
     stated = chances[np.arange(len(chances)), claimed]
     bins = _bins(np.argsort(stated), ROWS_PER_CALIBRATION_BIN, MOST_CALIBRATION_BINS)
+    for count in (int(share * len(stated)) for share in TAILS):
+        if count >= ROWS_PER_CALIBRATION_BIN and chances.shape[1] == 2:
+            bins[-1:] = bins[-1][:-count], bins[-1][-count:]
     x, y = (
         np.array([[np.average(values[rows], weights=weight[rows])] for rows in bins])
         for values in (stated, actual == claimed)

@@ -11,13 +11,14 @@ import numpy as np
 from ridgekit.data.column_formats import reading_formats
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.ranges import Ranges
-from ridgekit.data.targets import Target, class_numbers
+from ridgekit.data.targets import Target
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.intervals import Intervals
 from ridgekit.model.logits import Calibration
 from ridgekit.model.novelty import Inspector, NewRows
+from ridgekit.model.population import Population
 from ridgekit.model.predictor import Predictor
 from ridgekit.model.tuning_record import Backtest, Diagnostics, TuningRecord
 
@@ -37,6 +38,7 @@ class Model:
     ranges: Ranges | None = None  # of the training rows; None for a sparse matrix
     later: Deferred[Backtest | None] | None = None
     parts: tuple["Model", ...] = ()  # of targets with gaps in different rows, which were fitted apart
+    population: Deferred[Population] | None = None  # None in a file of format 1
 
     @property
     def fits(self) -> tuple["Model", ...]:
@@ -84,8 +86,8 @@ class Model:
         return self.calibration.logits(self.predictor.predict(X))
 
     def labels(self, logits: Array) -> Array:
-        assert self.target.classes is not None
-        return self.target.classes[class_numbers(logits)]
+        assert self.target.classes is not None and self.calibration is not None
+        return self.target.classes[self.calibration.decided(logits)]
 
     def interval(self, rows: NewRows, level: float, predicted: Floats | None = None) -> tuple[Floats, Floats]:
         if self.intervals is None:

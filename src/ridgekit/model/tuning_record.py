@@ -35,6 +35,7 @@ class TuningRecord:
     predictions: Floats | None = None  # held out, for each row that was offered
     score: float | None = None  # by the user's scorer
     levels_added: bool = False  # whether the blend's residuals were fitted by the categories with many levels
+    last_value_errors: Floats | None = None  # with `time=`: of repeating the last known value
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,28 @@ import numpy as np
 from ridgekit.bases.specs import Basis, Blend
 from ridgekit.data.column_formats import pruned_formats
 from ridgekit.data.column_statistics import ColumnMeans
-from ridgekit.data.sources.source import Block
+from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.diagnostics.conformal import fitted_intervals
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.diagnostics.held_out_scores import only
+from ridgekit.diagnostics.last_value import last_value_errors
+from ridgekit.diagnostics.population import population_of
 from ridgekit.diagnostics.relevance import gathered_diagnostics, shown_values, worst_rows
 from ridgekit.diagnostics.residual_notices import residual_notices
-from ridgekit.linalg.backend import Array, Floats, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Mask, to_numpy
 from ridgekit.model.deferred import Deferred
+from ridgekit.model.held_out_summary import HeldOutRows
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
 from ridgekit.model.tuning_record import CandidateSummary, Diagnostics, TuningRecord
 from ridgekit.tuning.candidate import CandidateFit, PathTable
 from ridgekit.tuning.selection import Selection
-from ridgekit.tuning.stated_error import StatedError, stated_error
+from ridgekit.tuning.stated_error import StatedError, own_weights, stated_error
 from ridgekit.tuning.training import Training
 
 RESULT_COLUMNS = ("alpha", "error", "train_error", "df", "norm", "score", "errors")
+# The held-out predictions that the measures and curves rest on.
+MOST_JUDGED = 500_000
 
 
 def assembled(training: Training, selection: Selection, unknown: str | None) -> Model:
@@ -57,6 +62,7 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
         else None,
         None if training.settings.scorer is None else _score(training, selection),
         selection.levels_added,
+        last_value_errors(dataset, training.loss, _judged(stated)) if training.some_rows is None else None,
     )
     if unknown:
         record = _with_unknown_error(record, unknown, notices)
@@ -66,6 +72,11 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
         numbers, weights = block.X[:, : len(encoding.fill)], to_numpy(block.weight)
         encoding = replace(encoding, fill=ColumnMeans.of(numbers, weights, encoding.numbers).means)
     intervals = Deferred(partial(fitted_intervals, predictor, kept, encoding, ranges))
+    # Folds in time never test the earliest rows, which belong to the population all the same.
+    untested = np.isnan(predicted[:, 0]).any()
+    sample = (
+        HeldOutSample.of(reported, np.nan_to_num(predicted), training.validation, 0) if untested else kept
+    )
     return Model(
         encoding,
         target,
@@ -73,9 +84,10 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
         stated.calibration,
         intervals if target.classes is None else None,
         record,
-        _deferred_diagnostics(training, predictor, kept, reported, predicted, offered),
+        _deferred_diagnostics(training, predictor, kept, reported, stated, offered),
         pruned_formats(dataset.formats, encoding, target),
         ranges,
+        population=Deferred(partial(population_of, encoding, sample.X, sample.y[:, 0])),
     )
 
 
@@ -95,19 +107,30 @@ def _deferred_diagnostics(
     predictor: Predictor,
     kept: HeldOutSample,
     block: Block,
-    predicted: Floats,
+    stated: StatedError,
     offered: Array,
 ) -> Deferred[Diagnostics]:
-    encoding, target = training.dataset.encoding, training.dataset.target
+    encoding, target, predicted = training.dataset.encoding, training.dataset.target, stated.predicted
     bare = replace(block, X=None, y=shown_values(target, block.y), weight=None, group=None)
+    weight = to_numpy(block.weights).astype(np.float64)
+    if target.classes is not None:
+        weight = own_weights(training, weight, bare.y[:, 0].astype(np.intp))
 
     def diagnostics() -> Diagnostics:
         worst = bare.positions[worst_rows(target, bare.y, predicted)]
-        return gathered_diagnostics(
-            predictor, encoding, target, kept, worst if offered is None else offered[worst]
-        )
+        shown = predicted[:, : bare.y.shape[1]] if target.classes is None else predicted
+        rows = np.flatnonzero(_judged(stated))
+        rows = rows[sample_rows(len(rows), max(MOST_JUDGED // shown.shape[1], len(kept.y)), 0)]
+        judged = HeldOutRows(bare.y[rows], shown[rows], weight[rows])
+        worst = worst if offered is None else offered[worst]
+        return gathered_diagnostics(predictor, stated.calibration, encoding, target, kept, judged, worst)
 
     return Deferred(diagnostics)
+
+
+def _judged(stated: StatedError) -> Mask:
+    """The rows that the stated error rests on."""
+    return np.asarray(~np.isnan(stated.predicted[:, 0]) & (True if stated.rows is None else stated.rows))
 
 
 def _for_offered_rows(predicted: Floats, kept: Array) -> Floats:

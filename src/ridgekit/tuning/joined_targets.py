@@ -29,12 +29,14 @@ def joined_models(target: Target, rows: int, fitted: list[tuple[Indices, Model]]
     bases = [part.record.basis for part in parts for _ in range(part.target.count)]
     alike = len({str(basis) for basis in bases}) == 1 and all(one.shares is None for one in predictors)
     predictions = [record.predictions for record in records if record.predictions is not None]
+    naive = [record.last_value_errors for record in records if record.last_value_errors is not None]
     record = replace(
         first.record,
         basis=bases[0] if alike else ByTarget(tuple(bases[place] for place in order)),
         rows=rows,
         errors=side_by_side([record.errors for record in records]),
         baseline_errors=side_by_side([record.baseline_errors for record in records]),
+        last_value_errors=side_by_side(naive) if len(naive) == len(parts) else None,
         candidates=_candidates(parts),
         results=Deferred(partial(_results, parts)),
         path={name: column for name, column in first.record.path.items() if name != "coef"},

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ridgekit.data.targets import class_numbers
 from ridgekit.diagnostics.baseline import baseline_on, baseline_on_source
-from ridgekit.diagnostics.held_out_scores import Tested, misclassified, only, per_row
-from ridgekit.linalg.backend import Floats, Mask
+from ridgekit.diagnostics.class_threshold import with_threshold
+from ridgekit.diagnostics.held_out_scores import Tested, only, per_row
+from ridgekit.linalg.backend import Floats, Indices, Mask
 from ridgekit.model.logits import Calibration
 from ridgekit.tuning.selection import Selection
 from ridgekit.tuning.training import Training
@@ -32,7 +34,13 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
         calibration, logits = training.scoring.class_logits(tested, held_out, rows)
         logits = tested.placed(logits, held_out)
         tested = Tested.of(only(logits, rows), training.block)
-        errors = misclassified(tested, tested.pick(logits))
+        judged, actual = tested.pick(logits), class_numbers(tested.y)
+        setting, weight = (
+            getattr(training.settings, "threshold", 0.5),
+            own_weights(training, tested.weight, actual),
+        )
+        calibration = with_threshold(calibration, setting, training.dataset.target, judged, actual, weight)
+        errors = tested.mean(1.0 * (calibration.decided(judged) != actual)[:, None])
         return StatedError(errors, baseline_on(training.scoring, tested), rows, per_row(logits), calibration)
     predicted = selection.predictor.mean(per_row(held_out))
     if len(selection.fits) == 1 and rows is None and not _has_one_split(training):
@@ -46,6 +54,12 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
         errors, rows = overall, None
     tested = Tested.of(only(held_out, rows), training.block)
     return StatedError(errors, baseline_on(training.scoring, tested), rows, predicted)
+
+
+def own_weights(training: Training, weight: Floats, actual: Indices) -> Floats:
+    """Without `class_weight`, under which a rare class would seem common, and its precision high."""
+    factors = getattr(training.dataset, "class_weight", None)
+    return weight if factors is None else weight / factors[actual]
 
 
 def _has_one_split(training: Training) -> bool:

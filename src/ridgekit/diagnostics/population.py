@@ -1,0 +1,109 @@
+"""Summarising how the training rows are spread, for explanations and for checks of new rows."""
+
+import numpy as np
+
+from ridgekit.data.encoding import DAY, Encoding
+from ridgekit.data.ranges import rounded
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse
+from ridgekit.model.population import Histograms, MadeUpRows, Population, flagged_gaps, level_columns
+
+BACKGROUND_ROWS = 32
+# No summary speaks of fewer rows than this.
+FEWEST_ROWS = 5
+EDGES, MOST_COMMON = np.linspace(0.1, 0.9, 9), 30
+
+
+def population_of(encoding: Encoding, X: Array, y: Floats) -> Population:
+    """From a sample of encoded rows and their first target."""
+    count, random = int(np.clip(len(y) // FEWEST_ROWS, 1, BACKGROUND_ROWS)), np.random.default_rng(0)
+    having = np.asarray((X != 0).sum(axis=0))
+    if is_sparse(X) and not encoding.categories:
+        return Population(MadeUpRows(count, *_scattered(X, having, 0, count, random)), None)
+    values, gaps = (
+        dense(X[:, np.flatnonzero(encoding.measured)]).astype(np.float64),
+        flagged_gaps(encoding, X),
+    )
+    # Random mixtures of the rows are correlated as the rows are, and so are their opposites.
+    mixtures = random.standard_normal(((count + 1) // 2, len(y)))
+    mixtures = np.vstack([mixtures, -mixtures])[:count]
+    cells = [
+        _measured_cells(encoding, values, gaps[:, : values.shape[1]], mixtures),
+        *_level_cells(encoding, X, y, mixtures),
+        _scattered(X, having, level_columns(encoding)[-1], count, random),
+    ]
+    background = MadeUpRows(count, *map(np.concatenate, zip(*cells)))
+    return Population(background, _histograms(encoding, values, gaps, having))
+
+
+Cells = tuple[Indices, Indices, Floats]
+
+
+def _strata(keys: Floats, mixtures: Floats) -> tuple[Indices, Indices, Indices]:
+    """Cuts each column into an equal stratum for each made-up row.
+
+    Gives the order of the rows, where in it each stratum starts, and the stratum of each made-up row.
+    """
+    order = np.argsort(keys, axis=0, kind="stable")
+    # Only the order of the mixtures counts, and a column's ranks keep its outliers from deciding that.
+    ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in keys.T])
+    dealt = (mixtures @ (ranks - ranks.mean(axis=0))).argsort(axis=0).argsort(axis=0)
+    return order, np.arange(len(mixtures)) * len(keys) // len(mixtures), dealt
+
+
+def _measured_cells(encoding: Encoding, values: Floats, gaps: Mask, mixtures: Floats) -> Cells:
+    """The means of strata. Where most of a stratum is missing, so is the cell."""
+    if not values.size:
+        return np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0)
+    order, starts, dealt = _strata(np.where(gaps, np.inf, values), mixtures)
+    sums, present = (
+        np.take_along_axis(np.add.reduceat(np.take_along_axis(one, order, 0), starts), dealt, 0)
+        for one in (values * ~gaps, 1.0 * ~gaps)
+    )
+    enough = present > max(len(values) / len(mixtures) / 2, min(FEWEST_ROWS, len(values)) - 1)
+    numbers, days = np.split(np.where(enough, sums / present.clip(1), np.nan), [len(encoding.fill)], axis=1)
+    whole = (np.where(gaps, 0, values)[:, len(encoding.fill) :] % 1 == 0).all(axis=0)
+    dates = [
+        date.encode(DAY * one) for date, one in zip(encoding.dates, np.where(whole, days.round(), days).T)
+    ]
+    matrix = np.hstack([encoding.filled(numbers), *dates])
+    rows, columns = np.nonzero(matrix)
+    return rows, columns, matrix[rows, columns]
+
+
+def _level_cells(encoding: Encoding, X: Array, y: Floats, mixtures: Floats) -> list[Cells]:
+    """The middle level of each stratum, with levels ordered by their mean target. Rare ones are left out."""
+    starts, cells = level_columns(encoding), []
+    for start, category in zip(starts, encoding.categories):
+        levels = (X[:, start : start + category.size] @ np.arange(1, category.size + 1)).astype(np.intp)
+        levels[np.bincount(levels)[levels] < FEWEST_ROWS] = 0
+        means = np.bincount(levels, y) / np.bincount(levels).clip(1)
+        order, firsts, dealt = _strata(means.argsort().argsort()[levels, None], mixtures)
+        chosen = levels[order[firsts + len(y) // (2 * len(mixtures)), 0]][dealt[:, 0]]
+        rows = np.flatnonzero(chosen)
+        cells.append((rows, start + chosen[rows] - 1, np.ones(len(rows))))
+    return cells
+
+
+def _scattered(X: Array, having: Indices, start: int, count: int, random: np.random.Generator) -> Cells:
+    """Of the sparse columns from `start`, such as words: each common one, as often and as large as usual."""
+    common = start + np.flatnonzero(having[start:] >= FEWEST_ROWS)
+    turns = (np.arange(count)[:, None] + count * random.random(len(common))) % count
+    rows, places = np.nonzero(turns < count * having[common] / X.shape[0])
+    usual = np.asarray(X[:, common].sum(axis=0), dtype=np.float64) / having[common]
+    return rows, common[places], usual[places]
+
+
+def _histograms(encoding: Encoding, values: Floats, gaps: Mask, having: Indices) -> Histograms:
+    present = ~gaps[:, : values.shape[1]]
+    counts = present.sum(axis=0).clip(1)
+    means = (values * present).sum(axis=0) / counts
+    deviations = np.sqrt(((values - means) ** 2 * present).sum(axis=0) / counts)
+    # A little above the rounded quantiles, so that values that many rows share lie clearly below an edge.
+    edges = np.quantile(rounded(values), EDGES, axis=0, method="lower") + 1e-2 * deviations
+    below = np.array([((values <= edge) & present).sum(axis=0) for edge in edges]) / counts
+    common = np.zeros(0, np.intp)
+    for place in range(values.shape[1], len(encoding.used)):
+        own = np.flatnonzero((encoding.owners == place) & (having >= FEWEST_ROWS))
+        common = np.append(common, own[np.argsort(-having[own], kind="stable")[:MOST_COMMON]])
+    rows = len(values)
+    return Histograms(rows, means, deviations, gaps.mean(axis=0), edges, below, common, having[common] / rows)

@@ -1,0 +1,118 @@
+"""Each of the user's columns' share of a prediction."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+
+from ridgekit.bases.feature_maps import LinearMap
+from ridgekit.data.encoding import Encoding
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Array, Floats, dense, double, is_sparse, to_numpy
+from ridgekit.linalg.memory import slices
+from ridgekit.losses.links import Link
+from ridgekit.model.logits import Calibration
+from ridgekit.model.model import Model
+from ridgekit.model.predictor import Member, Predictor
+from ridgekit.model.shapley import GOAL, Shapley
+from ridgekit.model.walks import NUMBERS_AT_ONCE, LinearWalker, Walker
+
+# A row's evaluations are this much work, counted in features, within these limits.
+WORK, FEWEST_EVALUATIONS, MOST_EVALUATIONS = 1_500_000, 100, 1000
+LINEAR_EVALUATIONS = 5000
+
+
+def linear_member(predictor: Predictor) -> Member | None:
+    """The only member, if the scores are linear in the encoded columns."""
+    member, alone = predictor.leader, len(predictor.members) == 1 and predictor.fence is None
+    plain = isinstance(member.features, LinearMap) and getattr(member, "log_scale", None) is None
+    return member if alone and plain else None
+
+
+def walker_of(encoding: Encoding, predictor: Predictor, calibration: Calibration | None) -> Walker:
+    """Of the prediction, or of a classifier's logits."""
+    outer = partial(_outputs, predictor, calibration)
+    arguments = (partial(_composed, predictor, calibration), encoding.owners, len(encoding.used))
+    if (member := linear_member(predictor)) is None:
+        return Walker(*arguments)
+    return LinearWalker(*arguments, member.solution.coef, member.solution.intercept, outer)
+
+
+def evaluations_for(predictor: Predictor) -> int:
+    """What one row may cost."""
+    if linear_member(predictor):
+        return LINEAR_EVALUATIONS
+    size = sum(one.features.size for one in predictor.members if not isinstance(one.features, LinearMap))
+    return int(np.clip(WORK // max(size, 1), FEWEST_EVALUATIONS, MOST_EVALUATIONS))
+
+
+def _outputs(predictor: Predictor, calibration: Calibration | None, scores: Floats) -> Floats:
+    values = predictor.mean(scores)
+    return np.asarray(values if calibration is None else calibration.logits(values))
+
+
+def _composed(predictor: Predictor, calibration: Calibration | None, X: Array) -> Floats:
+    return _outputs(predictor, calibration, predictor.scores(X))
+
+
+@dataclass(frozen=True)
+class Contributions:
+    base: Floats  # (rows, outputs)
+    values: Floats  # (rows, columns used, outputs)
+    errors: Floats
+
+
+class Explainer:
+    """Explains encoded rows against encoded background rows, by default the model's made-up ones."""
+
+    def __init__(self, model: Model, background: Array | None = None, evaluations: int | None = None) -> None:
+        if evaluations is not None and (not isinstance(evaluations, Integral) or evaluations < 1):
+            raise RidgekitError(f"evaluations must be a whole number above 0, not {evaluations!r}")
+        if background is not None and not background.shape[0]:
+            raise RidgekitError("the background has no rows; give some, or leave it out")
+        self._walker = walker_of(model.encoding, model.predictor, model.calibration)
+        rows = _own_background(model) if background is None else double(to_numpy(background))
+        self._background = self._walker.points(rows)
+        budget = evaluations or evaluations_for(model.predictor)
+        self._shapley = Shapley(self._walker, self._background, budget, GOAL if evaluations is None else 1e-6)
+        bent = model.calibration is not None and model.calibration.bends is not None
+        self._straight = model.predictor.link is Link.IDENTITY and not bent
+
+    def __call__(self, X: Array) -> Contributions:
+        X, walker, base = _like(double(to_numpy(X)), self._background.X), self._walker, self._shapley.base
+        if not X.shape[0]:
+            values = errors = np.zeros((0, walker.columns, len(base)))
+        elif isinstance(walker, LinearWalker) and self._straight:
+            slopes = walker.outer(walker.coef) - walker.outer(0 * walker.coef[:1])
+            usual = walker.by_owner(np.asarray(self._background.X.mean(axis=0))[None], slopes)
+            parts = slices(X.shape[0], max(NUMBERS_AT_ONCE // (walker.width(X) * len(base)), 1))
+            values = np.concatenate([walker.by_owner(X[part], slopes) - usual for part in parts])
+            errors = np.zeros(values.shape)
+        else:
+            values, errors = self._shapley.values(X)
+        return Contributions(np.tile(base, (X.shape[0], 1)), values, errors)
+
+
+def _own_background(model: Model) -> Array:
+    """A file of format 1 has only a typical row."""
+    encoding = model.encoding
+    sparse = encoding.dense_size < len(encoding.owners)
+    if model.population is None:
+        return (
+            _as_csr(model.diagnostics.value.typical[None])
+            if sparse
+            else model.diagnostics.value.typical[None]
+        )
+    population = model.population.value
+    return population.background.matrix(len(encoding.owners), sparse or population.histograms is None)
+
+
+def _like(X: Array, background: Array) -> Array:
+    return _as_csr(X) if is_sparse(background) else dense(X)
+
+
+def _as_csr(X: Array) -> Array:
+    from scipy.sparse import csr_array
+
+    return csr_array(X)
