@@ -12,6 +12,13 @@ Command = Callable[..., None]
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
+def offset_options(command: Command) -> Command:
+    command = click.option("--exposure", metavar="COL", help="An offset by its logarithm, for a log link.")(
+        command
+    )
+    return click.option("--offset", metavar="COL", help="Added to the linear predictor.")(command)
+
+
 def reading_options(command: Command) -> Command:
     options = [
         click.option("--encoding", default="utf-8", metavar="NAME", help="Of a text file, if not UTF-8."),
@@ -55,21 +62,31 @@ def ridgekit() -> None:
     help="linear, polynomial, spline, rbf or kernel; or a,b to compare.",
 )
 @click.option(
-    "--alpha", default="auto", metavar="VALUES", help="The penalty, or values such as 0.1,1,10 to search."
+    "--alpha",
+    default="auto",
+    metavar="VALUES",
+    help="The penalty, values such as 0.1,1,10 to search, or 1se.",
+)
+@click.option(
+    "--l1-ratio", metavar="VALUES", help="An elastic net: 1 for the lasso, values to search, or auto."
 )
 @click.option("--cv", default="auto", metavar="HOW", help="loo, gcv, evidence or a number of folds.")
 @click.option(
     "--loss",
     default="squared",
     metavar="NAME",
-    help="huber, poisson, quantile:0.9, logistic or squared_hinge.",
+    help="huber, poisson, gamma, tweedie:1.5, quantile:0.9, logistic or squared_hinge.",
 )
 @click.option(
     "--effort", type=click.Choice(["normal", "quick"]), default="normal", help="How much the default tries."
 )
+@click.option(
+    "--threshold", default="0.5", metavar="P", help="Two classes: a probability, or a measure such as f1."
+)
 @click.option("--weight", metavar="COL", help="The rows' weights.")
 @click.option("--group", metavar="COL", help="Hold out whole groups of rows.")
 @click.option("--time", metavar="COL", help="Predict later rows from earlier ones.")
+@offset_options
 @reading_options
 @click.option("--memory", metavar="SIZE", help="A budget, such as 2GB. Larger files are streamed.")
 @click.option("--device", metavar="NAME", help="cuda, to fit on a GPU.")
@@ -89,6 +106,7 @@ def fit(**options: Any) -> None:
 )
 @click.option("--interval", type=float, metavar="LEVEL", help="Add bounds at a level such as 0.9.")
 @click.option("--weight", metavar="COL", help="The rows' weights, if those are precisions, for the bounds.")
+@offset_options
 @reading_options
 def predict(**options: Any) -> None:
     """Write TABLE's rows with a prediction added to each."""
@@ -104,6 +122,7 @@ def predict(**options: Any) -> None:
     "-t", "--target", "targets", multiple=True, metavar="COL", help="The target, if it has another name here."
 )
 @click.option("--weight", metavar="COL", help="The rows' weights.")
+@offset_options
 @as_json
 @reading_options
 def score(**options: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ridgekit.cli.outputs import check_outputs, print_json, print_notices
 from ridgekit.data.frames import label_text
+from ridgekit.data.offsets import Offset
 from ridgekit.data.row_numbers import counting_from
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
@@ -39,6 +40,8 @@ def run_predict(
     output: str | None,
     interval: float | None,
     weight: str | None = None,
+    offset: str | None = None,
+    exposure: str | None = None,
     **reading: Any,
 ) -> None:
     from ridgekit.tables.writing import write_table
@@ -48,18 +51,28 @@ def run_predict(
     loaded = load_model(model)
     opened = _opened(loaded, table, reading)
     check_outputs([output], [model, *opened.paths])
-    write_table(_predicted(loaded, opened, interval, weight and opened.find(weight)), output, opened)
+    given = _offset(loaded, opened, offset, exposure)
+    write_table(_predicted(loaded, opened, interval, weight and opened.find(weight), given), output, opened)
     print_notices(opened.notices)
 
 
 def run_score(
-    model: str, table: str, targets: tuple[str, ...], weight: str | None, as_json: bool, **reading: Any
+    model: str,
+    table: str,
+    targets: tuple[str, ...],
+    weight: str | None,
+    offset: str | None,
+    exposure: str | None,
+    as_json: bool,
+    **reading: Any,
 ) -> None:
     loaded = load_model(model)
     if not (names := list(targets or loaded.target.names or ())):
         raise RidgekitError("the model does not know its target's name; give it with --target")
     opened = _opened(loaded, table, reading)
-    found = measured(loaded, Inputs(opened, names, weight))
+    found = measured(
+        loaded, Inputs(opened, names, weight).with_offset(_offset(loaded, opened, offset, exposure))
+    )
     counts = {name: found.pop(name) for name in list(found) if name.startswith("rows")}
     by_target = {name: {key: np.atleast_1d(found[key])[k] for key in found} for k, name in enumerate(names)}
     if as_json:
@@ -101,15 +114,24 @@ def _opened(model: Model, table: str, reading: dict[str, Any]) -> "Table":
     return opened(table, model.column_formats, ReadOptions(**reading))
 
 
+def _offset(model: Model, table: "Table", offset: str | None, exposure: str | None) -> Offset | None:
+    fitted, given = model.target.offset, Offset.given(offset, exposure)
+    if given is None and fitted is not None and fitted.column is None:
+        raise RidgekitError(
+            f"this model was fitted with an {fitted.role}; name its column with --{fitted.role}"
+        )
+    return (given := model.target.offset_for(given)) and given.in_file(table.find)
+
+
 def _predicted(
-    model: Model, table: "Table", level: float | None, weight: str | None
+    model: Model, table: "Table", level: float | None, weight: str | None, offset: Offset | None
 ) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
     novelties, first_row = Novelties(), 0
-    for cells, typed in table.batches_with_cells(columns_read(model, weight)):
+    for cells, typed in table.batches_with_cells(columns_read(model, weight, offset)):
         with counting_from(first_row):
-            rows = new_rows(model, typed, weight, typed=True)
+            rows = new_rows(model, typed, weight, typed=True, offset=offset)
         first_row += len(cells)
         added = _columns(model, rows, level)
         novelties += rows.novelties
@@ -125,12 +147,12 @@ def _predicted(
 
 
 def _columns(model: Model, rows: NewRows, level: float | None) -> dict[str, Array]:
-    target, X = model.target, rows.X
+    target = model.target
     if target.classes is not None and level is None:
-        logits = model.logits(X)
+        logits = model.predictions(rows)
         names = [f"probability_{label_text(label)}" for label in target.classes.tolist()]
         return {"prediction": model.labels(logits).tolist()} | dict(zip(names, probabilities(logits).T))
-    parts = {"prediction": model.predictor.predict(X)}
+    parts = {"prediction": model.predictions(rows)}
     if level is not None:
         parts["lower"], parts["upper"] = model.interval(rows, level, parts["prediction"])
     suffixes = [""] if target.count == 1 else [f"_{label}" for label in target.labels]

@@ -12,12 +12,16 @@ from ridgekit.linalg.backend import Floats, double, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.linalg.moments import Summary
 from ridgekit.losses.loss import Loss
+from ridgekit.losses.offsets import best_constants
 from ridgekit.validation.splits import Folds, Partition
 
 
 def baseline_on(scoring: Scoring, tested: Tested) -> Floats:
     """On those of the resident rows."""
-    judged = Block(None, tested.y, tested.weight)
+    offset = scoring.block.offset
+    judged = Block(
+        None, tested.y, tested.weight, offset=None if offset is None else to_numpy(offset)[tested.rows]
+    )
     return _held_out(scoring) * constant_errors(scoring.loss, scoring.dataset.target, scoring.block, judged)
 
 
@@ -28,7 +32,7 @@ def baseline_on_source(scoring: Scoring, summary: Summary | None) -> Floats:
     # Only the summary of a partial fit has rows in a cell that is never tested.
     if summary is not None and (evenly or not scoring.dataset.in_memory):
         return np.asarray(_held_out(scoring) * to_numpy(summary.y_squares) / summary.weight)
-    constants = _constants(scoring.loss, scoring.block)
+    constants = best_constants(scoring.loss, scoring.block)
     summarise = partial(_losses, scoring.loss, constants, () if evenly else partitions)
     losses = scoring.dataset.source.reduce(summarise, operator.add, 4 * block_rows(len(constants), least=32))
     return np.asarray(_held_out(scoring) * losses[:-1] / losses[-1])
@@ -37,14 +41,10 @@ def baseline_on_source(scoring: Scoring, summary: Summary | None) -> Floats:
 def constant_errors(loss: Loss, target: Target, trained: Block, tested: Block) -> Floats:
     """Of the mean, the best constant for the loss, or the commonest class."""
     if target.classes is None:
-        losses = _losses(loss, _constants(loss, trained), (), tested)
+        losses = _losses(loss, best_constants(loss, trained), (), tested)
         return np.asarray(losses[:-1] / losses[-1])
     commonest = np.bincount(class_numbers(trained.y), to_numpy(trained.weights)).argmax()
     return np.array([np.average(class_numbers(tested.y) != commonest, weights=to_numpy(tested.weights))])
-
-
-def _constants(loss: Loss, block: Block) -> Floats:
-    return loss.best_constants(to_numpy(block.y), to_numpy(block.weights))
 
 
 def _losses(loss: Loss, constants: Floats, partitions: tuple[Partition, ...], block: Block) -> Floats:
@@ -52,7 +52,7 @@ def _losses(loss: Loss, constants: Floats, partitions: tuple[Partition, ...], bl
     y, weights = double(to_numpy(block.y)), to_numpy(block.weights)
     if partitions:
         weights = weights * sum(partition.tested_by[partition.cells(block)] >= 0 for partition in partitions)
-    return np.append(weights @ loss.value(y, constants + 0 * y), weights.sum())
+    return np.append(weights @ loss.value(y, block.with_offset(constants + 0 * y)), weights.sum())
 
 
 def _held_out(scoring: Scoring) -> float:

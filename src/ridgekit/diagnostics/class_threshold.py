@@ -27,9 +27,8 @@ MEASURES: dict[str, Callable[[Floats, Floats, float, float], Floats]] = {
 
 
 def check_threshold(setting: Any, target: Target) -> None:
-    if not (
-        setting in MEASURES if isinstance(setting, str) else isinstance(setting, Real) and 0 < setting < 1
-    ):  # type: ignore[operator]
+    is_probability = isinstance(setting, Real) and 0 < float(setting) < 1
+    if not is_probability and not (isinstance(setting, str) and setting in MEASURES):
         raise RidgekitError(
             f"threshold must be a probability between 0 and 1 or one of {listed(MEASURES)}, not {setting!r}"
         )

@@ -37,7 +37,8 @@ def gathered_diagnostics(
     worst: Indices,
 ) -> Diagnostics:
     """`judged` are the rows that the stated error rests on. There may be many more than are `kept`."""
-    relevance = _relevance(predictor, calibration, encoding, kept)
+    own = kept if target.classes is not None else kept.without_offset(predictor.link)
+    relevance = _relevance(predictor, calibration, encoding, own)
     leading = np.argsort(-relevance, kind="stable")[:LEADING_FEATURES].tolist()
     features = tuple(_feature(encoding, target, kept, place) for place in leading if relevance[place] > 0)
     some = np.linspace(0, len(kept.y) - 1, min(len(kept.y), SAMPLE_ROWS)).astype(np.intp)

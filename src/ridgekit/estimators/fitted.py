@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.data.offsets import Offset
 from ridgekit.data.rows import Inputs
-from ridgekit.data.targets import class_numbers
 from ridgekit.errors import RidgekitWarning
 from ridgekit.estimators.attributes import Attributes
 from ridgekit.linalg.backend import Array, is_tensor, like, to_numpy
@@ -40,7 +40,7 @@ class Fitted(Attributes):
         save_model(self.model_, path)
 
     def raw_scores(self, X: Any) -> Array:
-        """φ(x)·θ + b, before any link or calibration."""
+        """φ(x)·θ + b, before any offset, link or calibration."""
         return self._flat(self._applied(self.model_.predictor.scores, X))
 
     def group_predictions(self, X: Any) -> dict[Any, Array]:
@@ -55,11 +55,25 @@ class Fitted(Attributes):
     def _applied(self, function: Callable[[Array], Array], X: Any) -> Array:
         return self._applied_to_rows(lambda rows: function(rows.X), X, depth=2)
 
+    def _predicted(self, X: Any, offset: Any, exposure: Any = None) -> Array:
+        """Values on the target's scale, or logits."""
+        return self._applied_to_rows(
+            self.model_.predictions, X, depth=2, offset=self._offset(offset, exposure)
+        )
+
+    def _offset(self, offset: Any, exposure: Any = None) -> Offset | None:
+        return self.model_.target.offset_for(Offset.given(offset, exposure))
+
     def _applied_to_rows(
-        self, function: Callable[[NewRows], Array], X: Any, weight: Any = None, depth: int = 1
+        self,
+        function: Callable[[NewRows], Array],
+        X: Any,
+        weight: Any = None,
+        depth: int = 1,
+        offset: Offset | None = None,
     ) -> Array:
         """`depth` counts the calls between this one and the user's."""
-        result, novelties = applied(self.model_, function, X, getattr(self, "device", None), weight)
+        result, novelties = applied(self.model_, function, X, getattr(self, "device", None), weight, offset)
         if novelties:
             warnings.warn(printable(novelty_notice(novelties), None), RidgekitWarning, stacklevel=2 + depth)
         return result
@@ -75,32 +89,39 @@ class FittedRegressor(Fitted):
         """Each training row's held-out prediction; NaN for a row that was left out or never tested."""
         return self._flat(self._held_out())
 
-    def predict(self, X: Any, return_std: bool = False) -> Array:
+    def predict(self, X: Any, return_std: bool = False, offset: Any = None, exposure: Any = None) -> Array:
         """The mean on the target's own scale.
 
         `return_std` adds the posterior deviation of a new observation.
         """
         model = self.model_
         if not return_std:
-            return self._flat(self._applied(model.predictor.predict, X))
-        both = self._flat(self._applied(partial(_with_deviation, model, posterior.deviation_of(model)), X))
+            return self._flat(self._predicted(X, offset, exposure))
+        function = partial(_with_deviation, model, posterior.deviation_of(model))
+        both = self._flat(self._applied_to_rows(function, X, offset=self._offset(offset, exposure)))
         return both[:, 0], both[:, 1]
 
-    def predict_interval(self, X: Any, level: float = 0.9, sample_weight: Any = None) -> tuple[Array, Array]:
+    def predict_interval(
+        self, X: Any, level: float = 0.9, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> tuple[Array, Array]:
         """Bounds that hold a new row's target with probability `level`, from the held-out residuals.
 
         `sample_weight` gives the new rows' precisions, on the scale of the training weights.
         """
-        bounds = self._flat(self._applied_to_rows(partial(_bounds, self.model_, level), X, sample_weight))
+        function, given = partial(_bounds, self.model_, level), self._offset(offset, exposure)
+        bounds = self._flat(self._applied_to_rows(function, X, sample_weight, offset=given))
         return bounds[:, 0], bounds[:, 1]
 
     def sample_posterior(self, X: Any, draws: int = 1, random_state: int | None = 0) -> Array:
-        """Draws of the fitted function at X, without noise, as (rows, draws) or (rows, draws, targets)."""
+        """Draws of the function at X, without noise or offset, as (rows, draws) or (rows, draws, targets)."""
         return self._flat(self._applied(posterior.draws_of(self.model_, draws, random_state), X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> float:
         """R², averaged over the targets."""
-        return float(measured(self.model_, Inputs(X, y, sample_weight))["r2"].mean())
+        inputs = Inputs(X, y, sample_weight).with_offset(Offset.given(offset, exposure))
+        return float(measured(self.model_, inputs)["r2"].mean())
 
 
 class FittedClassifier(Fitted):
@@ -115,25 +136,37 @@ class FittedClassifier(Fitted):
         labels, untested = self.model_.labels(logits), np.isnan(logits[:, 0])
         return np.where(untested, np.array(None), labels) if untested.any() else labels
 
-    def predict(self, X: Any) -> Array:
-        """The most probable class."""
-        labels = self.classes_[class_numbers(self._applied(self.model_.logits, X))]
+    @property
+    def cv_probabilities_(self) -> Array:
+        """Each training row's held-out probabilities; NaN for a row that was left out or never tested."""
+        return probabilities(self._held_out())
+
+    @property
+    def threshold_(self) -> float:
+        """The probability of the second of two classes above which it is predicted."""
+        if self.model_.target.count > 1 or (calibration := self.model_.calibration) is None:
+            raise AttributeError("threshold_ needs exactly two classes")
+        return calibration.threshold
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The most probable class; of two, the second where its probability is above `threshold_`."""
+        labels = self.model_.labels(self._predicted(X, offset))
         return like(labels, X) if is_tensor(X) and labels.dtype.kind in "biuf" else labels
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Calibrated probabilities, in the order of `classes_`."""
-        return probabilities(self._applied(self.model_.logits, X))
+        return probabilities(self._predicted(X, offset))
 
-    def predict_log_proba(self, X: Any) -> Array:
-        return log_probabilities(self._applied(self.model_.logits, X))
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        return log_probabilities(self._predicted(X, offset))
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Calibrated logits; with two classes, that of the second."""
-        return self._flat(self._applied(self.model_.logits, X))
+        return self._flat(self._predicted(X, offset))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The share classified rightly."""
-        return float(measured(self.model_, Inputs(X, y, sample_weight))["accuracy"])
+        return float(measured(self.model_, Inputs(X, y, sample_weight, offset=offset))["accuracy"])
 
 
 def load(path: str | os.PathLike[str]) -> FittedRegressor | FittedClassifier:
@@ -148,5 +181,5 @@ def _bounds(model: Model, level: float, rows: NewRows) -> Array:
     return np.stack(model.interval(rows, level), axis=1)
 
 
-def _with_deviation(model: Model, deviation: Callable[[Array], Array], X: Array) -> Array:
-    return np.stack([to_numpy(model.predictor.predict(X)), deviation(X)], axis=1)
+def _with_deviation(model: Model, deviation: Callable[[Array], Array], rows: NewRows) -> Array:
+    return np.stack([to_numpy(model.predictions(rows)), deviation(rows.X)], axis=1)

@@ -17,7 +17,7 @@ from ridgekit.linalg.backend import Floats, to_numpy, without_autocast
 from ridgekit.linalg.moments import Moments
 from ridgekit.losses.classification import log_probabilities
 from ridgekit.model.model import Model
-from ridgekit.model.novelty import gap_row
+from ridgekit.model.novelty import NewRows, gap_row
 
 LEAST_PROBABILITY = 1e-15
 
@@ -41,7 +41,10 @@ class _Sums:
 
 def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
     """Row counts, then `rmse`, `mae` and `r2` with a value for each target, or `accuracy` and `log_loss`."""
-    summarise = partial(_sums, model)
+    summarise, inputs = (
+        partial(_sums, model),
+        inputs.with_offset(model.target.offset_for(inputs.given_offset)),
+    )
     if is_dask(inputs.X):
         from ridgekit.data.sources.dask_parts import DaskParts
 
@@ -86,11 +89,12 @@ def _sums(model: Model, part: Part, typed: bool = False) -> _Sums:
             X = encoding.encode(rows.numbers(None))
         else:
             X = encoding.encode_named(rows.frame, rows.features)
+    predicted = to_numpy(model.predictions(NewRows(X, offset=rows.offset)))
     if isinstance(answers, Labels):
         actual = model.target.class_numbers(answers)
-        measures, unseen = _class_measures(to_numpy(model.logits(X)), actual), int((actual < 0).sum())
+        measures, unseen = _class_measures(predicted, actual), int((actual < 0).sum())
     else:
-        y, predicted = to_numpy(answers), to_numpy(model.predictor.predict(X))
+        y = to_numpy(answers)
         if y.shape != predicted.shape:
             raise RidgekitError(f"y has {y.shape[1]} targets, but the model predicts {predicted.shape[1]}")
         present, typical = ~np.isnan(y), model.predictor.predict(gap_row(encoding)[None])

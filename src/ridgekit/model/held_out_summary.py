@@ -118,7 +118,7 @@ def _by_feature(sample: HeldOutRows, actual: np.ndarray, errors: Floats) -> Scat
 def _calibration(chances: Floats, actual: Indices, weight: Floats, positive: int) -> Scatter:
     """For bins of rows, the mean probability and how often it came true.
 
-    With two classes the probability is that of the `positive` one, and with more, that of the predicted class.
+    The probability is that of the `positive` one of two classes, and with more, that of the predicted class.
     """
     claimed = np.full_like(actual, positive) if chances.shape[1] == 2 else chances.argmax(axis=1)
     stated = chances[np.arange(len(chances)), claimed]

@@ -85,6 +85,11 @@ class Model:
         assert self.calibration is not None
         return self.calibration.logits(self.predictor.predict(X))
 
+    def predictions(self, rows: NewRows) -> Array:
+        """Values on the target's scale, or logits, with the rows' offsets."""
+        found = self.predictor.predict(rows.X) if self.calibration is None else self.logits(rows.X)
+        return self.predictor.link.shifted(found, rows.offset)
+
     def labels(self, logits: Array) -> Array:
         assert self.target.classes is not None and self.calibration is not None
         return self.target.classes[self.calibration.decided(logits)]
@@ -99,7 +104,7 @@ class Model:
         if self.parts:
             low, high = self.by_target(lambda part: np.stack(part.interval(rows, level)))
             return low, high
-        predicted = to_numpy(self.predictor.predict(rows.X)) if predicted is None else predicted
+        predicted = to_numpy(self.predictions(rows)) if predicted is None else predicted
         rows = replace(rows, X=to_numpy(rows.X))
         drift = later.drift if (later := self.on_later_dates) else None
         return self.intervals.value.around(self.predictor, self.encoding, rows, predicted, level, drift)

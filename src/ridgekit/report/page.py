@@ -11,10 +11,12 @@ from markupsafe import Markup
 
 from ridgekit.model.model import Model
 from ridgekit.model.privacy import without_rows
+from ridgekit.model.rates import has_rates
 from ridgekit.report import plot, tables, wording
 from ridgekit.report.answer import answer
 from ridgekit.report.drawing import COLOURS
 from ridgekit.report.pictures import HEIGHT, Picture, picture
+from ridgekit.report.rates import rate_rows
 from ridgekit.report.tables import PageTable
 from ridgekit.report.wording import counted, printable
 from ridgekit.tables.atomic import replacing
@@ -172,6 +174,8 @@ def _features(model: Model) -> Section:
         text += f"It has the {len(COLOURS)} classes whose probability moves most. "
     if model.encoding.categories:
         text += "A category shows its commonest levels. "
+    if model.target.offset:
+        text += "The offset is 0, or the exposure 1. "
     if model.encoding.dates:
         text += "A date's quick cycles are averaged out. "
     parts: list[Picture | PageTable] = []
@@ -184,6 +188,12 @@ def _features(model: Model) -> Section:
         parts += [
             picture(f"Effect of {printable(name)}", "", partial(plot.effect, model, name))
             for name in (names[feature.place] for feature in leading)
+        ]
+    if has_rates(model):
+        rates = (rate_rows(model, target) for target in range(min(model.target.count, TARGETS_SHOWN)))
+        parts += [
+            PageTable(title, text, header, rows[: tables.MOST_COLUMNS], 2)
+            for title, text, header, rows in rates
         ]
     return Section("What it relies on", text + "These are patterns in the data, not proof of cause.", parts)
 

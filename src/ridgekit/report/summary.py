@@ -7,7 +7,9 @@ import numpy as np
 from ridgekit.model.coefficients import coefficients, model_coefficients, standard_errors, term_names
 from ridgekit.model.model import Model
 from ridgekit.model.privacy import centres_held
+from ridgekit.model.rates import has_rates, rate_columns
 from ridgekit.report import wording
+from ridgekit.report.rates import LEVEL, rate_rows
 from ridgekit.report.wording import number, printable
 
 FEW_TERMS, FEATURES_SHOWN, BAR_WIDTH = 20, 6, 24
@@ -30,7 +32,8 @@ def summary_text(model: Model, with_coefficients: bool | None = None, with_notes
             *_band_lines(model),
         ],
         _relevance_lines(model),
-        _coefficient_lines(model, with_coefficients),
+        listed := _coefficient_lines(model, with_coefficients),
+        *(_rate_lines(model, target) for target in range(model.target.count) if listed and has_rates(model)),
         wording.notes(model) if with_notes else [],
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)
@@ -74,6 +77,10 @@ def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any
         data["coefficients"] = dict(
             zip(term_names(model, model.encoding.outputs), found.slopes[:, column].tolist())
         )
+        if has_rates(model):
+            data["rate_table"] = {
+                name: values.tolist() for name, values in rate_columns(model, LEVEL).items()
+            }
     return data
 
 
@@ -104,6 +111,11 @@ def _candidate_lines(model: Model) -> list[str]:
         for one in ranked
     ]
     return aligned([row[: 4 if len(ranked) > 1 else 3] for row in rows])
+
+
+def _rate_lines(model: Model, target: int) -> list[str]:
+    title, caption, header, rows = rate_rows(model, target)
+    return [f"{title}. {caption}", *aligned([header, *rows], left=2)]
 
 
 def _band_lines(model: Model) -> list[str]:

@@ -105,7 +105,9 @@ def _against_baseline(model: Model, error: float, plain: float) -> str:
     ours, name = error_text(model, error), measure_name(model)
     if model.target.classes is not None:
         return f"{ours} {name}, against {error_text(model, plain)} for always guessing the commonest class"
-    baseline = "predicting the mean" if model.record.loss in ("squared", "poisson") else "the best constant"
+    is_mean = model.record.loss.split()[0] in ("squared", "poisson", "gamma", "tweedie")
+    baseline = "predicting the mean" if is_mean and model.target.offset is None else "the best constant"
+    baseline += f" and the {model.target.offset.role}" if model.target.offset else ""
     return f"{name} {ours}, against {error_text(model, plain)} for {baseline}"
 
 

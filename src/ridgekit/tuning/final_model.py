@@ -28,7 +28,7 @@ from ridgekit.tuning.selection import Selection
 from ridgekit.tuning.stated_error import StatedError, own_weights, stated_error
 from ridgekit.tuning.training import Training
 
-RESULT_COLUMNS = ("alpha", "error", "train_error", "df", "norm", "score", "errors")
+RESULT_COLUMNS = ("l1_ratio", "alpha", "error", "error_std", "train_error", "df", "norm", "score", "errors")
 # The held-out predictions that the measures and curves rest on.
 MOST_JUDGED = 500_000
 
