@@ -8,13 +8,14 @@ import numpy as np
 
 from ridgekit.bases.feature_maps import FeatureMap, LinearMap
 from ridgekit.bases.monomials import PolynomialMap
-from ridgekit.bases.specs import Basis
+from ridgekit.bases.specs import Basis, Linear
 from ridgekit.diagnostics.held_out_scores import only
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask
 from ridgekit.model.predictor import Member
 from ridgekit.solvers.solver import Solver
 from ridgekit.tuning.alpha_search import best_rows, search_alpha
+from ridgekit.tuning.cancelling import steady_rows
 from ridgekit.tuning.candidate import CandidateFit, PathTable
 from ridgekit.tuning.settings import by_name_or_position, is_word
 from ridgekit.tuning.training import Training
@@ -84,7 +85,12 @@ def tuned_alpha(training: Training, basis: Basis, solver: Solver, alphas: Floats
         )
     path = objective.table(in_order=listed is None)
     tried, errors, values = path["alpha"], path["errors"], path.pop("value")
-    best = best_rows(tried, values) if fixed is None else np.searchsorted(tried, fixed)
+    if fixed is not None:
+        best = np.searchsorted(tried, fixed)
+    elif isinstance(basis, Linear):
+        best = steady_rows(training, solver, path, values)
+    else:
+        best = best_rows(tried, values)
     chosen_errors = errors[best, np.arange(errors.shape[1])]
     chosen_values = values[best, np.arange(values.shape[1])]
     merit = float(training.merit(chosen_errors) if settings.scorer is None else chosen_values.mean())
