@@ -50,6 +50,33 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Cycle:
+    """A curve that joins up with itself, from the harmonics of a date's year, week or day."""
+
+    column: int  # of the cycle's sine; its cosine is the next
+    mixing: Floats  # from the sine and cosine of each harmonic in turn, to features
+
+    @classmethod
+    def of(cls, column: int, harmonics: int) -> "Cycle":
+        """Dividing by the frequency's square gives the penalty of a cubic spline."""
+        return cls(column, np.diag(np.repeat(np.arange(1.0, harmonics + 1), 2) ** -2))
+
+    @property
+    def pieces(self) -> int:
+        return len(self.mixing)
+
+    def positions(self, inputs: Floats) -> Floats:
+        return np.asarray(np.arctan2(inputs[:, self.column], inputs[:, self.column + 1]) / (2 * np.pi) % 1)
+
+    def __call__(self, inputs: Array) -> Array:
+        xp, waves = namespace(inputs), [inputs[:, self.column], inputs[:, self.column + 1]]
+        sine, cosine = waves
+        while len(waves) < len(self.mixing):
+            waves += [waves[-2] * cosine + waves[-1] * sine, waves[-1] * cosine - waves[-2] * sine]
+        return xp.stack(waves).T @ like(self.mixing, inputs)
+
+
+@dataclass(frozen=True)
 class SplineMap:
     inputs: Affine
     curves: tuple[Curve, ...]

@@ -10,7 +10,8 @@ import numpy as np
 from ridgekit.bases.kernel_shapes import SHAPES
 from ridgekit.errors import RidgekitError, unknown
 
-HIGHEST_DEGREE = 100
+HIGHEST_DEGREE, MOST_KNOTS = 100, 500
+OWN_KERNELS = ("precomputed", "tanimoto")
 
 
 def choices(setting: Any) -> list[Any]:
@@ -62,6 +63,8 @@ class Basis:
 def _phrase(name: str, value: Any) -> str:
     if isinstance(value, str):
         return "" if value in ("auto", "rows") else value
+    if callable(value):
+        return str(getattr(value, "__name__", type(value).__name__))
     if isinstance(value, Mapping):
         return "one width per feature"
     if name == "centers":
@@ -89,7 +92,18 @@ class Polynomial(Basis):
 
 @dataclass(frozen=True)
 class Spline(Basis):
-    """One cubic spline per feature, summed."""
+    """An additive model: one cubic spline for each column, each as smooth as the data ask.
+
+    `knots` is their number in each curve. With "auto", a curve gets more for as long as it needs them.
+    """
+
+    knots: Any = "auto"
+
+    def __post_init__(self) -> None:
+        def valid(value: Any) -> bool:
+            return value == "auto" if isinstance(value, str) else _is_count(value) and 1 < value <= MOST_KNOTS
+
+        _require("knots", self.knots, valid, f"'auto' or a whole number from 2 to {MOST_KNOTS}")
 
 
 @dataclass(frozen=True)
@@ -119,6 +133,9 @@ class Kernel(Basis):
 
     `width` is the length scale: "auto" learns one per feature and "shared" tunes one for all. `centers` is
     "rows" for the exact fit, or a count for Nyström's approximation.
+
+    `shape` may also be "tanimoto", a function of two matrices of rows, or "precomputed" where X holds the
+    kernel's values against the training rows. Those have no width.
     """
 
     shape: Any = "auto"
@@ -126,12 +143,33 @@ class Kernel(Basis):
     centers: Any = "auto"
 
     def __post_init__(self) -> None:
-        _require("shape", self.shape, lambda value: isinstance(value, str), "a name")
-        for shape in choices(self.shape):
-            if shape != "auto" and shape not in SHAPES:
-                raise unknown("kernel shape", shape, SHAPES)
+        _require(
+            "shape",
+            self.shape,
+            lambda value: isinstance(value, str) or callable(value),
+            "a name or a function",
+        )
         _check_width(self.width)
         _check_centers(self.centers)
+        if self.is_own:
+            if self.width != "auto" or not np.isscalar(self.centers):
+                raise RidgekitError("a kernel of your own has no width, and takes one value of centers")
+            return
+        for shape in choices(self.shape):
+            if callable(shape) or shape in OWN_KERNELS:
+                raise RidgekitError(
+                    "to compare kernels of your own, list a Kernel(...) for each as the basis"
+                )
+            if shape != "auto" and shape not in SHAPES:
+                raise unknown("kernel shape", shape, [*SHAPES, *OWN_KERNELS])
+
+    @property
+    def is_own(self) -> bool:
+        return callable(self.shape) or (isinstance(self.shape, str) and self.shape in OWN_KERNELS)
+
+    @property
+    def is_precomputed(self) -> bool:
+        return isinstance(self.shape, str) and self.shape == "precomputed"
 
 
 @dataclass(frozen=True)
@@ -176,4 +214,6 @@ def as_basis(setting: Any) -> Named:
         return setting
     if isinstance(setting, str) and setting in BY_NAME:
         return BY_NAME[setting]()
-    raise unknown("basis", setting, ["auto", *BY_NAME])
+    if isinstance(setting, str) and setting in OWN_KERNELS:
+        return Kernel(setting)
+    raise unknown("basis", setting, ["auto", *BY_NAME, *OWN_KERNELS])
