@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ridgekit.losses.regression import Huber, Quantile
     from ridgekit.losses.tweedie import Tweedie
     from ridgekit.report import plot
+    from ridgekit.solvers.elastic.elastic_net import ElasticNet
     from ridgekit.solvers.smooth.gradient_descent import GradientDescent
 
 __version__ = VERSION
@@ -32,6 +33,7 @@ __all__ = [
     "Banded",
     "ConvergenceError",
     "ConvergenceWarning",
+    "ElasticNet",
     "GradientDescent",
     "Huber",
     "Kernel",
@@ -65,6 +67,7 @@ _MODULES = {
     "estimators.ridge": ("RidgeClassifier", "RidgeRegressor"),
     "losses.regression": ("Huber", "Quantile"),
     "losses.tweedie": ("Tweedie",),
+    "solvers.elastic.elastic_net": ("ElasticNet",),
     "solvers.smooth.gradient_descent": ("GradientDescent",),
 }
 

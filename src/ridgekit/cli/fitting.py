@@ -21,6 +21,7 @@ from ridgekit.model.model import Model
 from ridgekit.report import wording
 from ridgekit.report.progress import progress_bar
 from ridgekit.report.summary import summary_data, summary_text
+from ridgekit.solvers.elastic.elastic_net import ElasticNet
 from ridgekit.tables.reading.options import ReadOptions
 from ridgekit.tables.reading.table import Table, open_table
 from ridgekit.tuning.fit import fit
@@ -94,15 +95,25 @@ def _columns(table: Table, names: Sequence[str]) -> list[str]:
 
 def _spec(options: dict[str, Any]) -> Settings:
     basis, alpha, cv, loss = (options[name] for name in ("basis", "alpha", "cv", "loss"))
+    ratio = options.get("l1_ratio")
     return Settings(
         basis=basis.split(",") if "," in basis else basis,
-        alpha=alpha if alpha == "auto" else _alphas(alpha),
+        alpha=_numbers("--alpha", alpha, "auto", "1se"),
+        penalty=None if ratio is None else ElasticNet(_numbers("--l1-ratio", ratio, "auto")),
         cv=int(cv) if cv.isdecimal() else cv,
         loss=_loss(loss),
         effort=options["effort"],
+        threshold=_number_or_word(options["threshold"]),
         device=options["device"],
         memory=options["memory"],
     )
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def _loss(text: str) -> Any:
@@ -117,8 +128,8 @@ def _loss(text: str) -> Any:
     return kind(number)
 
 
-def _alphas(text: str) -> list[float]:
+def _numbers(option: str, text: str, *words: str) -> str | list[float]:
     try:
-        return [float(part) for part in text.split(",")]
+        return text if text in words else [float(part) for part in text.split(",")]
     except ValueError:
-        raise RidgekitError(f"--alpha takes numbers, such as 0.5, not {text!r}") from None
+        raise RidgekitError(f"{option} takes numbers, such as 0.5, not {text!r}") from None

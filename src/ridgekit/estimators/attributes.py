@@ -40,6 +40,12 @@ class Attributes:
         return alphas if alphas.ndim else float(alphas)
 
     @property
+    def l1_ratio_(self) -> float:
+        if (ratios := self.model_.record.path.get("l1_ratio")) is None:
+            raise AttributeError("l1_ratio_ needs penalty=ElasticNet(...)")
+        return float(ratios[0])
+
+    @property
     def basis_(self) -> Basis:
         return self.model_.record.basis
 

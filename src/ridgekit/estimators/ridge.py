@@ -145,6 +145,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
             announce=announce,
             **settings,
             class_weight=class_weight,
+            threshold=getattr(self, "threshold", 0.5),
             scorer=as_scorer(self.scoring),
             progress=progress,
         )
@@ -161,12 +162,14 @@ class RidgeRegressor(FittedRegressor, RegressorMixin, _Ridge):  # type: ignore[m
     For each setting, "auto" is tuned, a list is searched and a single value is used as given.
 
     basis: "linear", "polynomial", "spline", "rbf", "kernel", a basis object, or a list of these to compare.
-    alpha: the α of Σ w·loss + α‖θ‖². A dict fixes one for each target.
+    alpha: the α of Σ w·loss + α‖θ‖². A dict fixes one for each target. "1se" takes the strongest
+        within one standard error of the best.
     cv: "loo", "gcv", "evidence", a number of folds, a splitter, or (train, test) index pairs.
     scoring: a scikit-learn scorer or its name, to tune by in place of the loss.
     loss: "squared", "huber", "poisson", "gamma", `Tweedie(power)`, `Quantile(q)`, or an object with `value`,
         `gradient` and `curvature`, which may name its `link`.
-    penalty: a factor for each feature, `Banded(groups)`, or an object with `value` and `gradient`.
+    penalty: a factor for each feature, `ElasticNet(l1_ratio)`, `Banded(groups)`, or an object with `value`
+        and `gradient`.
     solver: "auto" or `GradientDescent(...)`.
     blend: whether the bases that were compared may be mixed.
     effort: "normal" or "quick": how much the default basis tries.
@@ -183,6 +186,8 @@ class RidgeClassifier(FittedClassifier, ClassifierMixin, _Ridge):  # type: ignor
 
     loss: "squared", "logistic", "squared_hinge", or an object with `value`, `gradient` and `curvature`.
     class_weight: "balanced", or a dict of weights by class.
+    threshold: of two classes, the second is predicted above this probability. "f1", "f2", "accuracy" or
+        "balanced_accuracy" tunes it.
     """
 
     _task = "classification"
@@ -203,6 +208,7 @@ class RidgeClassifier(FittedClassifier, ClassifierMixin, _Ridge):  # type: ignor
         blend: bool = True,
         effort: str = "normal",
         class_weight: Any = None,
+        threshold: float | str = 0.5,
         device: str | None = None,
         memory: str | float | None = None,
         n_jobs: int | None = None,
@@ -212,3 +218,4 @@ class RidgeClassifier(FittedClassifier, ClassifierMixin, _Ridge):  # type: ignor
         given = locals()
         super().__init__(**{name: given[name] for name in (*SETTINGS, "scoring", "verbose")})
         self.class_weight = class_weight
+        self.threshold = threshold

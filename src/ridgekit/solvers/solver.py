@@ -1,7 +1,7 @@
 """The contract between the solvers and the search for α."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -163,6 +163,8 @@ class Solver(ABC):
     """
 
     alpha_units: Floats | float = 1.0  # the α that a target is fitted with, over the α that was asked for
+    l1_ratio: float | None = None
+    longest_path = 200_000  # the numbers that a model keeps of its coefficients along α
 
     @abstractmethod
     def range(self) -> AlphaRange: ...
@@ -183,4 +185,12 @@ class Solver(ABC):
 
     def coefficients(self, alphas: Floats) -> Floats | None:
         """θ along the path, as (alphas, features, targets). None where that would take further fits."""
+        return None
+
+    def variants(self) -> Iterator["Solver"]:
+        """One for each penalty that is to be searched."""
+        yield self
+
+    def split_errors(self, alpha: float) -> tuple[Floats, Floats] | None:
+        """Each split's mean loss, as (splits, targets), and its weight. None where that would take a pass."""
         return None

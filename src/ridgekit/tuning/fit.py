@@ -10,6 +10,7 @@ from ridgekit.data.loading import Loading, with_dataset
 from ridgekit.data.rows import Inputs
 from ridgekit.data.target_gaps import by_pattern
 from ridgekit.data.targets import Task
+from ridgekit.diagnostics.class_threshold import check_threshold
 from ridgekit.linalg.backend import free_device_bytes, is_tensor, on_gpu, without_autocast
 from ridgekit.linalg.memory import SHARE_OF_FREE, Budget
 from ridgekit.linalg.threads import using_threads
@@ -41,6 +42,7 @@ def _fitted(settings: Settings, dataset: Dataset, seed: int) -> Model:
     if isinstance(settings.cv, Iterator):
         # The splits may be wanted more than once.
         settings = replace(settings, cv=list(settings.cv))
+    check_threshold(settings.threshold, dataset.target)
     if dataset.has_target_gaps:
         parts = [
             (places, _fitted(settings.of_targets(dataset.target.labels, places), some, seed))

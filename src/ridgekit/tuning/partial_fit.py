@@ -21,6 +21,7 @@ from ridgekit.data.sources.source import Block, MemorySource, joined, with_targe
 from ridgekit.data.target_gaps import present
 from ridgekit.data.targets import Target, Task
 from ridgekit.data.typed_inputs import typed_inputs
+from ridgekit.diagnostics.class_threshold import check_threshold
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Indices
 from ridgekit.linalg.memory import Budget
@@ -148,6 +149,7 @@ def add_rows(
             f"the rows so far were dealt into {seen.folding.folds} folds; keep that cv, or start again"
         )
     _check_chunk(rows, seen.coding)
+    check_threshold(settings.threshold, seen.coding.target)
     return seen.adding(rows.block(seen.coding, seen.count), rows.has_target_gaps) if len(rows) else seen
 
 
@@ -191,7 +193,11 @@ def _with_earlier(model: Model, earlier: Model, sampled: int) -> Model:
         errors, baseline = earlier.record.errors, earlier.record.baseline_errors
         model = replace(model, record=replace(model.record, errors=errors, baseline_errors=baseline))
     return replace(
-        model, calibration=earlier.calibration, intervals=earlier.intervals, diagnostics=earlier.diagnostics
+        model,
+        calibration=earlier.calibration,
+        intervals=earlier.intervals,
+        diagnostics=earlier.diagnostics,
+        population=earlier.population,
     )
 
 

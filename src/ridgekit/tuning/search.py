@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from ridgekit.solvers.solver import Solver
 from ridgekit.tuning.alpha_search import best_rows, search_alpha
 from ridgekit.tuning.cancelling import steady_rows
 from ridgekit.tuning.candidate import CandidateFit, PathTable
+from ridgekit.tuning.one_standard_error import error_deviations, search_strongest, strongest_rows
 from ridgekit.tuning.settings import by_name_or_position, is_word
 from ridgekit.tuning.training import Training
 
 # A scorer may be flat in α or jump, so refining it far would only chase noise.
 SCORER_TOLERANCE = 1e-4
-# Numbers that a model keeps of each target's errors, and of its coefficients, along α.
-MOST_ERRORS_KEPT, LONGEST_PATH = 250_000, 200_000
+# Numbers that a model keeps of each target's errors along α.
+MOST_ERRORS_KEPT = 250_000
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,14 @@ class Search:
         self, basis: Basis, features: FeatureMap, solver: Solver, alphas: Floats | None = None
     ) -> CandidateFit | None:
         """Tunes α, and gives the fit if this setting is the best so far."""
-        tuned = tuned_alpha(self.training, basis, solver, alphas)
-        self._tried.append((basis, tuned.path))
-        self.last_merit = tuned.merit
-        if self.best is not None and tuned.merit >= self.best.merit - self._margin * abs(self.best.merit):
-            return None
-        self.best = solved(basis, features, solver, tuned)
-        return self.best
+        before, self.last_merit = self.best, math.inf
+        for variant in solver.variants():
+            tuned = tuned_alpha(self.training, basis, variant, alphas)
+            self._tried.append((basis, tuned.path))
+            self.last_merit = min(self.last_merit, tuned.merit)
+            if self.best is None or tuned.merit < self.best.merit - self._margin * abs(self.best.merit):
+                self.best = solved(basis, features, variant, tuned)
+        return None if self.best is before else self.best
 
     def revise(self, fit: CandidateFit) -> None:
         """Replaces the best fit, which must be that of the last setting."""
@@ -67,7 +70,8 @@ class Search:
 
 def fitted(training: Training, basis: Basis, features: FeatureMap, solver: Solver) -> CandidateFit:
     """For a candidate with a single setting."""
-    return solved(basis, features, solver, tuned_alpha(training, basis, solver))
+    (search := Search(training)).offer(basis, features, solver)
+    return search.result()
 
 
 def tuned_alpha(training: Training, basis: Basis, solver: Solver, alphas: Floats | None = None) -> TunedAlpha:
@@ -83,8 +87,11 @@ def tuned_alpha(training: Training, basis: Basis, solver: Solver, alphas: Floats
         search_alpha(
             objective, bounds if settings.scorer is None else replace(bounds, tolerance=SCORER_TOLERANCE)
         )
+        if is_word(settings.alpha, "1se"):
+            search_strongest(objective, partial(objective.table, in_order=True), bounds.highest)
     path = objective.table(in_order=listed is None)
-    tried, errors, values = path["alpha"], path["errors"], path.pop("value")
+    strongest = strongest_rows(path) if is_word(settings.alpha, "1se") else None
+    tried, errors, values, _ = path["alpha"], path["errors"], path.pop("value"), path.pop("value_std", None)
     if fixed is not None:
         best = np.searchsorted(tried, fixed)
     elif isinstance(basis, Linear):
@@ -98,7 +105,9 @@ def tuned_alpha(training: Training, basis: Basis, solver: Solver, alphas: Floats
         raise RidgekitError(f"the held-out error of {basis} is not finite; rescale huge values, or raise α")
     if errors.size > MOST_ERRORS_KEPT:
         del path["errors"]
-    return TunedAlpha(tried[best], chosen_errors, merit, path)
+    # Settings are compared at their best, since noise decides how far each then gives way.
+    best = best if strongest is None else strongest
+    return TunedAlpha(tried[best], errors[best, np.arange(errors.shape[1])], merit, path)
 
 
 def solved(basis: Basis, features: FeatureMap, solver: Solver, tuned: TunedAlpha) -> CandidateFit:
@@ -106,7 +115,7 @@ def solved(basis: Basis, features: FeatureMap, solver: Solver, tuned: TunedAlpha
     member = Member(basis, features, solution, tuned.alpha * solver.alpha_units)
     wanted = (
         isinstance(features, LinearMap | PolynomialMap)
-        and len(path["alpha"]) * solution.coef.size <= LONGEST_PATH
+        and len(path["alpha"]) * solution.coef.size <= solver.longest_path
     )
     if wanted and (coef := solver.coefficients(path["alpha"])) is not None:
         path = path | {"coef": coef}
@@ -169,8 +178,19 @@ class _AlphaObjective:
             values = values if per_target else np.exp(np.log(values.clip(1e-300)).mean(axis=1, keepdims=True))
         else:
             values = errors - training.irreducible if per_target else training.merit(errors)[:, None]
+        if is_word(settings.alpha, "1se") or settings.is_elastic:
+            table |= self._deviations(alphas, errors)
+        if solver.l1_ratio is not None and settings.is_elastic:
+            table["l1_ratio"] = np.full(len(alphas), solver.l1_ratio)
         self._tables.append(table | {"value": values})
         return values
+
+    def _deviations(self, alphas: Floats, errors: Floats) -> PathTable:
+        of_error = np.full(len(alphas), np.nan)
+        of_values = np.zeros((len(alphas), errors.shape[1] if self._training.alpha_per_target else 1))
+        for k in np.flatnonzero(np.isfinite(errors).all(axis=1)):
+            of_error[k], of_values[k] = error_deviations(self._training, self._solver, alphas[k])
+        return {"error_std": of_error, "value_std": of_values}
 
     def table(self, in_order: bool) -> PathTable:
         joined = {name: np.concatenate([table[name] for table in self._tables]) for name in self._tables[0]}

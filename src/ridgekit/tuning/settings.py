@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ridgekit.bases.column_groups import Banded
-from ridgekit.bases.specs import Named, as_basis, choices
+from ridgekit.bases.specs import Linear, Named, Polynomial, as_basis, choices
 from ridgekit.diagnostics.held_out_scores import Scorer
 from ridgekit.errors import RidgekitError, unknown
 from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.linalg.threads import usable_cores
+from ridgekit.solvers.elastic.elastic_net import ElasticNet
 from ridgekit.solvers.smooth.gradient_descent import GradientDescent
 
 CRITERIA = ("gcv", "evidence")
@@ -37,6 +38,7 @@ class Settings:
     blend: bool = True
     effort: str = "normal"
     class_weight: Any = None
+    threshold: Any = 0.5
     device: str | None = None
     memory: str | float | None = None
     n_jobs: int | None = None
@@ -54,15 +56,40 @@ class Settings:
             raise RidgekitError(f"solver must be 'auto' or GradientDescent(...), not {self.solver!r}")
         if self.has_own_penalty != callable(getattr(self.penalty, "value", None)):
             raise RidgekitError("a penalty of your own needs both `value` and `gradient`")
+        if is_word(self.alpha, "1se") and (self.scorer or self.is_banded or is_word(self.cv, *CRITERIA)):
+            raise RidgekitError(
+                "alpha='1se' goes by the held-out loss, so not with scoring, Banded, GCV or evidence"
+            )
+        if self.is_elastic:
+            self._check_elastic()
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
             raise RidgekitError(
                 f"n_jobs must be a number of threads, −1 for all, or None, not {self.n_jobs!r}"
             )
 
+    def _check_elastic(self) -> None:
+        if not is_word(self.solver, "auto"):
+            raise RidgekitError("an elastic net has corners, where gradient descent fails; use solver='auto'")
+        if not is_word(self.basis, "auto") and not all(
+            isinstance(one, Linear | Polynomial) for one in self.bases()
+        ):
+            raise RidgekitError("an elastic net selects terms, so it needs a linear or polynomial basis")
+
     @property
     def is_iterative(self) -> bool:
         """Whether the solver or the penalty rules out a closed form, whatever the loss."""
-        return not is_word(self.solver, "auto") or self.has_own_penalty
+        return not is_word(self.solver, "auto") or self.has_own_penalty or self.is_elastic
+
+    @property
+    def is_elastic(self) -> bool:
+        return isinstance(self.penalty, ElasticNet)
+
+    @property
+    def penalty_factors(self) -> Any:
+        """As the user gave them, if at all."""
+        if self.is_elastic:
+            return self.penalty.factors
+        return None if self.has_own_penalty or self.is_banded else self.penalty
 
     @property
     def has_own_penalty(self) -> bool:
@@ -95,10 +122,10 @@ class Settings:
 
     def listed_alphas(self) -> Floats | None:
         """The values to search; None where α is tuned freely or fixed for each target."""
-        if is_word(self.alpha, "auto") or isinstance(self.alpha, Mapping):
+        if is_word(self.alpha, "auto", "1se") or isinstance(self.alpha, Mapping):
             return None
         return non_negative(
-            "alpha", choices(self.alpha), "'auto', a number, a list to search or a dict by target"
+            "alpha", choices(self.alpha), "'auto', '1se', a number, a list to search or a dict by target"
         )
 
     def only_alpha(self) -> float | None:

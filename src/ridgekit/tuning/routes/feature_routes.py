@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from ridgekit.bases.feature_maps import LinearMap
 from ridgekit.errors import TooLargeError
-from ridgekit.linalg.backend import is_sparse, is_tensor, on_gpu
+from ridgekit.linalg.backend import Floats, is_sparse, is_tensor, on_gpu
 from ridgekit.linalg.memory import TRIVIAL_BYTES
 from ridgekit.solvers.dual.wide import Wide
 from ridgekit.solvers.primal.primal_solver import Primal, Summaries, partitions_of
@@ -15,6 +17,7 @@ from ridgekit.solvers.solver import Problem, Solver
 from ridgekit.solvers.sparse.krylov import Krylov
 from ridgekit.solvers.sparse.level_elimination import LevelElimination
 from ridgekit.solvers.target_batches import TargetBatches
+from ridgekit.tuning.routes.elastic_route import elastic_solver, goes_by_moments
 from ridgekit.tuning.routes.smooth_route import has_cheap_leave_one_out, iterative_solver
 from ridgekit.tuning.settings import is_word
 from ridgekit.tuning.training import MANY_TARGETS, Training
@@ -59,12 +62,22 @@ def linear_route(training: Training, all_penalised: bool) -> FeatureRoute:
 def feature_route(training: Training, size: int, may_be_dual: bool = True) -> FeatureRoute:
     if not is_word(training.settings.solver, "auto"):
         return FeatureRoute("gradient descent", Ability.FOLDS, _iterative)
+    if training.settings.is_elastic:
+        return elastic_route(training, size, np.zeros(size))
     if not training.has_closed_form:
         by_rows = has_cheap_leave_one_out(training, size) or is_word(training.settings.cv, "loo")
         return FeatureRoute("Newton's method", Ability.ROWS if by_rows else Ability.FOLDS, _iterative)
     if may_be_dual and is_wide(training, size):
         return _in_batches(training, size, FeatureRoute("dual, from the Gram matrix", Ability.GROUPS, _dual))
     return _in_batches(training, size, FeatureRoute("primal, from the moments", Ability.GROUPS, _primal))
+
+
+def elastic_route(training: Training, size: int, signs: Floats) -> FeatureRoute:
+    """Each of the `signs` is 1 or −1 to hold a coefficient to that side of 0, or 0 to leave it free."""
+    name = (
+        "active sets, from the moments" if goes_by_moments(training, size) else "active sets, by Newton steps"
+    )
+    return FeatureRoute(name, Ability.FOLDS, partial(elastic_solver, signs))
 
 
 def is_wide(training: Training, size: int) -> bool:

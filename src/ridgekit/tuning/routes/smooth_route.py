@@ -58,7 +58,7 @@ def iterative_solver(training: Training, problem: Problem) -> Solver:
     several = problem.targets > 1 and training.dataset.target.classes is None
     shares = _shares(training.null_errors) if several and not descent else 1.0
     # For these losses α has the target's units, so one value cannot suit targets in different ones.
-    relative = several and training.loss.alpha_has_target_units and is_word(settings.alpha, "auto")
+    relative = several and training.loss.alpha_has_target_units and is_word(settings.alpha, "auto", "1se")
     method = settings.solver if descent else form
     return SmoothSolver(problem, training.loss, coordinates, regulariser, method, constants, shares, relative)
 
