@@ -205,3 +205,16 @@ def test_rows_with_equal_predictions_are_covered(columns, rows):
     by_target = np.argsort(y[:rows])
     model = rk.RidgeRegressor("linear").fit(X[by_target], y[by_target])
     assert covered(model, X[rows:], y[rows:]).mean() == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize(("basis", "count", "draws"), [("polynomial", 8, 60), ("linear", 3, 100)])
+def test_new_groups_are_covered_where_few_chose_the_model(basis, count, draws):
+    shares = []
+    for random in seeds(draws):
+        group, rows = np.r_[np.arange(10 * count) // 10, count + np.arange(200)], 10 * count
+        x = random.normal(size=(count + 200, 1))[group]
+        y = x[:, 0] + random.normal(size=count + 200)[group] + 0.1 * random.normal(size=len(x))
+        x = x if count > 3 else random.normal(size=x.shape)
+        model = rk.RidgeRegressor(basis).fit(x[:rows], y[:rows], groups=group[:rows])
+        shares.append(covered(model, x[rows:], y[rows:]).mean())
+    assert 0.86 < np.mean(shares) < 0.95

@@ -7,7 +7,7 @@ from ridgekit.bases.ramps import Ramps
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.ranges import Ranges, rounded
 from ridgekit.data.sources.source import Block, MemorySource
-from ridgekit.diagnostics.extrapolation_error import fitted_background, fitted_extrapolation
+from ridgekit.diagnostics.extrapolation_error import fitted_background, fitted_extrapolation, is_line
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.diagnostics.residual_quantiles import fitted_quantiles
 from ridgekit.linalg.backend import Floats, is_sparse, row_squares
@@ -25,6 +25,8 @@ SKILL, NOISE_EVIDENCE = 2.0, 1.0  # standard errors
 MOST_COLUMNS, PIECES = 24, 5
 NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
 FIXED_SHARES = np.concatenate([[1, 0.8], np.logspace(-0.25, -4, 16), [0]])
+# Over the square of the number of independent rows, these add to the variance. They are set by simulation.
+LUCK, LUCK_OF_LINE, LUCK_OF_CURVES = 8.0, 15.0, 120.0
 FEWEST_ROWS_FOR_LIMITS, LEAST_SKEW = 10, 0.3
 
 
@@ -34,7 +36,8 @@ def fitted_intervals(
     kept, columns, positive = kept.balanced(), encoding.dense_size, predictor.link.lowest == 0
     limits, typical = _limits(kept.y, positive), _typical(kept.weight)
     predicted = kept.predicted.clip(*limits)
-    scores, least = kept.y - predicted, None
+    fitted = predictor.link.shifted(predictor.predict(kept.X), kept.offset).clip(*limits)
+    scores, least = (kept.y - predicted) * _luck(predictor, kept, fitted), None
     fixed = np.zeros(scores.shape[1])
     # Leverage judges a row as if it alone was held out, so it misjudges rows that left in company.
     spread = spread_of(predictor, kept.X, typical, kept.weight) if kept.row_by_row else None
@@ -43,7 +46,7 @@ def fitted_intervals(
         scores /= np.maximum(np.where(np.isnan(spread), np.nanmax(spread, axis=0), spread), least)
         fixed += 1 - np.nanmedian(spread, axis=0) ** -2.0
     precision, X = Precision(typical, fixed), leading_columns(kept.X, columns if columns <= 5000 else 0)
-    heights = _heights(predictor, kept, predicted, limits)
+    heights = _heights(kept, predicted, fitted)
     if np.ptp(kept.weight):
         fixed = _fixed_shares(scores, kept.weight, typical)
         precise = scores / Precision(typical, fixed).spread(kept.weight)
@@ -84,6 +87,21 @@ def _firm(limits: Floats, kept: HeldOutSample) -> Floats:
     return np.where(touched | passed | squeezed, limits, [[-np.inf], [np.inf]])
 
 
+def _luck(predictor: Predictor, kept: HeldOutSample, fitted: Floats) -> Floats | float:
+    """How much larger than held-out errors those of new groups are, as few groups chose the model.
+
+    They can flatter it as far as its predictions differ between them.
+    """
+    if kept.units is None or not kept.grouped:
+        return 1.0
+    centred, sizes = fitted - fitted.mean(axis=0), np.bincount(kept.units)
+    between = np.array([(np.bincount(kept.units, one) ** 2 / sizes).sum() for one in centred.T])
+    share = between / row_squares(centred.T).clip(1e-300)
+    choice = LUCK_OF_LINE if is_line(predictor) else LUCK_OF_CURVES
+    independent = max(kept.worth * len(fitted), len(sizes))
+    return np.asarray(np.sqrt(1 + (LUCK + choice * share) / independent**2))
+
+
 def _fixed_shares(scores: Floats, weight: Floats, typical: float) -> Floats:
     """The share of each target's variance that a weight does not lower, by Laplace's likelihood."""
     spreads = Precision(typical, FIXED_SHARES).spread(weight)
@@ -91,7 +109,7 @@ def _fixed_shares(scores: Floats, weight: Floats, typical: float) -> Floats:
     return np.asarray(FIXED_SHARES[sizes.argmin(axis=0)])
 
 
-def _heights(predictor: Predictor, kept: HeldOutSample, held_out: Floats, limits: Floats) -> Floats | None:
+def _heights(kept: HeldOutSample, held_out: Floats, fitted: Floats) -> Floats | None:
     """Predictions to order the rows by, which must not give their residuals away. None for too few rows.
 
     Among rows that are alike, held-out predictions differ only by the row that left, and so would sort the
@@ -99,10 +117,7 @@ def _heights(predictor: Predictor, kept: HeldOutSample, held_out: Floats, limits
     """
     if len(held_out) < FEWEST_ROWS or held_out.shape[1] > MOST_TARGETS:
         return None
-    fitted, misses = (
-        predictor.link.shifted(predictor.predict(kept.X), kept.offset).clip(*limits),
-        kept.y - held_out,
-    )
+    misses = kept.y - held_out
     steady = ((fitted - held_out) * np.sign(misses)).sum(axis=0) < LOW_LEVERAGE * np.abs(misses).sum(axis=0)
     # Without skill, a prediction is a mean that holds or lacks the row.
     centred = held_out - held_out.mean(axis=0)

@@ -36,9 +36,7 @@ def fitted_extrapolation(
         np.nan_to_num(ranges.widths, posinf=0),
     )
     curved = not (sparse_matrix and columns > MOST_COLUMNS) and (
-        predictor.fence
-        or predictor.link is not Link.IDENTITY
-        or not all(isinstance(one.features, LinearMap) for one in predictor.members)
+        predictor.fence or predictor.link is not Link.IDENTITY or not is_line(predictor)
     )
     line, straight = (
         _line(leading_columns(kept.X, columns), kept.predicted) if curved else (None, kept.predicted)
@@ -61,6 +59,10 @@ def fitted_extrapolation(
     )
     ordinary = np.quantile(found.of_overshoot(others.overshoot(values)), 0.75, axis=0)
     return Extrapolation(ranges, found.rates, ordinary, BENDS_FOR, line)
+
+
+def is_line(predictor: Predictor) -> bool:
+    return all(isinstance(member.features, LinearMap) for member in predictor.members)
 
 
 def _line(X: Floats, predicted: Floats) -> tuple[Floats, Floats]:
