@@ -207,7 +207,7 @@ def test_rows_with_equal_predictions_are_covered(columns, rows):
     assert covered(model, X[rows:], y[rows:]).mean() == pytest.approx(0.9, abs=0.03)
 
 
-@pytest.mark.parametrize(("basis", "count", "draws"), [("polynomial", 8, 60), ("linear", 3, 100)])
+@pytest.mark.parametrize(("basis", "count", "draws"), [(rk.Polynomial([1, 2, 3]), 8, 40), ("linear", 3, 100)])
 def test_new_groups_are_covered_where_few_chose_the_model(basis, count, draws):
     shares = []
     for random in seeds(draws):

@@ -30,6 +30,7 @@ class Dataset:
     grouped: bool = False
     formats: dict[str, Any] = field(default_factory=dict)  # how the columns of a file were read
     has_target_gaps: bool = False  # then the targets hold NaN, and have to be fitted by pattern
+    class_weight: Floats | None = None  # each class's factor, which the rows' weights include
 
     @property
     def in_memory(self) -> bool:

@@ -25,16 +25,16 @@ SKILL, NOISE_EVIDENCE = 2.0, 1.0  # standard errors
 MOST_COLUMNS, PIECES = 24, 5
 NOISE_ALPHAS = np.logspace(-0.5, 6, 14)
 FIXED_SHARES = np.concatenate([[1, 0.8], np.logspace(-0.25, -4, 16), [0]])
-# Over the square of the number of independent rows, these add to the variance. They are set by simulation.
-LUCK, LUCK_OF_LINE, LUCK_OF_CURVES = 8.0, 15.0, 120.0
-FEWEST_ROWS_FOR_LIMITS, LEAST_SKEW = 10, 0.3
+# What few independent rows add to the variance. These were set by simulation, with 2 to 25 groups.
+FEW_GROUPS, LUCK_OF_LINE, LUCK_OF_CURVES = 4.2, 15.0, 120.0
+FEWEST_ROWS_FOR_LIMITS, FEWEST_GROUPS_FOR_LIMITS, LEAST_SKEW = 10, 6, 0.3
 
 
 def fitted_intervals(
     predictor: Predictor, kept: HeldOutSample, encoding: Encoding, ranges: Ranges
 ) -> Intervals:
     kept, columns, positive = kept.balanced(), encoding.dense_size, predictor.link.lowest == 0
-    limits, typical = _limits(kept.y, positive), _typical(kept.weight)
+    limits, typical = _limits(kept, positive), _typical(kept.weight)
     predicted = kept.predicted.clip(*limits)
     fitted = predictor.link.shifted(predictor.predict(kept.X), kept.offset).clip(*limits)
     scores, least = (kept.y - predicted) * _luck(predictor, kept, fitted), None
@@ -67,14 +67,17 @@ def _typical(weight: Floats) -> float:
     return float(np.exp(np.log(weight).mean()))
 
 
-def _limits(y: Floats, positive: bool) -> Floats:
+def _limits(kept: HeldOutSample, positive: bool) -> Floats:
     """A target that keeps its sign stays on that side of 0, and a share or a percentage within its whole."""
-    low, high, known = y.min(axis=0), y.max(axis=0), len(y) >= FEWEST_ROWS_FOR_LIMITS
+    low, high = kept.y.min(axis=0), kept.y.max(axis=0)
+    # A few groups may all lie on one side by chance, however many rows they have.
+    known = (kept.independent >= FEWEST_GROUPS_FOR_LIMITS) | (low == 0) | (not kept.grouped)
+    known &= len(kept.y) >= FEWEST_ROWS_FOR_LIMITS
     near = [
-        (known and not positive) & (low >= 0) & (high <= whole) & (high > 0.9 * whole) for whole in (1, 100)
+        known & (not positive) & (low >= 0) & (high <= whole) & (high > 0.9 * whole) for whole in (1, 100)
     ]
     ceiling = np.select([*near, known & (high <= 0) & (low < 0)], [1, 100, 0], np.inf)
-    return np.stack([np.where((low >= 0) & (known or positive), 0, -np.inf), ceiling])
+    return np.stack([np.where((low >= 0) & (known | positive), 0, -np.inf), ceiling])
 
 
 def _firm(limits: Floats, kept: HeldOutSample) -> Floats:
@@ -98,8 +101,9 @@ def _luck(predictor: Predictor, kept: HeldOutSample, fitted: Floats) -> Floats |
     between = np.array([(np.bincount(kept.units, one) ** 2 / sizes).sum() for one in centred.T])
     share = between / row_squares(centred.T).clip(1e-300)
     choice = LUCK_OF_LINE if is_line(predictor) else LUCK_OF_CURVES
-    independent = max(kept.worth * len(fitted), len(sizes))
-    return np.asarray(np.sqrt(1 + (LUCK + choice * share) / independent**2))
+    return np.asarray(
+        np.sqrt(1 + (FEW_GROUPS / kept.independent) ** 4 + choice * share / kept.independent**2)
+    )
 
 
 def _fixed_shares(scores: Floats, weight: Floats, typical: float) -> Floats:

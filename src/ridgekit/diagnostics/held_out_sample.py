@@ -81,6 +81,11 @@ class HeldOutSample:
         ranks = (self.y - self.predicted)[:, 0].argsort().argsort() - (len(self.y) - 1) / 2
         return float(1 / max((np.bincount(self.units, ranks) ** 2).sum() / max(ranks @ ranks, 1e-300), 1))
 
+    @property
+    def independent(self) -> float:
+        """How many independent rows these are worth: at least one for each unit."""
+        return len(self.y) if self.units is None else max(self.worth * len(self.y), self.units.max() + 1.0)
+
 
 def _company(kept: Block, validation: Validation) -> tuple[Indices | None, bool]:
     labels, row_by_row = kept.group, kept.group is None

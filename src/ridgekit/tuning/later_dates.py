@@ -93,10 +93,8 @@ def _later(training: Training, recipe: Recipe, period: Ranges) -> Backtest | Non
         )
         drift = replace(tested, period=period, rate=_drift_rate(model, Block(X, y, offset=offset), tested))
     else:
-        losses, drift = (
-            (class_numbers(latest.with_offset(model.logits(X))) != class_numbers(y))[:, None],
-            None,
-        )
+        labels = model.labels(latest.with_offset(model.logits(X)))
+        losses, drift = (labels != dataset.target.classes[class_numbers(y)])[:, None], None
     baseline = constant_errors(training.loss, dataset.target, block[before], latest)
     name = dataset.encoding.used[dataset.encoding.owners[period.columns[0]]]
     return Backtest(name, weights @ losses / weights.sum(), baseline, drift)
