@@ -45,7 +45,7 @@ def _unit_errors(training: Training, held_out: Floats) -> tuple[Floats, Floats]:
         units = numbers[tested.layers, tested.rows]
     losses = training.loss.value(tested.y, tested.pick(held_out)) * tested.weight[:, None]
     weights, sums = (
-        np.bincount(units, tested.weight) * 1.0,
+        np.bincount(units, tested.weight).astype(np.float64),
         np.column_stack([np.bincount(units, one) for one in losses.T]),
     )
     columns = losses.shape[1] if training.loss.couples_targets else 1

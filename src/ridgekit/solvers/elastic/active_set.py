@@ -88,7 +88,7 @@ def _walked(root: Floats, slopes: Floats, theta: Floats, sides: Floats) -> Float
         theta[(sides * theta < 0) | (unit := np.arange(len(theta)) == first)] = 0
         column = solved(unit * 1.0) - removed[:count, first] @ removed[:count]
         if column[first] <= 0:
-            return theta
+            return np.asarray(theta)
         held.append(first)
         removed[count] = column / np.sqrt(column[first])
         step -= column * (step[first] / column[first])

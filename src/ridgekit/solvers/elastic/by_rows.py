@@ -22,6 +22,7 @@ from ridgekit.linalg.backend import (
     to_numpy,
 )
 from ridgekit.linalg.memory import TRIVIAL_BYTES, block_rows
+from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.elastic import coordinate_descent
 from ridgekit.solvers.elastic.active_set import Terms, minimum
@@ -31,8 +32,8 @@ from ridgekit.solvers.smooth.coordinates import Coordinates
 from ridgekit.solvers.solver import Problem, Solution
 from ridgekit.validation.splits import Partition
 
-# What is left to gain, as a share of the loss without features.
-TOLERANCE, FINAL_TOLERANCE = 1e-11, 1e-17
+# What is left to gain, as a share of the loss without features. A split's fit serves only its error.
+SPLIT_TOLERANCE, TOLERANCE, FINAL_TOLERANCE = 1e-9, 1e-12, 1e-17
 MOST_STEPS, MOST_CUTS = 300, 30
 # A Hessian is kept while each step leaves less than this share of what the last one had to gain.
 SLOW = 0.03
@@ -81,6 +82,8 @@ class RowFitter(Fitter):
             float(loss.typical_curvatures(sample.y, sample.with_offset(constants), sample.weights).mean())
             or 1.0
         )
+        # A likelihood is a difference of terms as large as its curvature.
+        self._rounding = 1e-14 * self._typical * coordinates.squares.max() * (loss.link is Link.LOG)
 
     @classmethod
     def for_targets(cls, problem: Problem, loss: Loss, signs: Floats, constants: Floats) -> list[Fitter]:
@@ -113,11 +116,9 @@ class RowFitter(Fitter):
         if start is None and self._problem.intercept:
             theta[:, -self._width :] = self._constants
         point = self._latest[1] if self._latest and self._latest[0] is start else self._at(theta)
-        self._null_loss = self._null_loss or abs(point.value[-1]) + 1e-12 * self._typical * point.weights[-1]
-        # The splits' fits serve only their errors.
-        enough = self._null_loss * np.append(
-            np.full(self._count - 1, TOLERANCE), FINAL_TOLERANCE if final else TOLERANCE
-        )
+        self._null_loss = self._null_loss or abs(point.value[-1]) + self._rounding / FINAL_TOLERANCE**0.5
+        enough = np.full(self._count, SPLIT_TOLERANCE * self._null_loss)
+        enough[-1] = (FINAL_TOLERANCE if final else TOLERANCE) * self._null_loss
         gains = np.full(self._count, np.inf)
         for _ in range(MOST_STEPS):
             previous, going = gains, np.flatnonzero(gains > enough).tolist()
@@ -235,7 +236,8 @@ class RowFitter(Fitter):
         for _ in range(MOST_CUTS):
             point = self._at(moved := theta + shares[:, None] * steps)
             lowered = (
-                point.value + terms.value(moved) <= before + 1e-12 * np.abs(before) - 1e-4 * shares * gains
+                point.value + terms.value(moved)
+                <= before + 1e-12 * np.abs(before) + self._rounding - 1e-4 * shares * gains
             )
             if lowered.all():
                 return moved, point, shares < 1
