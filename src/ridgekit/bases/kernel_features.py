@@ -9,6 +9,7 @@ from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine
 from ridgekit.bases.kernel_functions import Convert, DotProduct, KernelFunction, KernelMatrix, Radial, Sum
 from ridgekit.bases.kernel_shapes import SHAPES
+from ridgekit.bases.overlap import Overlap
 from ridgekit.linalg.backend import Array, Floats, double, join, like
 
 
@@ -21,16 +22,21 @@ class KernelMap:
 
     embedding: Embedding | Affine
     shape: str
-    centres: Floats  # encoded rows
+    centres: Array  # encoded rows: their dense columns, or with an `overlap` all columns, as a sparse matrix
     trend: Affine | None = None
+    overlap: Overlap | None = None
+
+    @property
+    def centre_count(self) -> int:
+        return int(self.centres.shape[0])
 
     @property
     def size(self) -> int:
-        return len(self.centres) + (self.trend.size if self.trend else 0)
+        return self.centre_count + (self.trend.size if self.trend else 0)
 
     @property
     def radial(self) -> Radial:
-        return Radial(self.embedding, SHAPES[self.shape])
+        return Radial(self.embedding, SHAPES[self.shape], self.overlap)
 
     @property
     def function(self) -> KernelFunction:
@@ -49,7 +55,7 @@ class KernelMap:
 
     def times(self, X: Array, coef: Floats) -> Array:
         """`self(X) @ coef`, without ever holding more features than fit the cache."""
-        count = len(self.centres)
+        count = self.centre_count
         product = self.matrix.times(X, coef[:count])
         return product + self.trend(X) @ like(coef[count:], product) if self.trend else product
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ridgekit.bases.feature_maps import Affine
 from ridgekit.bases.kernel_shapes import Shape, left_factor, right_factor
+from ridgekit.bases.overlap import CentreOverlap, Overlap
 from ridgekit.linalg.backend import (
     Array,
     Floats,
@@ -60,20 +61,24 @@ class KernelFunction(ABC):
 
 @dataclass(frozen=True)
 class Radial(KernelFunction):
-    """k(x, z) = shape(‖embedding(x) − embedding(z)‖)"""
+    """k(x, z) = shape(‖embedding(x) − embedding(z)‖), unless an `overlap` of sparse columns adds to it."""
 
     embedding: Callable[[Array], Array]
     shape: Shape
+    overlap: Overlap | None = None
 
     def values(self, X: Array, Z: Floats) -> Array:
         return KernelMatrix(self, Z).values(X)
 
     def diagonal(self, X: Floats) -> Floats:
-        return np.ones(X.shape[0])
+        return np.ones(X.shape[0]) if self.overlap is None else 1 + self.overlap.own(X)
 
     def upper_strips(self, X: Array, convert: Convert) -> Callable[[slice], Array]:
         points = convert(self.embedding(X))
         left, right = left_factor(points), right_factor(points, self.shape)
+        if self.overlap is not None:
+            columns, overlap = self.overlap.columns(X), self.overlap.toward(X, self.shape, left.dtype)
+            return lambda rows: overlap.values(left[rows] @ right[:, rows.start :], columns[rows], rows.start)
 
         def strip(rows: slice) -> Array:
             argument = left[rows] @ right[:, rows.start :]
@@ -134,26 +139,27 @@ class KernelMatrix:
     centres: Floats
     convert: Convert = double
 
+    @property
+    def size(self) -> int:
+        return int(self.centres.shape[0])
+
     def values(self, X: Array) -> Array:
-        left, right = self._factors(X)
-        return self.kernel.shape.value(left @ right)
+        return self._strip_of(X)[1](slice(None))
 
     def times(self, X: Array, coef: Floats) -> Array:
         """K·coef"""
-        left, right = self._factors(X)
-        shape, weights = self.kernel.shape, self.convert(like(coef, left))
-        pooled = len(left) * len(self.centres) > POOLED_VALUES and not is_tensor(left)
-        return join(
-            parallel_map(lambda rows: shape.value(left[rows] @ right) @ weights, self._strips(left), pooled)
-        )
+        left, strip = self._strip_of(X)
+        weights = self.convert(like(coef, left))
+        pooled = len(left) * self.size > POOLED_VALUES and not is_tensor(left)
+        return join(parallel_map(lambda rows: strip(rows) @ weights, self._strips(left), pooled))
 
     def normal_product(self, X: Array, coef: Floats, offset: Array, weights: Array) -> tuple[Array, Array]:
         """Kᵀ·(weights ∘ r) and r = K·coef + offset, in float64. Each strip of K is made once for both."""
-        left, right = self._factors(X)
+        left, strip = self._strip_of(X)
         coef = self.convert(like(coef, left))
         product, residuals = double(0 * coef.T), namespace(offset).asarray(offset, copy=True)
         for rows in self._strips(left):
-            values = self.kernel.shape.value(left[rows] @ right)
+            values = strip(rows)
             residuals[rows] += values @ coef
             product += self.convert(weights[rows] * residuals[rows]).T @ values
         return product.T, residuals
@@ -163,9 +169,9 @@ class KernelMatrix:
     ) -> Floats:
         """`function` of the Gram matrices of each row's nearest centres, and of the row's values at those.
 
-        With `skip_own`, a centre at the row's own place is passed over.
+        With `skip_own`, a centre at the row's own place is passed over. Only the dense columns count.
         """
-        shape, count = self.kernel.shape, min(count + 1, len(self.centres))
+        shape, count = self.kernel.shape, min(count + 1, self.size)
         left, right = left_factor(self.kernel.embedding(X)), right_factor(self._points)
 
         def of_strip(rows: slice) -> Floats:
@@ -193,11 +199,23 @@ class KernelMatrix:
     def _right(self) -> Array:
         return self.convert(right_factor(self._points, self.kernel.shape))
 
-    def _factors(self, X: Array) -> tuple[Array, Array]:
+    @cached_property
+    def _overlap(self) -> CentreOverlap:
+        assert self.kernel.overlap is not None
+        return self.kernel.overlap.toward(self.centres, self.kernel.shape, self._right.dtype)
+
+    def _strip_of(self, X: Array) -> tuple[Array, Callable[[slice], Array]]:
+        """The rows' factor, and a function that gives some rows of K."""
         left = self.convert(left_factor(self.kernel.embedding(X)))
-        return left, like(self._right, left)
+        right = like(self._right, left)
+        if self.kernel.overlap is None:
+            return left, lambda rows: self.kernel.shape.value(left[rows] @ right)
+        columns, overlap = self.kernel.overlap.columns(X), self._overlap
+        return left, lambda rows: overlap.values(left[rows] @ right, columns[rows])
 
     def _strips(self, left: Array) -> list[slice]:
         """Few enough rows for their values to stay in the cache, but enough to pay for reading centres."""
-        width, least = len(self.centres) * left.dtype.itemsize // 16, min(16 + left.shape[1], 256)
+        width, least = self.size * left.dtype.itemsize // 16, min(16 + left.shape[1], 256)
+        # A sparse product costs much to start.
+        least = max(least, 128) if self.kernel.overlap else least
         return slices(max(len(left), 1), block_rows(width, least=least, like=left))

@@ -46,7 +46,7 @@ class Census:
     def merge(self, other: "Census") -> "Census":
         profile = self.profile and other.profile and self.profile.merge(other.profile)
         survey = self.survey and other.survey and self.survey.merge(other.survey)
-        if profile and survey and sum(map(len, survey.levels)) > MOST_LEVELS_ON_TRIAL:
+        if profile and survey and sum(len(counts.rows) for counts in survey.levels) > MOST_LEVELS_ON_TRIAL:
             survey = None
         return Census(
             profile,

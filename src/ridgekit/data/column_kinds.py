@@ -4,21 +4,22 @@ The facts merge and take bounded memory, so a table is judged alike whether it i
 """
 
 import re
-import zlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ridgekit.data.frames import Kind, Labels
-from ridgekit.data.hashing import Hashes, scramble
+from ridgekit.data.hashing import Hashes, text_hashes
 from ridgekit.data.identifiers import DENSITY, MOST_TARGETS, Numbering, are_whole
+from ridgekit.data.terms import has_several_words, word_breaks
 from ridgekit.linalg.backend import Array, Floats, double, to_numpy
 
 if TYPE_CHECKING:
     from ridgekit.data.rows import Rows
 
 FEWEST_ROWS_TO_JUDGE = 20
+ALL_DIFFERENT = "nearly every value is different, like an identifier"
 ID_NAME = re.compile(r"(?i:(.*[_ .-])?id|index|idx|row[_ .]?(names?|num(ber)?)?|unnamed: 0|)|.*[a-z](Id|ID)")
 # Up to this many distinct texts are counted exactly. More are estimated, to within 1%.
 MOST_HASHES = 16_384
@@ -36,10 +37,11 @@ class ColumnKinds:
     left_out: dict[str, str] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     text_names: bool = False
+    free_texts: tuple[str, ...] = ()  # the categories with too many different values to count them all
 
     @property
     def columns(self) -> tuple[tuple[str, ...] | None, ...]:
-        return self.numbers, self.dates, self.categories
+        return self.numbers, self.dates, self.categories, self.free_texts
 
 
 @dataclass(frozen=True)
@@ -48,33 +50,37 @@ class Texts:
 
     present: int
     hashes: Hashes
-    spaces: dict[int, int]  # for the first hashes: how many the text has
+    breaks: dict[int, int]  # for the first hashes: how many the text has between words
 
     @classmethod
     def of(cls, labels: Labels) -> "Texts":
         texts = labels.texts
-        hashes = _hashes(texts)
+        hashes = text_hashes(texts)
         order = np.argsort(hashes)[:MOST_HASHES]
-        spaces = {int(hashes[place]): texts[place].count(" ") for place in order[:TEXTS_READ]}
-        return cls(int((labels.codes >= 0).sum()), np.unique(hashes[order]), spaces)
+        breaks = {int(hashes[place]): word_breaks(texts[place]) for place in order[:TEXTS_READ]}
+        return cls(int((labels.codes >= 0).sum()), np.unique(hashes[order]), breaks)
 
     def merge(self, other: "Texts") -> "Texts":
-        spaces = dict(sorted((self.spaces | other.spaces).items())[:TEXTS_READ])
+        breaks = dict(sorted((self.breaks | other.breaks).items())[:TEXTS_READ])
         return Texts(
-            self.present + other.present, np.union1d(self.hashes, other.hashes)[:MOST_HASHES], spaces
+            self.present + other.present, np.union1d(self.hashes, other.hashes)[:MOST_HASHES], breaks
         )
 
     @property
-    def reason_to_leave_out(self) -> str | None:
+    def distinct_share(self) -> float:
+        if self.present < FEWEST_ROWS_TO_JUDGE:
+            return 0.0
         exact = len(self.hashes) < MOST_HASHES
         distinct = len(self.hashes) if exact else (MOST_HASHES - 1) * 2.0**64 / float(self.hashes[-1])
-        if self.present < FEWEST_ROWS_TO_JUDGE or distinct < 0.5 * self.present:
-            return None
-        if np.mean(list(self.spaces.values())) >= 4:
-            return "free text"
-        return (
-            "nearly every value is different, like an identifier" if distinct > 0.95 * self.present else None
-        )
+        return distinct / self.present
+
+    @property
+    def is_free_text(self) -> bool:
+        return self.distinct_share > 0.5 and has_several_words(self.breaks.values())
+
+    @property
+    def is_identifier(self) -> bool:
+        return self.distinct_share > 0.95 and not self.is_free_text
 
 
 @dataclass(frozen=True)
@@ -123,7 +129,7 @@ class Profile:
         )
 
     def layout(self) -> ColumnKinds:
-        left_out = {name: why for name, texts in self.texts.items() if (why := texts.reason_to_leave_out)}
+        left_out = {name: ALL_DIFFERENT for name, texts in self.texts.items() if texts.is_identifier}
         numberings = self.numberings if self.count >= FEWEST_ROWS_TO_JUDGE else {}
         left_out |= {name: "numbered like an identifier" for name in numberings if ID_NAME.fullmatch(name)}
         counters = [name for name in numberings if name not in left_out and numberings[name].counts_rows]
@@ -144,17 +150,14 @@ class Profile:
             tuple(name for name in kept if kept[name] == kind) for kind in ("number", "date", "category")
         )
         left_out = {name: left_out[name] for name in self.kinds if name in left_out}
-        return ColumnKinds(tuple(self.kinds), numbers, dates, categories, left_out, notices, self.text_names)
+        free = tuple(name for name in categories if name in self.texts and self.texts[name].is_free_text)
+        return ColumnKinds(
+            tuple(self.kinds), numbers, dates, categories, left_out, notices, self.text_names, free
+        )
 
 
 def _wider(ours: Kind | None, theirs: Kind | None) -> Kind | None:
     return "category" if ours and theirs and ours != theirs else ours or theirs
-
-
-def _hashes(texts: list[str]) -> Hashes:
-    """The same in every process, which Python's own hashes are not."""
-    encoded = (text.encode(errors="replace") for text in texts)
-    return scramble(np.array([zlib.crc32(text) << 32 | zlib.adler32(text) for text in encoded], np.uint64))
 
 
 def _numberings(
@@ -179,7 +182,7 @@ def _numberings(
 
 def _targets(rows: "Rows") -> Floats:
     if isinstance(values := rows.answers.values, Labels):
-        return np.asarray(double(_hashes(values.texts))[values.codes, None])
+        return np.asarray(double(text_hashes(values.texts))[values.codes, None])
     targets = to_numpy(values[:, :MOST_TARGETS])
     if not rows.has_target_gaps:
         return np.asarray(targets)

@@ -1,25 +1,23 @@
 """Learning an encoding from the training rows, in one pass whose parts merge."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from ridgekit.data.arrays import is_finite, refuse_infinite
-from ridgekit.data.column_kinds import ColumnKinds
-from ridgekit.data.encoding import CYCLES, Category, Date, Encoding
-from ridgekit.data.frames import Frame, Labels
-from ridgekit.errors import RidgekitError, TooLargeError
+from ridgekit.data.column_kinds import ALL_DIFFERENT, ColumnKinds
+from ridgekit.data.encoding import CYCLES, Date, Encoding
+from ridgekit.data.frames import Frame
+from ridgekit.data.levels import LevelCounts, categories_and_texts
+from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, double, is_sparse, like, namespace, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 
 HARMONICS = {"year": 2, "week": 3, "day": 3}
-MOST_DENSE_LEVELS = 128  # of one category
-MOST_DENSE_COLUMNS = 1024  # of all categories together
-MOST_LEVELS = 2_000_000
 EARLIEST_DATES = 1000
+MOST_TERMS = 9000
 
 
 @dataclass(frozen=True)
@@ -75,14 +73,18 @@ class ColumnStatistics:
     dates: ColumnMeans
     date_bounds: Floats  # (dates, 3): the first, minus the last, and the smallest step
     earliest: tuple[Floats, ...]  # of each date column, to show the steps from one part to another
-    levels: tuple[Counter[str | None], ...]
+    levels: tuple[LevelCounts, ...]
 
     @classmethod
     def of(
         cls, layout: ColumnKinds, frame: Frame | None, numbers: Array, weight: Floats | None
     ) -> "ColumnStatistics":
         presence = ColumnMeans.of(numbers, weight, layout.numbers)
-        levels = tuple(_level_counts(frame.labels(name)) for name in layout.categories if frame is not None)
+        levels = tuple(
+            LevelCounts.of(frame.labels(name), name in layout.free_texts)
+            for name in layout.categories
+            if frame is not None
+        )
         seconds = [frame.seconds(name) for name in layout.dates if frame is not None]
         dates = ColumnMeans.of(np.reshape(seconds, (len(seconds), numbers.shape[0])).T, weight, layout.dates)
         distinct = [np.unique(column[~np.isnan(column)]) for column in seconds]
@@ -90,30 +92,34 @@ class ColumnStatistics:
         return cls(presence, dates, np.array([_bounds(column) for column in distinct]), earliest, levels)
 
     def merge(self, other: "ColumnStatistics") -> "ColumnStatistics":
-        levels = tuple(ours + theirs for ours, theirs in zip(self.levels, other.levels))
-        if any(len(counts) > MOST_LEVELS for counts in levels):
-            raise TooLargeError(f"a text column has more than {MOST_LEVELS:,} levels; leave it out")
+        levels = tuple(ours.merge(theirs) for ours, theirs in zip(self.levels, other.levels))
         earliest = tuple(np.union1d(*pair)[:EARLIEST_DATES] for pair in zip(self.earliest, other.earliest))
         found = [self.date_bounds, other.date_bounds, [_bounds(column) for column in earliest]]
         numbers, dates = self.numbers.merge(other.numbers), self.dates.merge(other.dates)
         return ColumnStatistics(numbers, dates, np.array(found).min(axis=0), earliest, levels)
 
-    def encoding(self, layout: ColumnKinds) -> Encoding:
+    def encoding(self, layout: ColumnKinds, most_terms: int = MOST_TERMS) -> Encoding:
+        """`most_terms` is for all text columns together."""
         left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0
         if names is None:
             return Encoding(None, None, self.numbers.means, np.flatnonzero(self.numbers.gaps))
         dates = self._dates(layout)
-        categories = _categories(layout.categories, self.levels)
+        levels = dict(zip(layout.categories, self.levels))
+        categories, texts = categories_and_texts(levels, most_terms)
         numbers = tuple(name for name, present in zip(names, kept) if present)
         used = {*numbers, *(date.name for date in dates), *(category.name for category in categories)}
         left_out |= {
-            name: "no values" for name in layout.inputs or () if name not in used and name not in left_out
+            name: ALL_DIFFERENT if name in levels and levels[name].rows else "no values"
+            for name in layout.inputs or ()
+            if name not in used and name not in left_out
         }
         if not used:
             reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:5])
             raise RidgekitError("there is no column to predict from" + (f" ({reasons})" if reasons else ""))
         fill, flagged = self.numbers.means[kept], np.flatnonzero(self.numbers.gaps[kept])
-        return Encoding(layout.inputs, numbers, fill, flagged, dates, categories, left_out, layout.text_names)
+        return Encoding(
+            layout.inputs, numbers, fill, flagged, dates, categories, left_out, layout.text_names, texts
+        )
 
     def _dates(self, layout: ColumnKinds) -> tuple[Date, ...]:
         columns = zip(layout.dates, self.dates.means, self.dates.gaps, self.date_bounds)
@@ -135,26 +141,4 @@ def _waves(span: float, step: float) -> tuple[tuple[str, int], ...]:
         for cycle, period in CYCLES.items()
         for harmonic in range(1, HARMONICS[cycle] + 1)
         if span >= 0.9 * period and 2 * step * harmonic < period
-    )
-
-
-def _level_counts(labels: Labels) -> Counter[str | None]:
-    counts: Counter[str | None] = Counter()
-    for level, count in zip([None, *labels.texts], np.bincount(labels.codes + 1).tolist()):
-        counts[level] += count
-    return +counts
-
-
-def _categories(names: tuple[str, ...], counts: tuple[Counter[str | None], ...]) -> tuple[Category, ...]:
-    present = [(name, count) for name, count in zip(names, counts) if count.keys() - {None}]
-    room, sparse = MOST_DENSE_COLUMNS, set()
-    for name, count in sorted(present, key=lambda column: len(column[1])):
-        room -= len(count)
-        if room < 0 or len(count) > MOST_DENSE_LEVELS:
-            sparse.add(name)
-    return tuple(
-        Category(
-            name, tuple(sorted(level for level in count if level is not None)), None in count, name in sparse
-        )
-        for name, count in sorted(present, key=lambda column: len(column[1]) * (column[0] in sparse))
     )

@@ -1,19 +1,21 @@
 """How a table's columns become the numeric matrix that the bases see, in the user's own units.
 
 The matrix holds the numeric columns, then their missing flags, then dates, then one column per level of each
-category. Categories with many levels come last and make the matrix sparse.
+category. Categories with many levels, and then the terms of text, come last and make the matrix sparse.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ridgekit.data.arrays import as_matrix, is_finite, refuse_infinite
 from ridgekit.data.frame_text import typed_frame
 from ridgekit.data.frames import Frame, is_frame, loose_text, numeric_matrix
+from ridgekit.data.terms import Terms
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, join, like, namespace
 from ridgekit.linalg.memory import block_rows, slices
@@ -52,20 +54,25 @@ class Date:
 
 @dataclass(frozen=True)
 class Category:
-    """One column of zeros and ones for each level. A level unseen in training has zeros in all of them."""
+    """One column of zeros and ones for each level. A level unseen in training has zeros in all of them.
+
+    Where rare levels are `pooled`, they and the unseen ones share the last column instead.
+    """
 
     name: str
     levels: tuple[str, ...]
     flagged: bool
     sparse: bool
+    pooled: bool = False
 
     @property
     def outputs(self) -> list[str]:
-        return [*(f"{self.name}={level}" for level in self.levels), *[f"{self.name} missing"] * self.flagged]
+        others = [f"{self.name} missing"] * self.flagged + [f"{self.name} rare"] * self.pooled
+        return [*(f"{self.name}={level}" for level in self.levels), *others]
 
     @property
     def size(self) -> int:
-        return len(self.levels) + self.flagged
+        return len(self.levels) + self.flagged + self.pooled
 
     @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -80,8 +87,18 @@ class Category:
         exact, loose = self._places
         labels = frame.labels(self.name)
         found = [exact[text] if text in exact else loose.get(loose_text(text), -1) for text in labels.texts]
+        if self.pooled:
+            found = [place % self.size for place in found]
         places: Indices = labels.lookup(found, len(self.levels) if self.flagged else -1)
         return places
+
+
+class Span(NamedTuple):
+    """Encoded columns that belong together: a category's levels, or a text's words, or its n-grams."""
+
+    start: int
+    stop: int
+    is_text: bool
 
 
 @dataclass(frozen=True)
@@ -94,6 +111,7 @@ class Encoding:
     categories: tuple[Category, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)  # column name → the reason
     text_names: bool = False
+    texts: tuple[Terms, ...] = ()  # of those categories whose values have words in common
 
     @property
     def input_count(self) -> int:
@@ -108,7 +126,7 @@ class Encoding:
     @cached_property
     def outputs(self) -> list[str]:
         flags = [f"{self.used[place]} missing" for place in self.flagged]
-        others = [output for column in self._others for output in column.outputs]
+        others = [output for column in (*self._others, *self.texts) for output in column.outputs]
         return [*self.used[: len(self.fill)], *flags, *others]
 
     @cached_property
@@ -116,7 +134,8 @@ class Encoding:
         """For each encoded column, the place in `used` of the column that it came from."""
         sizes = [len(date.outputs) for date in self.dates] + [category.size for category in self.categories]
         others = np.repeat(len(self.fill) + np.arange(len(sizes)), sizes)
-        return np.concatenate([np.arange(len(self.fill)), self.flagged, others])
+        terms = [np.full(text.size, self.used.index(text.name)) for text in self.texts]
+        return np.concatenate([np.arange(len(self.fill)), self.flagged, others, *terms])
 
     @cached_property
     def measured(self) -> Mask:
@@ -126,10 +145,28 @@ class Encoding:
             measured[np.argmax(self.owners == len(self.fill) + place)] = True
         return measured
 
+    @cached_property
+    def level_starts(self) -> Indices:
+        """Each category's first encoded column, and then the first of the terms."""
+        first = len(self.fill) + len(self.flagged) + sum(len(date.outputs) for date in self.dates)
+        return np.cumsum([first, *(category.size for category in self.categories)])
+
     @property
     def dense_size(self) -> int:
-        """How many of the encoded columns come before the categories with many levels."""
-        return len(self.owners) - sum(category.size for category in self.categories if category.sparse)
+        """How many of the encoded columns come before the categories with many levels, and the terms."""
+        return int(self.level_starts[sum(not category.sparse for category in self.categories)])
+
+    @cached_property
+    def sparse_spans(self) -> list[Span]:
+        """The columns after the dense ones, as vectors whose dot product tells how alike two rows are."""
+        spans = [
+            Span(int(start), int(start) + category.size - category.pooled, is_text=False)
+            for start, category in zip(self.level_starts, self.categories)
+            if category.sparse
+        ]
+        sizes = [len(terms) for text in self.texts for terms in (text.words, text.grams)]
+        ends = np.cumsum([self.level_starts[-1], *sizes]).tolist()
+        return spans + [Span(start, stop, is_text=True) for start, stop in pairwise(ends) if stop > start]
 
     @property
     def _others(self) -> list[Date | Category]:
@@ -190,8 +227,7 @@ class Encoding:
         if not self._others:
             return numbers
         seconds = [frame.seconds(date.name) for date in self.dates]
-        sizes = [category.size for category in self.categories]
-        first, stays_dense = len(self.owners) - sum(sizes), self.dense_size == len(self.owners)
+        first, stays_dense = self.level_starts[0], self.dense_size == len(self.owners)
         matrix = np.empty((len(frame), len(self.owners) if stays_dense else first))
 
         def write(rows: slice) -> None:
@@ -200,17 +236,14 @@ class Encoding:
 
         parts = slices(len(frame), 4 * block_rows(matrix.shape[1]))
         parallel_map(write, parts, len(parts) > 4)
-        if not sizes:
-            return matrix
-        starts = first + np.cumsum([0, *sizes])
         if not stays_dense:
-            return self._with_sparse_levels(matrix, frame, starts)
-        for start, category in zip(starts, self.categories):
+            return self._with_sparse_levels(matrix, frame)
+        for start, category in zip(self.level_starts, self.categories):
             rows = np.flatnonzero((places := category.places(frame)) >= 0)
             matrix[rows, start + places[rows]] = 1.0
         return matrix
 
-    def _with_sparse_levels(self, matrix: Floats, frame: Frame, starts: Indices) -> Array:
+    def _with_sparse_levels(self, matrix: Floats, frame: Frame) -> Array:
         """Every row has one slot for each category, so the CSR arrays can be written without a copy."""
         from scipy import sparse
 
@@ -218,10 +251,13 @@ class Encoding:
         values = np.empty((count, first + len(self.categories)))
         columns = np.empty(values.shape, dtype=np.int32 if values.size < 2**31 else np.int64)
         values[:, :first], columns[:, :first] = matrix, np.arange(first)
-        for slot, (start, category) in enumerate(zip(starts, self.categories), first):
+        for slot, (start, category) in enumerate(zip(self.level_starts, self.categories), first):
             places = category.places(frame)
             values[:, slot], columns[:, slot] = places >= 0, start + places.clip(0)
         ends = np.arange(count + 1, dtype=columns.dtype) * values.shape[1]
-        encoded = sparse.csr_array((values.ravel(), columns.ravel(), ends), (count, len(self.owners)))
+        encoded = sparse.csr_array((values.ravel(), columns.ravel(), ends), (count, self.level_starts[-1]))
         encoded.eliminate_zeros()
-        return encoded
+        # A gap's code is −1, which picks the empty text.
+        labels = [frame.labels(text.name) for text in self.texts]
+        terms = [text.encode([*one.texts, ""])[one.codes] for text, one in zip(self.texts, labels)]
+        return sparse.hstack([encoded, *terms], format="csr") if terms else encoded

@@ -1,5 +1,7 @@
 """Pseudo-random numbers that depend on a value alone, and so not on how rows are cut into blocks."""
 
+import zlib
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +17,12 @@ def scramble(values: NDArray[np.integer], seed: int = 0) -> Hashes:
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
     return np.asarray(mixed ^ (mixed >> np.uint64(31)))
+
+
+def text_hashes(texts: list[str]) -> Hashes:
+    """The same in every process, which Python's own hashes are not."""
+    encoded = (text.encode(errors="replace") for text in texts)
+    return scramble(np.array([zlib.crc32(text) << 32 | zlib.adler32(text) for text in encoded], np.uint64))
 
 
 def absorb(hashes: Hashes, column: NDArray[np.number]) -> Hashes:

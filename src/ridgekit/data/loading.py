@@ -12,6 +12,7 @@ import numpy as np
 from ridgekit.data.arrays import as_weights
 from ridgekit.data.census import Census, taken_census
 from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE, ColumnKinds, Profile
+from ridgekit.data.column_statistics import MOST_TERMS
 from ridgekit.data.dataset import Dataset, row_notices
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
@@ -244,11 +245,14 @@ def _coding(census: Census, layout: ColumnKinds, loading: Loading, streamed: boo
     assert census.survey is not None
     target = census.answers.target(census.classes)
     factors = class_weight_factors(loading.class_weight, target, census.classes)
-    return Coding(census.survey.encoding(layout), target, factors, loading.device, streamed)
+    # A stream's moments have a row and a column for each term.
+    terms = min(math.isqrt(loading.budget.bytes // (32 * SUMMARIES)), MOST_TERMS) if streamed else MOST_TERMS
+    return Coding(census.survey.encoding(layout, terms), target, factors, loading.device, streamed)
 
 
 def _row_numbers(encoding: Encoding) -> int:
     """Making a sparse matrix takes a few numbers for each cell that is filled."""
     if encoding.dense_size == len(encoding.owners):
         return encoding.dense_size
-    return 4 * (len(encoding.owners) - sum(category.size - 2 for category in encoding.categories))
+    terms = sum(text.per_row for text in encoding.texts)
+    return 4 * int(encoding.level_starts[0] + 2 * len(encoding.categories) + terms)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ridgekit.bases.feature_maps import FeatureMap, LinearMap
+from ridgekit.bases.forest import Forest
 from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
@@ -24,6 +25,7 @@ from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.losses.links import Link
 from ridgekit.model.fence import Fence
+from ridgekit.model.log_scale import LogScale
 from ridgekit.solvers.solver import Solution
 
 POOLED_NUMBERS = 4_000_000
@@ -49,12 +51,15 @@ class Member:
     alpha: Floats
     row_weights: Floats | None = None  # of an exact kernel's centres, which are the training rows
     bands: Bands | None = None
+    log_scale: LogScale | None = None  # if it was fitted to the logarithm of the target
 
     def scores(self, X: Array) -> Array:
-        """φ(x)·θ + b, as (rows, targets)."""
+        """φ(x)·θ + b, as (rows, targets), and brought back from the log scale if need be."""
         features, coef, rows = self.features, self.solution.coef, X.shape[0]
         if isinstance(features, LinearMap) and (is_sparse(X) or X.itemsize == 8):
             scores = X @ like(coef, X)
+        elif isinstance(features, Forest):
+            scores = features(X) @ like(coef, X)
         elif isinstance(features, KernelMap | KernelStack):
             scores = join([features.times(X[part], coef) for part in slices(max(rows, 1), KERNEL_ROWS)])
         else:
@@ -62,7 +67,7 @@ class Member:
             pooled = rows * features.size > POOLED_NUMBERS and not is_tensor(X)
             scores = join(parallel_map(lambda part: double(features(X[part])) @ weights, parts, pooled))
         scores += like(self.solution.intercept, scores)
-        return scores
+        return scores if self.log_scale is None else self.log_scale.restored(scores)
 
     @property
     def kernel(self) -> KernelMap | None:

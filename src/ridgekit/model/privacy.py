@@ -22,7 +22,7 @@ def without_rows(model: Model) -> Model:
 
 def centres_held(model: Model) -> int:
     """The most centres that a member has. They are training rows, or means of possibly few."""
-    return max(len(member.kernel.centres) if member.kernel else 0 for member in model.predictor.members)
+    return max(member.kernel.centre_count if member.kernel else 0 for member in model.predictor.members)
 
 
 def _without_centres(candidate: CandidateSummary) -> CandidateSummary:

@@ -57,7 +57,7 @@ class _Products:
 
     def __call__(self, theta: Floats, with_targets: bool, block: Block) -> tuple[Floats, Floats]:
         """Φᵀ·W·r and Σw·r², where r is Φθ, less y if `with_targets`."""
-        count, rest, weights = len(self.matrix.centres), self.rest(block), self.weights(block)
+        count, rest, weights = self.matrix.size, self.rest(block), self.weights(block)
         offset = rest @ like(theta[count:], rest)
         if with_targets:
             offset -= self.targets(block, theta.shape[1])
@@ -182,7 +182,7 @@ class Nystrom(Solver):
 
     def _sampled(self, sample: Block) -> tuple[Array, Floats]:
         """ΦᵀWΦ and ΦᵀWy from the sample, in float64: the small directions are the ones that matter."""
-        xp, size, count = namespace(sample.y), self._kernel.size + 1, len(self._kernel.centres)
+        xp, size, count = namespace(sample.y), self._kernel.size + 1, self._kernel.centre_count
         # The centres' own rows weigh on them most, so they stand for themselves and the others for the rest.
         others = (self._problem.source.count - count) / max(len(sample) - count, 1)
         sample = replace(

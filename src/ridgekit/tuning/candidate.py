@@ -24,6 +24,7 @@ class CandidateFit:
     path: PathTable
     tried: tuple[tuple[Basis, PathTable], ...]  # every setting, for `cv_results_`
     trusted: Mask | None = None  # the rows whose held-out scores are honest, if not all
+    gives_logits: bool = False  # whether its scores are log odds, whatever the loss of the fit as a whole
 
 
 @dataclass(frozen=True)

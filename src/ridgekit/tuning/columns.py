@@ -45,6 +45,10 @@ class DenseColumns:
         """Of some encoded rows, as a float64 copy on the host."""
         return np.array(to_numpy(leading_columns(X, self.count)), dtype=np.float64, order="C")
 
+    def as_centres(self, X: Array, with_sparse: bool) -> Array:
+        """The whole rows, for a kernel that sees the sparse columns too."""
+        return X if with_sparse else self.of(X)
+
     @cached_property
     def all_rows(self) -> Floats:
         return self.of(self.dataset.source.resident.block.X)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ridgekit.bases.specs import BY_NAME, RBF, Kernel, Linear, Named, Polynomial, Spline
+from ridgekit.bases.specs import BY_NAME, RBF, Kernel, Linear, Named, Polynomial, Spline, Trees
 from ridgekit.errors import RidgekitError
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.additive_spline import spline
+from ridgekit.tuning.candidates.boosted_trees import trees
 from ridgekit.tuning.candidates.given_kernel import kernel
 from ridgekit.tuning.candidates.linear import linear
 from ridgekit.tuning.candidates.polynomial_degrees import polynomial
@@ -22,6 +23,7 @@ CANDIDATES: dict[type[Named], Callable[[Training, Any], Candidate]] = {
     Spline: lambda training, _: spline(training),
     RBF: rbf,
     Kernel: kernel,
+    Trees: lambda training, _: trees(training),
 }
 
 

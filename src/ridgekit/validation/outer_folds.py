@@ -1,4 +1,4 @@
-"""Rows that a search for widths is not shown. Only their held-out errors are free of its optimism."""
+"""Folds for what is trained on the target by more than a formula: a kernel's widths, or trees."""
 
 import numpy as np
 
@@ -6,11 +6,12 @@ from ridgekit.data.hashing import scramble
 from ridgekit.data.sources.source import Block
 from ridgekit.data.targets import class_numbers
 from ridgekit.linalg.backend import Indices, Mask, to_numpy
-from ridgekit.validation.splits import Dealt, Folds, Validation
+from ridgekit.validation.splits import Dealt, Folds, Listed, Partition, Validation
 
 # Up to this many rows, three searches are each blind to a third. Beyond, one is blind to a share.
 CROSS_FIT_ROWS, CROSS_FITS = 3000, 3
 BLIND_SHARE = 0.2
+FOLDS = 5
 
 
 def row_units(block: Block, validation: Validation) -> Indices | None:
@@ -26,9 +27,19 @@ def row_units(block: Block, validation: Validation) -> Indices | None:
     return validation.partitions[0].cells(block)
 
 
+def as_folds(validation: Validation, block: Block, classes: bool, seed: int) -> Folds:
+    """For a fit that has to be repeated for each split. The same rows are tested, and kept together."""
+    if isinstance(validation, Folds):
+        return validation
+    labels = _dealt(block, validation.units, classes, FOLDS, seed)
+    folds = Partition.k_fold(Listed(labels), int(labels.max()) + 1)
+    return Folds((folds,), f"{len(folds.train)}-fold cross-validation", True, validation.units)
+
+
 def blind_sets(
     block: Block, validation: Validation, classes: bool, seed: int, may_cross_fit: bool = True
 ) -> list[Mask]:
+    """Rows that a search for widths is not shown. Only their held-out errors are free of its optimism."""
     count = len(block)
     cross_fit = may_cross_fit and count <= CROSS_FIT_ROWS
     share = min(max(BLIND_SHARE, CROSS_FIT_ROWS / CROSS_FITS / count), 1 / CROSS_FITS)

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array
+from ridgekit.linalg.backend import Array, is_sparse, scipy_module
 from ridgekit.model.deferred import Deferred, known
 
 Json: TypeAlias = Any
@@ -93,7 +93,28 @@ class Stored:
         return arrays.named_by(node)
 
 
-ARRAY, LABELS = Stored(), Stored(objects=True)
+class Matrix:
+    """An array, or a sparse matrix as its compressed rows."""
+
+    PARTS = ("data", "indices", "indptr")
+
+    def write(self, value: Array, arrays: ArrayStore) -> Json:
+        if not is_sparse(value):
+            return arrays.reference(value)
+        parts = {part: arrays.reference(getattr(value, part)) for part in self.PARTS}
+        return parts | {"columns": int(value.shape[1])}
+
+    def read(self, node: Json, arrays: ArrayStore) -> Array:
+        if "array" in node:
+            return arrays.named_by(node)
+        parts = tuple(arrays.named_by(node[part]) for part in self.PARTS)
+        matrix = scipy_module("sparse").csr_array(parts, (len(parts[-1]) - 1, _checked(node["columns"], int)))
+        # SciPy's products trust the indices.
+        matrix.check_format()
+        return matrix
+
+
+ARRAY, LABELS, MATRIX = Stored(), Stored(objects=True), Matrix()
 
 
 class Argument:

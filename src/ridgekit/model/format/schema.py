@@ -7,13 +7,16 @@ from ridgekit.bases import specs
 from ridgekit.bases.b_splines import Curve, SplineMap
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine, LinearMap
+from ridgekit.bases.forest import Forest, Projection, TreeInputs
 from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.bases.kernel_shapes import SHAPES
 from ridgekit.bases.monomials import PolynomialMap
+from ridgekit.bases.overlap import Overlap
 from ridgekit.bases.ramps import Ramps
 from ridgekit.data.encoding import Category, Date, Encoding
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target
+from ridgekit.data.terms import Terms
 from ridgekit.losses.links import Link
 from ridgekit.model.added_variance import Background, Drift, Extrapolation
 from ridgekit.model.fence import Fence
@@ -22,6 +25,7 @@ from ridgekit.model.format.codecs import (
     FLAG,
     INTEGER,
     LABELS,
+    MATRIX,
     NUMBER,
     OBJECT,
     SCALAR,
@@ -58,7 +62,10 @@ NAMES, MAYBE_ARRAY, ARGUMENT = Nullable(ListOf(TEXT)), Nullable(ARRAY), Argument
 # Inputs and outputs
 
 DATE = Struct("date", Date, name=TEXT, fill=NUMBER, flagged=FLAG, waves=ListOf(ListOf(SCALAR)))
-CATEGORY = Struct("category", Category, name=TEXT, levels=ListOf(TEXT), flagged=FLAG, sparse=FLAG)
+CATEGORY = Struct(
+    "category", Category, name=TEXT, levels=ListOf(TEXT), flagged=FLAG, sparse=FLAG, pooled=FLAG
+)
+TERMS = Struct("terms", Terms, name=TEXT, words=ListOf(TEXT), grams=ListOf(TEXT), idf=ARRAY)
 ENCODING = Struct(
     "encoding",
     Encoding,
@@ -68,6 +75,7 @@ ENCODING = Struct(
     flagged=ARRAY,
     dates=ListOf(DATE),
     categories=ListOf(CATEGORY),
+    texts=ListOf(TERMS),
     left_out=MapOf(TEXT),
     text_names=FLAG,
 )
@@ -82,13 +90,29 @@ SCALED = OneOf("op", SCALE)
 RAMPS = Struct("ramps", Ramps, columns=ARRAY, starts=ARRAY, lengths=ARRAY)
 WARP = Struct("warp", Embedding, columns=INTEGER, ramps=RAMPS, centre=ARRAY, mixing=ARRAY, heights=ARRAY)
 CURVE = Struct("curve", Curve, column=INTEGER, knots=ARRAY, mixing=ARRAY)
+OVERLAP = Struct("overlap", Overlap, apart=NUMBER, near=ARRAY, trend=ARRAY)
 KERNEL = Struct(
     "kernel",
     KernelMap,
     embedding=OneOf("op", SCALE, WARP),
     shape=Keyword({name: name for name in SHAPES}),
-    centres=ARRAY,
+    centres=MATRIX,
     trend=Nullable(SCALED),
+    overlap=Nullable(OVERLAP),
+)
+PROJECTION = Struct("projection", Projection, start=INTEGER, matrix=ARRAY)
+TREE_INPUTS = Struct("tree_inputs", TreeInputs, columns=INTEGER, projections=ListOf(PROJECTION))
+TREES = Struct(
+    "trees",
+    Forest,
+    inputs=TREE_INPUTS,
+    size=INTEGER,
+    outputs=ARRAY,
+    split_counts=ARRAY,
+    columns=ARRAY,
+    thresholds=ARRAY,
+    children=ARRAY,
+    values=ARRAY,
 )
 FEATURES = OneOf(
     "op",
@@ -97,6 +121,7 @@ FEATURES = OneOf(
     Struct("monomials", PolynomialMap, inputs=SCALED, parents=ARRAY, columns=ARRAY),
     Struct("splines", SplineMap, inputs=SCALED, curves=ListOf(CURVE)),
     KERNEL,
+    TREES,
     Struct("concatenate", KernelStack, kernels=ListOf(OneOf("op", KERNEL))),
 )
 TERM = Struct(
@@ -182,6 +207,7 @@ NAMED_BASES = (
     Struct("spline", specs.Spline),
     Struct("rbf", specs.RBF, centers=ARGUMENT, width=ARGUMENT),
     Struct("kernel", specs.Kernel, shape=ARGUMENT, width=ARGUMENT, centers=ARGUMENT),
+    Struct("trees", specs.Trees),
 )
 BASIS = OneOf("basis", *NAMED_BASES)
 BLEND = Struct("blend", specs.Blend, members=ListOf(BASIS), weights=ListOf(NUMBER))

@@ -31,6 +31,11 @@ RENAMED = {
     "Noise": {"coef": "coefficients"},
     "Candidate": {"share": "weight"},
 }
+ADDED: dict[str, Json] = {
+    "Encoding": {"texts": []},
+    "Category": {"pooled": False},
+    "KernelMap": {"overlap": None},
+}
 # Format 1 kept every residual. These levels reproduce its intervals at any level of three decimals.
 FINE_LEVELS = np.union1d(np.arange(1000) / 1000, [*LEVELS[LEVELS > 0.9991], 0.9995])
 FEWEST_ROWS_PER_VALUE = 5
@@ -86,6 +91,7 @@ def _untagged(node: Json) -> Json:
         case "dict":
             return dict(_untagged(content))
     fields = {RENAMED.get(kind, {}).get(name, name): _untagged(part) for name, part in content.items()}
+    fields |= ADDED.get(kind, {})
     if kind not in BASES:
         return {"op": OPERATIONS[kind]} | fields if kind in OPERATIONS else fields
     if isinstance(content.get("width"), dict) and "dict" in content["width"]:

@@ -82,8 +82,10 @@ class _Blocks:
             return rows[like(self._random.choice(count, size, replace=False), rows.y)]
         if (chosen := next(self._neighbourhoods, None)) is None:
             points = metric.embedded(rows.ramps)
-            seeds = points[like(self._random.choice(count, NEIGHBOURHOODS_AT_ONCE), points)]
-            distances = to_numpy(row_squares(points) - 2 * seeds @ points.T)
+            seeds = self._random.choice(count, NEIGHBOURHOODS_AT_ONCE)
+            distances = to_numpy(row_squares(points) - 2 * points[like(seeds, points)] @ points.T)
+            for near, span in zip(metric.span_near, rows.spans):
+                distances -= near * (span @ span[seeds].T).toarray().T
             self._neighbourhoods = iter(np.sort(np.argpartition(distances, size)[:, :size]))
             chosen = next(self._neighbourhoods)
         return rows[like(chosen, rows.y)]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ridgekit.bases.kernel_shapes import Shape, left_factor, right_factor
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Array, add_to_diagonal, join, namespace
@@ -20,10 +22,14 @@ class LearningBlock:
     y: Array
     weight: Array
     units: Array | None  # rows of one unit are held out together
+    spans: tuple[Array, ...] = ()  # the sparse columns of each category with many levels, or part of a text
 
     def __getitem__(self, rows: Array) -> "LearningBlock":
         units = None if self.units is None else self.units[rows]
-        return LearningBlock(self.ramps[rows], self.columns[rows], self.y[rows], self.weight[rows], units)
+        spans = tuple(span[rows] for span in self.spans)
+        return LearningBlock(
+            self.ramps[rows], self.columns[rows], self.y[rows], self.weight[rows], units, spans
+        )
 
 
 def _loss_slope(residuals: Array, weight: Array, robust: bool) -> Array:
@@ -44,8 +50,13 @@ def block_gradient(
     xp, ramps = namespace(rows.y), rows.ramps - rows.ramps.mean(0)
     Z, T = metric.embedded(ramps), metric.trended(rows.columns - rows.columns.mean(0) * intercept)
     argument = left_factor(Z) @ right_factor(Z, shape)
+    alike = [(span @ span.T).toarray() for span in rows.spans]
+    for near, similarity in zip(metric.span_near.tolist(), alike):
+        argument += shape.factor * near * (1 - similarity)
     kernel, slope = shape.value_and_slope(add_to_diagonal(argument, -argument.diagonal()))
     kernel += T @ T.T
+    for trend, similarity in zip(metric.span_trend.tolist(), alike):
+        kernel += trend * similarity
     noise = metric.alpha / rows.weight[:, 0]
     inverse = backend.invert_positive(add_to_diagonal(kernel, noise + JITTER * kernel.diagonal().mean()))
     if intercept:
@@ -71,8 +82,13 @@ def block_gradient(
     d_alpha = backend.to_numpy(d_kernel.diagonal() @ noise)
     # The jitter grows with the trend. Were that left out, nothing would hold the trend back on noiseless
     # data.
-    dT = 2 * (d_kernel @ T + JITTER * d_kernel.diagonal().mean() * T)
-    return metric.pulled_back(ramps, Z, T, dZ, dT) | {"alpha": d_alpha}
+    add_to_diagonal(d_kernel, JITTER * d_kernel.diagonal().mean())
+    dT = 2 * d_kernel @ T
+    return metric.pulled_back(ramps, Z, T, dZ, dT) | {
+        "alpha": d_alpha,
+        "near_span": metric.span_near * [np.vdot(slope, similarity - 1) for similarity in alike],
+        "trend_span": 2 * metric.span_trend * [np.vdot(d_kernel, similarity) for similarity in alike],
+    }
 
 
 def _symmetric_product(one: Array, other: Array) -> Array:

@@ -11,8 +11,10 @@ import numpy as np
 
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine
+from ridgekit.bases.overlap import Overlap
 from ridgekit.bases.ramps import Ramps
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, join, like, single, to_numpy
+from ridgekit.data.encoding import Encoding, Span
+from ridgekit.linalg.backend import Array, Floats, Indices, join, like, single, to_numpy
 
 Parameters = dict[str, Floats]
 
@@ -29,6 +31,8 @@ PRIORS = {
     "trend": (2.0, 1.0),
     "trend_column": (0.7, 0.5),
     "mix": (0.7, 0.3),
+    "near_span": (1.5, 1.0),
+    "trend_span": (1.5, 1.0),
 }
 MOST_PIECES, MOST_RAMPS = 12, 1500
 # With more columns than this there are too few ramps to warp by, and too many pairs to mix.
@@ -50,9 +54,15 @@ class RampCoding:
     rise: Floats  # in standard deviations
     rank_rise: Floats  # the same for the column's ranks
     group_of_column: Indices  # the levels of a category share their factors
+    spans: tuple[Span, ...]  # of the sparse columns, which each get a weight in the distance and in the trend
+    sparse_size: int
 
     @classmethod
-    def of(cls, sample: Floats, measured: Mask, owners: Indices) -> "RampCoding":
+    def of(cls, sample: Floats, encoding: Encoding) -> "RampCoding":
+        """`sample` has the dense columns of some rows."""
+        dense = encoding.dense_size
+        measured, owners = encoding.measured[:dense], encoding.owners[:dense]
+        spans = tuple(Span(start - dense, stop - dense, text) for start, stop, text in encoding.sparse_spans)
         pieces = int(np.clip(MOST_RAMPS // max(measured.sum(), 1), 1, MOST_PIECES))
         ramps, deviation = Ramps.of(sample, range(len(measured)), pieces), sample.std(axis=0)
         counts = np.bincount(ramps.columns, minlength=len(measured))
@@ -69,7 +79,14 @@ class RampCoding:
         )[1]
         rise, rank_rise = (np.exp(snapped(np.log(values))) for values in (rise, rank_rise))
         return cls(
-            Affine(sample.mean(axis=0), factor), ramps, ramps(sample).mean(axis=0), rise, rank_rise, groups
+            Affine(sample.mean(axis=0), factor),
+            ramps,
+            ramps(sample).mean(axis=0),
+            rise,
+            rank_rise,
+            groups,
+            spans,
+            len(encoding.owners) - dense,
         )
 
     @property
@@ -86,12 +103,13 @@ class RampCoding:
         return single(snapped(self.ramps(X) - self.centre)), single(snapped(self.standardizer(X)))
 
     def start(self) -> Parameters:
-        groups = int(self.group_of_column.max()) + 1
+        groups = int(self.group_of_column.max(initial=-1)) + 1
         sizes = {
             "column": (groups,),
             "rank": (groups,),
             "ramp": self.rise.shape,
             "mix": (self.side, self.side),
+            "span": (len(self.spans),),
         }
         return {name: np.zeros(sizes.get(name.split("_")[-1], (1,))) for name in PRIORS}
 
@@ -110,7 +128,7 @@ class Metric:
     """The kernel at some parameters."""
 
     def __init__(self, code: RampCoding, p: Parameters) -> None:
-        self._code, groups, unit = code, code.groups, -0.5 * np.log(len(p["warp_column"]))
+        self._code, groups, unit = code, code.groups, -0.5 * np.log(len(p["warp_column"]) + len(code.spans))
         self._to_rank = np.log(code.rank_rise / code.rise)
         warp = (
             p["warp"]
@@ -126,6 +144,8 @@ class Metric:
             (np.eye(code.side) + p["mix"])[code.ramps.columns] if code.side else np.zeros((len(groups), 0))
         )
         self._mixing = self._slopes[:, None] * self._mix
+        self.span_near = np.exp(2 * (unit - 0.5 + p["near_span"]))
+        self.span_trend = np.exp(2 * (unit - 1 + p["trend_span"]))
         self.alpha = 0.1 * float(np.exp(p["alpha"][0]))
 
     @property
@@ -137,6 +157,15 @@ class Metric:
     def trend(self) -> Affine:
         return Affine(self._code.standardizer.shift, self._code.standardizer.factor * self._trend)
 
+    @property
+    def overlap(self) -> Overlap | None:
+        if not self._code.spans:
+            return None
+        near, trend = weights = np.zeros((2, self._code.sparse_size))
+        for span, *both in zip(self._code.spans, self.span_near, self.span_trend):
+            weights[:, span.start : span.stop] = np.c_[both]
+        return Overlap(float(self.span_near.sum()), near, trend)
+
     def embedded(self, ramps: Array) -> Array:
         mixing, heights = (like(part, ramps, ramps.dtype) for part in (self._mixing, self._heights))
         return join([ramps @ mixing, ramps * heights], axis=1)
@@ -146,7 +175,7 @@ class Metric:
 
     def pulled_back(self, ramps: Array, Z: Array, T: Array, dZ: Array, dT: Array) -> Parameters:
         """The gradient in the parameters, given that in Z and in T."""
-        code, side, count = self._code, self._code.side, int(self._code.group_of_column.max()) + 1
+        code, side, count = self._code, self._code.side, int(self._code.group_of_column.max(initial=-1)) + 1
         d_mixing = to_numpy(ramps.T @ dZ[:, :side])
         warp = (d_mixing * self._mixing).sum(axis=1)
         height, trend = to_numpy((dZ[:, side:] * Z[:, side:]).sum(0)), to_numpy((dT * T).sum(0))

@@ -6,7 +6,6 @@ import numpy as np
 
 from ridgekit.bases.kernel_functions import Radial
 from ridgekit.bases.kernel_shapes import SHAPES
-from ridgekit.bases.specs import Linear
 from ridgekit.linalg.backend import add_to_diagonal, cholesky, solve_upper
 from ridgekit.tuning.candidate import CandidateFit
 from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route
@@ -29,16 +28,11 @@ def small_route(training: Training) -> KernelRoute | None:
 
 def is_smooth(training: Training, setting: KernelSetting) -> bool:
     """Whether a few centres hold nearly all of the learnt kernel."""
-    return _detail(training, setting) <= LITTLE_DETAIL
+    return setting.overlap is None and _detail(training, setting) <= LITTLE_DETAIL
 
 
 def gains_nothing(training: Training, fit: CandidateFit, simpler: Sequence[CandidateFit]) -> bool:
-    # The linear basis is no yardstick where it alone sees a category with many levels.
-    rivals = (
-        one
-        for one in simpler
-        if one.member.kernel is None and not (training.has_many_levels and one.member.basis == Linear())
-    )
+    rivals = (one for one in simpler if one.member.kernel is None)
     return fit.merit > (1 - NO_GAIN) * min((one.merit for one in rivals), default=np.inf)
 
 

@@ -31,10 +31,14 @@ def learnt_kernels(
         blind, found = metrics.of(training, shape)
         if not found:
             return None
-        widths = widths_by_name(training.columns, np.mean([one.spreads for one in found], axis=0))
+        widths = widths_by_name(
+            training.dataset.encoding.used, np.mean([one.spreads for one in found], axis=0)
+        )
         basis, fits = Kernel(shape, widths, centers), []
         for one in found:
-            setting = KernelSetting(basis, one.metric.embedding, one.metric.trend, one.alpha)
+            setting = KernelSetting(
+                basis, one.metric.embedding, one.metric.trend, one.alpha, one.metric.overlap
+            )
             quick = _fitted(training, small, setting) if small and is_smooth(training, setting) else None
             fits.append(
                 quick

@@ -11,7 +11,6 @@ from ridgekit.linalg.threads import parallel_map, using_threads
 from ridgekit.solvers.metric.adam import Schedule, learnt_metric
 from ridgekit.solvers.metric.gradient import JITTER, LearningBlock
 from ridgekit.solvers.metric.parameters import Metric, RampCoding, snapped
-from ridgekit.tuning.columns import DenseColumns
 from ridgekit.tuning.training import Training
 from ridgekit.validation.outer_folds import row_units
 
@@ -28,15 +27,15 @@ MOST_NUMBERS, BYTES_PER_NUMBER, FEWEST_ROWS, MOST_TARGETS = 20_000_000, 64, 1500
 class Learnt:
     metric: Metric
     alpha: float
-    spreads: Floats  # for each encoded column
+    spreads: Floats  # for each column that is used: the variance that it gives the embedding
 
 
 def learn_metrics(training: Training, shapes: list[str], blind: list[Mask]) -> dict[str, list[Learnt]]:
     """For each shape, one metric for each blind set. Empty if no column varies."""
-    code = RampCoding.of(training.columns.sample, training.columns.measured, training.columns.owners)
-    if not len(code.rise):
+    code = RampCoding.of(training.columns.sample, training.dataset.encoding)
+    if not len(code.rise) and not code.spans:
         return {}
-    width = len(code.rise) + training.columns.count
+    width = len(code.rise) + training.columns.count + len(code.spans)
     numbers = (
         MOST_NUMBERS
         if training.budget.allows(BYTES_PER_NUMBER * width * len(training.block))
@@ -64,21 +63,29 @@ def learn_metrics(training: Training, shapes: list[str], blind: list[Mask]) -> d
                 plan,
                 training.seed + number + 10 * len(shape),
             )
-        diagonal = 1 + (metric.trend(training.columns.sample) ** 2).sum(axis=1).mean()
+        diagonal = (
+            1 + (metric.trend(training.columns.sample) ** 2).sum(axis=1).mean() + metric.span_trend.sum()
+        )
         return Learnt(
             metric,
             mean_weight * (metric.alpha + JITTER * diagonal),
-            metric.spreads(training.columns.sample[:: -(-len(training.columns.sample) // 1000)]),
+            _spreads(training, metric),
         )
 
     found = parallel_map(learn, [(shape, number) for shape in shapes for number in range(len(blind))])
     return {shape: found[place * len(blind) :][: len(blind)] for place, shape in enumerate(shapes)}
 
 
-def widths_by_name(columns: DenseColumns, spreads: Floats) -> dict[str, float]:
+def widths_by_name(names: list[str], spreads: Floats) -> dict[str, float]:
     """The length scales, in standard deviations, that come closest to a learnt metric."""
-    encoding, totals = columns.dataset.encoding, np.bincount(columns.owners, spreads)
-    return {name: float(total**-0.5) if total > 0 else np.inf for name, total in zip(encoding.used, totals)}
+    return {name: float(total**-0.5) if total > 0 else np.inf for name, total in zip(names, spreads)}
+
+
+def _spreads(training: Training, metric: Metric) -> Floats:
+    encoding, sample = training.dataset.encoding, training.columns.sample
+    places = [*range(encoding.dense_size), *(span.start for span in encoding.sparse_spans)]
+    spreads = [*metric.spreads(sample[:: -(-len(sample) // 1000)]), *metric.span_near / 2]
+    return np.bincount(encoding.owners[places], spreads, len(encoding.used)).astype(np.float64)
 
 
 def _rows(training: Training, code: RampCoding, used: Indices) -> LearningBlock:
@@ -91,4 +98,5 @@ def _rows(training: Training, code: RampCoding, used: Indices) -> LearningBlock:
     ramps, columns = code.views(training.columns.of(block.X))
     moved = partial(like, reference=block.y)
     weight, units = single(weights / weights.mean())[:, None], None if units is None else moved(units[used])
-    return LearningBlock(moved(ramps), moved(columns), moved(single(y)), moved(weight), units)
+    spans = tuple(single(block.X[:, start:stop]) for start, stop, _ in training.dataset.encoding.sparse_spans)
+    return LearningBlock(moved(ramps), moved(columns), moved(single(y)), moved(weight), units, spans)

@@ -83,7 +83,7 @@ def _learnt_widths(training: Training, blind: list[Mask]) -> dict[str, float] | 
     columns = training.columns
     if not (found := learn_metrics(training, ["gaussian"], blind)):
         return 1.0
-    widths = widths_by_name(columns, found["gaussian"][0].spreads)
+    widths = widths_by_name(training.dataset.encoding.used, found["gaussian"][0].spreads)
     spreads = np.sqrt(np.bincount(columns.owners, columns.scales.variance * columns.standardizer.factor**2))
     scaled = {name: float(width * (spread or 1.0)) for (name, width), spread in zip(widths.items(), spreads)}
     return dict.fromkeys(training.dataset.encoding.used, 1.0) | scaled

@@ -10,9 +10,10 @@ import numpy as np
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine, Penalty
 from ridgekit.bases.kernel_features import KernelMap
+from ridgekit.bases.overlap import Overlap
 from ridgekit.bases.specs import Kernel
 from ridgekit.errors import ConvergenceError, RidgekitError
-from ridgekit.linalg.backend import Floats, Indices, Mask, double, on_gpu, single, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, on_gpu, single, to_numpy
 from ridgekit.solvers import nystrom
 from ridgekit.solvers.kernel_ridge import ExactKernel, Whitened
 from ridgekit.tuning.routes.feature_routes import (
@@ -49,9 +50,10 @@ class KernelSetting:
     embedding: Embedding | Affine
     trend: Affine | None = None
     alpha: float | None = None  # what a search for widths found
+    overlap: Overlap | None = None
 
-    def on(self, centres: Floats) -> KernelMap:
-        return KernelMap(self.embedding, self.basis.shape, centres, self.trend)
+    def on(self, centres: Array) -> KernelMap:
+        return KernelMap(self.embedding, self.basis.shape, centres, self.trend, self.overlap)
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,8 @@ def _learnt_alphas(training: Training, setting: KernelSetting) -> Floats | None:
 
 def _exact(search: Search, setting: KernelSetting) -> None:
     training, alphas = search.training, _learnt_alphas(search.training, setting)
-    kernel, block = setting.on(training.columns.all_rows), training.block
+    block = training.block
+    kernel = setting.on(block.X if setting.overlap else training.columns.all_rows)
     alpha = training.settings.only_alpha() if alphas is None else float(alphas[0])
     narrow = (
         alphas is not None and training.rows > SINGLE_ROWS and _suits_single(training, setting, alphas[0])
@@ -191,7 +194,7 @@ def _iterated(count: int, search: Search, setting: KernelSetting, may_be_single:
 
 
 def _on_rows(training: Training, setting: KernelSetting, rows: Indices) -> KernelMap:
-    kernel = setting.on(training.columns.of(training.block[rows].X))
+    kernel = setting.on(training.columns.as_centres(training.block[rows].X, setting.overlap is not None))
     training.budget.require(_matrix_bytes(kernel), f"A kernel with {len(rows):,} centres", "use fewer")
     return kernel
 
@@ -217,5 +220,6 @@ def _rows_in_order(training: Training) -> Indices:
 
 def _suits_single(training: Training, setting: KernelSetting, alpha: float) -> bool:
     trend = 0.0 if setting.trend is None else (setting.trend(training.columns.sample) ** 2).sum(axis=1).mean()
+    trend += setting.overlap.own(training.block.X[:1000]).mean() if setting.overlap else 0.0
     rough = setting.basis.shape == "laplace" and setting.alpha is not None
     return bool(rough or alpha > SINGLE_ALPHA * (1 + trend) * float(training.block.weights.mean()))

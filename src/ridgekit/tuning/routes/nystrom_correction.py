@@ -40,9 +40,9 @@ def corrected(
     """`rows` start with the centres, and the first `untested` of them lie outside the only split's test."""
     member, alpha = fit.member, float(fit.member.alpha[0])
     assert isinstance(member.features, KernelMap) and isinstance(member.basis, Kernel)
-    count, targets = len(member.features.centres), training.dataset.target.count
-    centres = training.columns.of(rows.X)
-    kernel = KernelMap(member.features.embedding, member.features.shape, centres)
+    count, targets = member.features.centre_count, training.dataset.target.count
+    centres = training.columns.as_centres(rows.X, member.features.overlap is not None)
+    kernel = replace(member.features, centres=centres, trend=None)
     try:
         matrix = kernel.gram(like(centres, rows.y), convert)
         root = backend.cholesky(add_to_diagonal(matrix, alpha / rows.weights))
@@ -70,7 +70,7 @@ def corrected(
     combined[:count] += member.solution.coef[:count]
     member = replace(
         member,
-        basis=replace(member.basis, centers=len(centres)),
+        basis=replace(member.basis, centers=len(rows)),
         features=replace(member.features, centres=centres),
         solution=Solution(combined, member.solution.intercept),
     )

@@ -1,0 +1,88 @@
+"""Counting the values of a text column, and deciding which of them a model may keep."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE
+from ridgekit.data.encoding import Category
+from ridgekit.data.frames import Labels
+from ridgekit.data.hashing import text_hashes
+from ridgekit.data.terms import FEWEST_ROWS, Terms, has_several_words, word_breaks
+from ridgekit.errors import TooLargeError
+
+MOST_DENSE_LEVELS = 128  # of one category
+MOST_DENSE_COLUMNS = 1024  # of all categories together
+MOST_LEVELS = 2_000_000
+SAMPLED_TEXTS, MOST_TERMS_OF_COLUMN = 20_000, 4500
+# Where this share of the rows have a value of their own, the values are taken to be about individuals.
+PERSONAL_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class LevelCounts:
+    rows: Counter[str]
+    has_gaps: bool
+    is_free_text: bool  # then only a sample of the values is counted
+
+    @classmethod
+    def of(cls, labels: Labels, is_free_text: bool) -> "LevelCounts":
+        gaps, *counts = np.bincount(labels.codes + 1, minlength=1).tolist()
+        rows: Counter[str] = Counter()
+        for level, count in zip(labels.texts, counts):
+            rows[level] += count
+        return cls(_sampled(+rows) if is_free_text else +rows, gaps > 0, is_free_text)
+
+    def merge(self, other: "LevelCounts") -> "LevelCounts":
+        if len(rows := self.rows + other.rows) > MOST_LEVELS:
+            raise TooLargeError(f"a text column has more than {MOST_LEVELS:,} levels; leave it out")
+        rows = _sampled(rows) if self.is_free_text else rows
+        return LevelCounts(rows, self.has_gaps or other.has_gaps, self.is_free_text)
+
+    @property
+    def is_personal(self) -> bool:
+        total, alone = self.rows.total(), sum(count == 1 for count in self.rows.values())
+        return self.is_free_text or (total >= FEWEST_ROWS_TO_JUDGE and alone > PERSONAL_SHARE * total)
+
+    @property
+    def may_have_terms(self) -> bool:
+        """With few levels, each has rows enough to be learnt by itself."""
+        if self.is_free_text or len(self.rows) <= MOST_DENSE_LEVELS:
+            return self.is_free_text
+        return has_several_words(map(word_breaks, self.rows))
+
+    def category(self, name: str) -> Category:
+        fewest = FEWEST_ROWS if self.is_personal else 1
+        levels = tuple(sorted(level for level, count in self.rows.items() if count >= fewest))
+        return Category(name, levels, self.has_gaps, sparse=False, pooled=fewest > 1)
+
+
+def categories_and_texts(
+    columns: Mapping[str, LevelCounts], most_terms: int
+) -> tuple[tuple[Category, ...], tuple[Terms, ...]]:
+    """The categories with many levels come last, the largest at the very end."""
+    wordy = [name for name, counts in columns.items() if counts.may_have_terms]
+    most = min(most_terms // max(len(wordy), 1), MOST_TERMS_OF_COLUMN)
+    texts = {
+        name: terms for name in wordy if (terms := Terms.learnt(name, _sampled(columns[name].rows), most))
+    }
+    categories = [counts.category(name) for name, counts in columns.items()]
+    categories = [category for category in categories if category.levels or category.name in texts]
+    room, sparse = MOST_DENSE_COLUMNS, set()
+    for category in sorted(categories, key=lambda category: category.size):
+        room -= category.size
+        if room < 0 or category.size > MOST_DENSE_LEVELS:
+            sparse.add(category.name)
+    categories = [replace(category, sparse=category.name in sparse) for category in categories]
+    return tuple(sorted(categories, key=lambda one: one.size * one.sparse)), tuple(texts.values())
+
+
+def _sampled(rows: Counter[str]) -> Counter[str]:
+    """The values with the smallest hashes, which are the same however the table is cut."""
+    if len(rows) <= SAMPLED_TEXTS:
+        return rows
+    texts = list(rows)
+    chosen = np.argsort(text_hashes(texts))[:SAMPLED_TEXTS]
+    return Counter({texts[place]: rows[texts[place]] for place in chosen})

@@ -1,0 +1,1 @@
+"""Gradient-boosted trees. LightGBM grows them, and is not needed to predict."""

@@ -1,0 +1,118 @@
+"""One run of LightGBM, for any loss."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases.forest import Forest, TreeInputs
+from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.losses.links import Link
+from ridgekit.losses.loss import Loss
+
+FIELDS = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
+BINNING = {"max_bin": 255, "use_missing": False, "feature_pre_filter": False, "verbosity": -1}
+# The same trees whatever the number of threads.
+REPEATABLE = {"deterministic": True, "force_col_wise": True}
+
+
+@dataclass(frozen=True)
+class Tree:
+    output: int
+    columns: Indices
+    thresholds: Floats
+    children: Indices
+    values: Floats
+
+
+class Objective:
+    """The loss in units of its own scale, as LightGBM's settings and its float32 sums are absolute."""
+
+    def __init__(self, loss: Loss, y: Floats, weights: Floats) -> None:
+        self._loss, self._y, self._weights = loss, y, (weights / weights.mean())[:, None]
+        self.start = loss.best_constants(y, weights)
+        curvature = loss.typical_curvatures(y, self.start, weights).clip(1e-300)
+        self._is_robust = loss.link is Link.IDENTITY and not loss.gives_logits
+        self._curvature = curvature if self._is_robust else np.full_like(curvature, curvature.mean())
+        slopes = loss.gradient(y, self.start + 0 * y)
+        self.unit = np.sqrt((self._weights * slopes**2).mean(axis=0)) / curvature if self._is_robust else 1.0
+
+    def __call__(self, raw: Floats, _: Any) -> tuple[Floats, Floats]:
+        scores = self.start + self.unit * raw.reshape(self._y.shape)
+        weights = self._weights / self._curvature
+        slopes = self._loss.gradient(self._y, scores) * weights / np.maximum(self.unit, 1e-300)
+        # A robust loss is flat in most rows, where a Newton step would be endless.
+        curvature = np.maximum(self._loss.curvature(self._y, scores), self._curvature * self._is_robust)
+        return slopes.reshape(raw.shape), (curvature * weights + 1e-12).reshape(raw.shape)
+
+
+def binned(inputs: Floats, seed: int, threads: int) -> Any:
+    """Several boosters may share the result."""
+    from lightgbm import Dataset
+
+    settings = BINNING | {"seed": seed, "num_threads": threads}
+    return Dataset(inputs, np.zeros(len(inputs)), params=settings).construct()
+
+
+class Booster:
+    def __init__(self, rows: Any, objective: Objective, settings: dict[str, Any]) -> None:
+        """`rows` come from `binned`."""
+        import lightgbm
+
+        self._objective, self._outputs, self._threads = (
+            objective,
+            len(objective.start),
+            settings["num_threads"],
+        )
+        fixed = {"objective": "none", "metric": "none", "num_class": self._outputs}
+        self._booster = lightgbm.Booster(BINNING | REPEATABLE | fixed | settings, rows)
+        self.rounds = [0]  # in all, after each call of `grow`
+
+    def grow(self, rounds: int, tested: Floats) -> Floats:
+        """Adds a tree for each round and output. Gives what they add to the scores of the `tested` inputs."""
+        before = self._booster.current_iteration()
+        for _ in range(rounds):
+            self._booster.update(fobj=self._objective)
+        self.rounds.append(after := self._booster.current_iteration())
+        if after == before or not len(tested):
+            return np.zeros((len(tested), self._outputs))
+        raw = self._booster.predict(tested, before, raw_score=True, num_threads=self._threads)
+        return np.reshape(raw, (len(tested), -1)) * self._objective.unit
+
+    def trees(self, stages: int, share: float) -> list[Tree]:
+        """Those of the first calls of `grow`, with their values times `share`."""
+        if not (rounds := self.rounds[stages]):
+            return []
+        text, units = (
+            self._booster.model_to_string(rounds),
+            np.broadcast_to(self._objective.unit, self._outputs),
+        )
+        lines = [re.findall(f"^{name}=(.*)$", text, re.MULTILINE) for name in FIELDS]
+        trees = []
+        for number, fields in enumerate(zip(*lines)):
+            columns, thresholds, left, right, values = (np.array(one.split(), np.float64) for one in fields)
+            if len(columns):
+                output, children = number % self._outputs, np.column_stack([left, right]).astype(np.intp)
+                trees.append(
+                    Tree(
+                        output, columns.astype(np.intp), thresholds, children, share * units[output] * values
+                    )
+                )
+        return trees
+
+
+def forest_of(inputs: TreeInputs, outputs: int, trees: Sequence[Tree]) -> Forest:
+    stump = Tree(0, np.zeros(1, np.intp), np.zeros(1), np.array([[-1, -2]]), np.zeros(2))
+    trees = sorted(trees or [stump], key=lambda tree: tree.output)
+    return Forest(
+        inputs,
+        outputs,
+        np.array([tree.output for tree in trees], np.int32),
+        np.array([len(tree.columns) for tree in trees], np.int8),
+        np.concatenate([tree.columns for tree in trees]).astype(np.int32),
+        np.concatenate([tree.thresholds for tree in trees]),
+        np.concatenate([tree.children for tree in trees]).astype(np.int8),
+        np.concatenate([tree.values for tree in trees]),
+    )

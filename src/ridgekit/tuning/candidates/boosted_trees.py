@@ -1,0 +1,107 @@
+"""The tree basis: shallow trees and deeper ones with random thresholds, mixed by held-out loss."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ridgekit.bases.forest import MOST_LEAVES
+from ridgekit.bases.specs import Trees
+from ridgekit.data.sources.source import Block
+from ridgekit.diagnostics.held_out_scores import Tested
+from ridgekit.errors import RidgekitError
+from ridgekit.linalg.backend import Floats, double, to_numpy
+from ridgekit.model.predictor import Member
+from ridgekit.solvers.solver import Solution
+from ridgekit.solvers.trees.booster import forest_of
+from ridgekit.solvers.trees.boosting import Boosting, Split
+from ridgekit.solvers.trees.projections import Projector
+from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.routes.feature_routes import Route
+from ridgekit.tuning.search import rescored
+from ridgekit.tuning.settings import CRITERIA, is_word
+from ridgekit.tuning.training import Training
+from ridgekit.tuning.validation_choice import Ability
+from ridgekit.validation.outer_folds import as_folds
+
+SHALLOW = {"num_leaves": 6, "feature_fraction_bynode": 0.4, "learning_rate": 0.08}
+DEEP = {"num_leaves": MOST_LEAVES, "feature_fraction_bynode": 0.6, "learning_rate": 0.06, "extra_trees": True}
+MIXES = (0.5, 0.25, 0.75, 0.0, 1.0)
+# From here on, one split is judge enough.
+MANY_ROWS = 50_000
+LEAF_PENALTY = 3.0
+BYTES_PER_INPUT = 24
+
+
+def trees(training: Training) -> Candidate:
+    if (objection := objection_to_trees(training)) is not None:
+        raise RidgekitError(f"the tree basis {objection}")
+    ability = Ability.SAMPLE if training.rows > MANY_ROWS else Ability.GROUPS
+    return Candidate("tree", [Route("boosting in each fold", ability)], _fit)
+
+
+def objection_to_trees(training: Training) -> str | None:
+    settings = training.settings
+    if not is_word(settings.alpha, "auto") or settings.penalty is not None or settings.is_iterative:
+        return "is held back by stopping early, so it takes no alpha, penalty or solver"
+    if is_word(settings.cv, "loo", *CRITERIA):
+        return f"has no formula for cv={settings.cv!r}; give cv a number of folds, or 'auto'"
+    return None if settings.fit_intercept else "always has an intercept"
+
+
+def _fit(training: Training, _: Sequence[CandidateFit]) -> CandidateFit:
+    block, splits = _on_host(training.block), _splits(training)
+    need = BYTES_PER_INPUT * len(block) * training.columns.count
+    training.budget.require(need, f"Growing trees on {len(block):,} rows", "use fewer rows or columns")
+    projector = Projector(training.dataset.encoding, block, training.seed)
+    boosting = Boosting(
+        block, training.loss, splits, projector, training.scoring.inner_folds(), training.seed
+    )
+
+    def error_of(held_out: Floats) -> float:
+        tested = Tested.of(held_out, block)
+        return float(training.merit(tested.mean(training.loss.value(tested.y, tested.pick(held_out)))))
+
+    shallow, deep = (boosting.run(_settings(training, kind), error_of) for kind in (SHALLOW, DEEP))
+    mix = min(MIXES, key=lambda mix: error_of(mix * deep.held_out + (1 - mix) * shallow.held_out))
+    held_out, targets = mix * deep.held_out + (1 - mix) * shallow.held_out, block.y.shape[1]
+    forest = forest_of(projector.learnt(block.weights), targets, shallow.trees(1 - mix) + deep.trees(mix))
+    member = Member(Trees(), forest, Solution(np.eye(targets), deep.intercept), np.array([LEAF_PENALTY]))
+    fit = rescored(training, CandidateFit(member, held_out, np.zeros(targets), 0.0, {}, ()))
+    path = {"alpha": member.alpha, "error": fit.errors.mean(keepdims=True), "errors": fit.errors[None]}
+    path |= dict.fromkeys(["train_error", "df", "norm"], np.full(1, np.nan))
+    if training.settings.scorer is not None:
+        path["score"] = np.array([-fit.merit])
+    return replace(fit, path=path, tried=((Trees(), path),))
+
+
+def _settings(training: Training, kind: dict[str, Any]) -> dict[str, Any]:
+    rows = len(training.block)
+    return kind | {
+        "learning_rate": kind["learning_rate"] * float(np.clip((rows / 10_000) ** 0.4, 1, 3)),
+        "min_data_in_leaf": int(np.clip(rows // 100, 3, 10)),
+        "lambda_l2": LEAF_PENALTY,
+        "bagging_fraction": 0.8,
+        "bagging_freq": 1,
+    }
+
+
+def _splits(training: Training) -> list[Split]:
+    """The model is the mean of the folds' own. Where they do not cover the rows alike, it is one more run."""
+    block, classes = training.block, training.dataset.target.classes is not None
+    partitions = as_folds(training.validation, block, classes, training.seed).partitions
+    splits = [
+        Split(layer, counts, tested, 0.0)
+        for layer, partition in enumerate(partitions)
+        for counts, tested in partition.splits(block)
+        if counts.any() and tested.any()
+    ]
+    first = [split for split in splits if split.layer == 0]
+    if len(first) > 2 and not np.ptp(np.sum([split.counts for split in first], axis=0)):
+        return [replace(split, share=(split.layer == 0) / len(first)) for split in splits]
+    return [*splits, Split(0, np.ones(len(block)), np.zeros(len(block), dtype=bool), 1.0)]
+
+
+def _on_host(block: Block) -> Block:
+    return replace(block, X=to_numpy(block.X), y=double(to_numpy(block.y)), weight=to_numpy(block.weights))

@@ -1,0 +1,87 @@
+"""Any candidate, fitted on another scale than that of the squared loss: log odds, or a target's logarithm."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ridgekit.data.sources.source import Block
+from ridgekit.diagnostics.held_out_scores import Tested, only
+from ridgekit.linalg.backend import Floats, like, namespace, to_numpy
+from ridgekit.model.log_scale import LogScale
+from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.loss_choice import chosen_loss
+from ridgekit.tuning.search import rescored, with_path_moved
+from ridgekit.tuning.training import Training
+from ridgekit.tuning.validation_choice import Ability
+from ridgekit.validation.outer_folds import as_folds
+from ridgekit.validation.splits import LeaveOut
+
+Candidates = Callable[[Training], Iterable[Candidate]]
+
+SKEWED = 1.0
+
+
+def by_likelihood(training: Training, candidates: Candidates) -> Iterator[Candidate]:
+    """With the logistic loss. They use folds of their own where that cannot leave out what the others do."""
+    loss = chosen_loss("logistic", training.dataset)
+
+    def fit(candidate: Candidate, training: Training, _: Sequence[CandidateFit]) -> CandidateFit | None:
+        validation, ability = training.validation, min(route.ability for route in candidate.routes)
+        if isinstance(validation, LeaveOut) and ability < (
+            Ability.ROWS if validation.units is None else Ability.GROUPS
+        ):
+            validation = as_folds(validation, training.block, True, training.seed)
+        found = candidate.fit(replace(training, loss=loss, validation=validation), ())
+        return found and replace(found, gives_logits=True)
+
+    for candidate in candidates(replace(training, loss=loss)):
+        routes = [
+            route if route.ability is Ability.SAMPLE else replace(route, ability=Ability.GROUPS)
+            for route in candidate.routes
+        ]
+        yield Candidate(f"logistic {candidate.name}", routes, partial(fit, candidate))
+
+
+def is_skewed(training: Training) -> bool:
+    """Whether every target has no negative value and a long upper tail."""
+    if training.dataset.target.classes is not None or not training.has_closed_form:
+        return False
+    if (training.target_range.low < 0).any() or not training.null_errors.all():
+        return False
+    y = to_numpy(training.block.y).astype(np.float64)
+    return bool((((y - y.mean(axis=0)) / y.std(axis=0).clip(1e-300)) ** 3).mean(axis=0).min() > SKEWED)
+
+
+def on_log_scale(training: Training, candidates: Candidates) -> Iterator[Candidate]:
+    y, bounds = to_numpy(training.block.y).astype(np.float64), training.target_range
+    # Zeros, and values very near zero, would be the outliers of a plain logarithm.
+    shift = np.maximum(np.nanquantile(np.where(y > 0, y, np.nan), 0.2, axis=0) - bounds.low, 0)
+    dataset = replace(training.dataset, source=training.dataset.source.changed(partial(_logged, shift)))
+    logged = training.on(dataset, settings=replace(training.settings, scorer=None), target_scales=None)
+    scale = LogScale(shift, np.ones(len(shift)), np.log(bounds.high + shift))
+    # Candidates that share a search know it by its training.
+    by_validation: dict[int, Training] = {}
+
+    def fit(candidate: Candidate, training: Training, _: Sequence[CandidateFit]) -> CandidateFit | None:
+        own = by_validation.setdefault(
+            id(training.validation), replace(logged, validation=training.validation)
+        )
+        found = candidate.fit(own, ())
+        return found and _restored(training, found, scale)
+
+    for candidate in candidates(logged):
+        yield Candidate(f"log {candidate.name}", candidate.routes, partial(fit, candidate))
+
+
+def _logged(shift: Floats, block: Block) -> Block:
+    return replace(block, y=namespace(block.y).log(block.y + like(shift, block.y)))
+
+
+def _restored(training: Training, fit: CandidateFit, scale: LogScale) -> CandidateFit:
+    tested = Tested.of(only(fit.held_out, fit.trusted), training.block)
+    medians = tested.mean(scale.restored(tested.pick(fit.held_out)))
+    scale = replace(scale, factor=tested.mean(tested.y) / np.where(medians > 0, medians, np.inf))
+    moved = replace(fit, member=replace(fit.member, log_scale=scale), held_out=scale.restored(fit.held_out))
+    return with_path_moved(fit, rescored(training, moved))
