@@ -118,11 +118,13 @@ def apply(op, x):
             return np.column_stack(features)
         case "splines":
             u = apply(op["inputs"], x)
-            curves = [
-                BSpline(one["knots"], one["mixing"], 3)(u[:, one["column"]].clip(*one["knots"][[0, -1]]))
-                for one in op["curves"]
-            ]
-            return np.hstack([u, *curves])
+            return np.hstack([u, *(apply(curve, u) for curve in op["curves"])])
+        case "curve":
+            return BSpline(op["knots"], op["mixing"], 3)(x[:, op["column"]].clip(*op["knots"][[0, -1]]))
+        case "cycle":
+            z = x[:, [op["column"] + 1]] + 1j * x[:, [op["column"]]]
+            z = z ** np.arange(1, len(op["mixing"]) // 2 + 1)
+            return np.dstack([z.imag, z.real]).reshape(len(x), -1) @ op["mixing"]
         case "kernel":
             r = cdist(apply(op["embedding"], x), apply(op["embedding"], op["centres"]))
             return np.hstack([SHAPES[op["shape"]](r), apply(op["trend"], x) if op["trend"] else x[:, :0]])

@@ -11,7 +11,7 @@ def pruned_formats(formats: Mapping[str, Any], encoding: Encoding, target: Targe
     """Only the styles of the columns that the model reads. Older models also listed the cells of each."""
     if not formats:
         return {}
-    wanted = {*encoding.used, *(target.names or ())}
+    wanted = {*encoding.used, *(target.names or ()), target.offset and target.offset.column}
     columns = {
         name: {key: value for key, value in record.items() if key != "levels"}
         for name, record in formats["columns"].items()

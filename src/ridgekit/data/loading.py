@@ -156,6 +156,7 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
         rows.as_offered,
         rows.groups is not None,
         has_target_gaps=rows.has_target_gaps,
+        class_weight=coding.class_weight,
     )
 
 
@@ -207,6 +208,7 @@ def _streamed(parts: Parts, loading: Loading) -> Dataset:
         notices + layout.notices,
         grouped=first.groups is not None,
         has_target_gaps=census.has_target_gaps,
+        class_weight=coding.class_weight,
     )
     if not gathered:
         return dataset

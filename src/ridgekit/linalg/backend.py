@@ -93,7 +93,9 @@ def without_autocast() -> Iterator[None]:
 
 
 def like(values: Array, reference: Array, dtype: Any = None) -> Array:
-    """`values` in the library and on the device of `reference`."""
+    """`values` in the library and on the device of `reference`. A sparse matrix stays on the host."""
+    if is_sparse(values):
+        return values
     if not is_tensor(reference):
         return np.asarray(to_numpy(values), dtype=dtype)
     moved = to_device(values, reference.device)

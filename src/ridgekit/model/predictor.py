@@ -24,6 +24,7 @@ from ridgekit.linalg.backend import (
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.losses.links import Link
+from ridgekit.model.effects import ColumnEffect
 from ridgekit.model.fence import Fence
 from ridgekit.model.log_scale import LogScale
 from ridgekit.solvers.solver import Solution
@@ -52,6 +53,8 @@ class Member:
     row_weights: Floats | None = None  # of an exact kernel's centres, which are the training rows
     bands: Bands | None = None
     log_scale: LogScale | None = None  # if it was fitted to the logarithm of the target
+    effects: tuple[ColumnEffect, ...] = ()  # of an additive model
+    log_likelihood: Floats | None = None  # the marginal one, of each target
 
     def scores(self, X: Array) -> Array:
         """φ(x)·θ + b, as (rows, targets), and brought back from the log scale if need be."""
@@ -85,6 +88,9 @@ class Predictor:
     # Of targets that were fitted apart: their own predictors, and each target's place among all their scores.
     parts: tuple["Predictor", ...] = ()
     order: Indices | None = None
+    floor: Floats | None = (
+        None  # of each target's scores, so that a positive target gets positive predictions
+    )
 
     @property
     def leader(self) -> Member:
@@ -124,13 +130,8 @@ class Predictor:
     def scores(self, X: Array) -> Array:
         if self.parts:
             return self.by_target(lambda part: part.scores(X))
-        if self.fence is None:
-            return self._blended(X)
-        inside, beyond = self.fence.split(X)
-        scores, rows = self._blended(inside), beyond.any(1)
-        if rows.any():
-            scores[rows] += self.fence.continued(beyond[rows])
-        return scores
+        scores = self._blended(X) if self.fence is None else self.fence.around(self._blended, X)
+        return scores if self.floor is None else namespace(scores).maximum(scores, like(self.floor, scores))
 
     def _blended(self, X: Array) -> Array:
         if self.shares is None:

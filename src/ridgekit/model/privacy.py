@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from ridgekit.bases.kernel_features import KernelMap
+from ridgekit.bases.similarities import SimilarityMap
 from ridgekit.bases.specs import RBF, Basis
 from ridgekit.model.deferred import known
 from ridgekit.model.model import Model
@@ -22,7 +24,8 @@ def without_rows(model: Model) -> Model:
 
 def centres_held(model: Model) -> int:
     """The most centres that a member has. They are training rows, or means of possibly few."""
-    return max(member.kernel.centre_count if member.kernel else 0 for member in model.predictor.members)
+    kernels = (one.kernel or one.features for one in model.predictor.members)
+    return max(one.centres.shape[0] if isinstance(one, KernelMap | SimilarityMap) else 0 for one in kernels)
 
 
 def _without_centres(candidate: CandidateSummary) -> CandidateSummary:

@@ -9,7 +9,7 @@ from ridgekit.bases.specs import Kernel, Linear
 from ridgekit.data.dataset import Dataset
 from ridgekit.diagnostics.edge_slopes import fitted_fence
 from ridgekit.diagnostics.held_out_scores import only
-from ridgekit.linalg.backend import is_sparse
+from ridgekit.diagnostics.sparse_edges import sparse_fence
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.additive_spline import spline_if_curved
 from ridgekit.tuning.candidates.learnt_kernel import learnt_kernels
@@ -27,11 +27,11 @@ def recipe_for(settings: Settings, dataset: Dataset | None = None) -> Recipe:
     """Before the rows are loaded, it is the most that may be tried."""
     if not is_word(settings.basis, "auto"):
         return named_recipe(settings.bases())
-    if (
-        settings.penalty is not None
-        or settings.is_iterative
-        or (dataset is not None and not _suits_curves(dataset))
-    ):
+    if settings.penalty is not None or settings.is_iterative:
+        return named_recipe([Linear()])
+    if dataset is not None and dataset.is_sparse_matrix:
+        return replace(named_recipe([Linear()]), combine=_fenced_line)
+    if dataset is not None and not _suits_curves(dataset):
         return named_recipe([Linear()])
     return Recipe((Linear(), Kernel()), _candidates, _combined, may_skip=True)
 
@@ -42,7 +42,6 @@ def _suits_curves(dataset: Dataset) -> bool:
         dataset.source.count >= FEWEST_ROWS
         and 0 < encoding.dense_size <= MOST_COLUMNS
         and (target.classes is not None or target.count <= MOST_TARGETS)
-        and not (encoding.inputs is None and dataset.in_memory and is_sparse(dataset.source.resident.block.X))
     )
 
 
@@ -75,6 +74,14 @@ def _combined(training: Training, fits: list[CandidateFit]) -> Selection:
     if not selection.shares[1:].any() and (fence.straight == np.tile(slopes, (2, 1))).all():
         return selection
     return replace(selection, predictor=replace(selection.predictor, fence=fence))
+
+
+def _fenced_line(training: Training, fits: list[CandidateFit]) -> Selection:
+    line = selected(training, fits)
+    if training.some_rows is not None:
+        return line
+    fence = sparse_fence(training.scoring, line.predictor, line.held_out)
+    return replace(line, predictor=replace(line.predictor, fence=fence))
 
 
 def _curves_then_levels(training: Training, straight: CandidateFit, curved: list[CandidateFit]) -> Selection:

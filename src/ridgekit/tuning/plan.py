@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.candidates.additive_spline import MOST_FEATURES
+from ridgekit.tuning.offsets import beside_offset
 from ridgekit.tuning.recipe import Recipe, named_recipe
 from ridgekit.tuning.routes.kernel_routes import EXACT_ROWS
 from ridgekit.tuning.selection import Selection
@@ -36,7 +38,10 @@ class Plan:
         return "\n  ".join(["Plan", *lines])
 
     def run(self) -> Selection:
-        training, fits, notices = self.training, list[CandidateFit](), list(self.notices)
+        return beside_offset(self.training, self._selection)
+
+    def _selection(self, training: Training) -> Selection:
+        fits, notices = list[CandidateFit](), list(self.notices)
         for number, candidate in enumerate(self.candidates):
             training.tell(f"Fitting the {candidate.name} basis", number / len(self.candidates))
             try:
@@ -63,7 +68,8 @@ def planned(training: Training, recipe: Recipe) -> Plan:
     candidates, notices = _with_routes(training, recipe)
     # One validation serves all candidates, so it asks no more than the least able route can give.
     ability = min(route.ability for candidate in candidates for route in candidate.routes)
-    coefficients = max(len(training.dataset.encoding.owners), 0 if training.is_linear else EXACT_ROWS)
+    most = max({"linear": 0, "spline": MOST_FEATURES}.get(basis.name, EXACT_ROWS) for basis in training.bases)
+    coefficients = max(len(training.dataset.encoding.owners), most)
     validation = choose_validation(settings.cv, training.dataset, ability, coefficients, training.seed)
     if not (lone := unmeasurable_classes(training.dataset)):
         return Plan(replace(training, validation=validation), recipe, candidates, notices, unknown)

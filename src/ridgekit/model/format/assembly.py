@@ -23,7 +23,13 @@ def model_from(sections: Any) -> Model:
         Model(
             inputs.encoding,
             sections.outputs,
-            Predictor(tuple(islice(unused, len(fit.terms))), fit.weights, fit.clamp, prediction.link),
+            Predictor(
+                tuple(islice(unused, len(fit.terms))),
+                fit.weights,
+                fit.clamp,
+                prediction.link,
+                floor=fit.floor,
+            ),
             prediction.calibration,
             intervals,
             diagnostics.tuning,
@@ -31,6 +37,7 @@ def model_from(sections: Any) -> Model:
             inputs.formats,
             inputs.ranges,
             known(backtest),
+            population=diagnostics.population,
         )
         for fit, intervals, backtest in zip(
             prediction.fits, uncertainty.intervals, uncertainty.backtests, strict=True
@@ -56,11 +63,20 @@ def _member(term: Any, posterior: Any, training: Any) -> Member:
         term.intercept,
         covariance=posterior.covariance,
         noise=posterior.noise_variance,
+        inference=posterior.inference,
         history=training.history,
         converged=training.converged,
     )
     return Member(
-        training.basis, term.features, solution, posterior.alpha, posterior.centre_weights, training.groups
+        training.basis,
+        term.features,
+        solution,
+        posterior.alpha,
+        posterior.centre_weights,
+        training.groups,
+        log_scale=term.log_scale,
+        effects=training.effects,
+        log_likelihood=posterior.log_likelihood,
     )
 
 

@@ -70,8 +70,11 @@ class Keyword:
     """One of a few words, each of which stands for a value."""
 
     values: Mapping[str, Any]
+    refusal: str = "a model file cannot hold this model"
 
     def write(self, value: Any, arrays: ArrayStore) -> Json:
+        if value not in self.values.values():
+            raise RidgekitError(self.refusal)
         return next(word for word, meant in self.values.items() if meant == value)
 
     def read(self, node: Json, arrays: ArrayStore) -> Any:

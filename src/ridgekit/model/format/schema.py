@@ -4,7 +4,7 @@ The quoted names and the keywords are the format. After renaming an attribute, w
 """
 
 from ridgekit.bases import specs
-from ridgekit.bases.b_splines import Curve, SplineMap
+from ridgekit.bases.b_splines import Curve, Cycle, SplineMap
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine, LinearMap
 from ridgekit.bases.forest import Forest, Projection, TreeInputs
@@ -13,12 +13,15 @@ from ridgekit.bases.kernel_shapes import SHAPES
 from ridgekit.bases.monomials import PolynomialMap
 from ridgekit.bases.overlap import Overlap
 from ridgekit.bases.ramps import Ramps
+from ridgekit.bases.similarities import SimilarityMap
 from ridgekit.data.encoding import Category, Date, Encoding
+from ridgekit.data.offsets import Offset
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target
 from ridgekit.data.terms import Terms
 from ridgekit.losses.links import Link
 from ridgekit.model.added_variance import Background, Drift, Extrapolation
+from ridgekit.model.effects import ColumnEffect
 from ridgekit.model.fence import Fence
 from ridgekit.model.format.codecs import (
     ARRAY,
@@ -41,12 +44,14 @@ from ridgekit.model.format.codecs import (
 )
 from ridgekit.model.held_out_summary import HeldOutRows, HeldOutSummary, Scatter
 from ridgekit.model.intervals import Intervals, Noise, Precision, Residuals
+from ridgekit.model.log_scale import LogScale
 from ridgekit.model.logits import Calibration
 from ridgekit.model.model import Model
+from ridgekit.model.population import Histograms, MadeUpRows, Population
 from ridgekit.model.predictor import Bands, Member
 from ridgekit.model.quantiles import Quantiles
 from ridgekit.model.tuning_record import Backtest, CandidateSummary, Diagnostics, LeadingColumn, TuningRecord
-from ridgekit.solvers.solver import Covariance
+from ridgekit.solvers.solver import Covariance, Inference
 
 
 def _whole(model: Model) -> Model:
@@ -81,7 +86,16 @@ ENCODING = Struct(
 )
 RANGES = Struct("ranges", Ranges, columns=ARRAY, low=ARRAY, high=ARRAY)
 INPUTS = Struct("inputs", encoding=ENCODING, formats=OBJECT, ranges=Nullable(RANGES))
-OUTPUTS = Struct("outputs", Target, count=INTEGER, flat=FLAG, names=NAMES, classes=Nullable(LABELS))
+OFFSET = Struct("offset", Offset, column=("source", Nullable(TEXT)), is_exposure=FLAG)
+OUTPUTS = Struct(
+    "outputs",
+    Target,
+    count=INTEGER,
+    flat=FLAG,
+    names=NAMES,
+    classes=Nullable(LABELS),
+    offset=Nullable(OFFSET),
+)
 
 # Prediction
 
@@ -91,6 +105,11 @@ RAMPS = Struct("ramps", Ramps, columns=ARRAY, starts=ARRAY, lengths=ARRAY)
 WARP = Struct("warp", Embedding, columns=INTEGER, ramps=RAMPS, centre=ARRAY, mixing=ARRAY, heights=ARRAY)
 CURVE = Struct("curve", Curve, column=INTEGER, knots=ARRAY, mixing=ARRAY)
 OVERLAP = Struct("overlap", Overlap, apart=NUMBER, near=ARRAY, trend=ARRAY)
+CYCLE = Struct("cycle", Cycle, column=INTEGER, mixing=ARRAY)
+OWN_KERNEL = Keyword(
+    {name: name for name in specs.OWN_KERNELS},
+    "a model file holds no code, so not a kernel function; use Kernel('precomputed'), or pickle the model",
+)
 KERNEL = Struct(
     "kernel",
     KernelMap,
@@ -119,13 +138,19 @@ FEATURES = OneOf(
     Struct("identity", LinearMap, size=INTEGER),
     SCALE,
     Struct("monomials", PolynomialMap, inputs=SCALED, parents=ARRAY, columns=ARRAY),
-    Struct("splines", SplineMap, inputs=SCALED, curves=ListOf(CURVE)),
+    Struct("splines", SplineMap, inputs=SCALED, curves=ListOf(OneOf("op", CURVE, CYCLE))),
+    Struct("similarity", SimilarityMap, kernel=OWN_KERNEL, centres=ARRAY, columns=MAYBE_ARRAY),
     KERNEL,
     TREES,
     Struct("concatenate", KernelStack, kernels=ListOf(OneOf("op", KERNEL))),
 )
+LOG_SCALE = Struct("log_scale", LogScale, shift=ARRAY, factor=ARRAY, highest=ARRAY)
 TERM = Struct(
-    "term", features=FEATURES, coefficients=("solution.coef", ARRAY), intercept=("solution.intercept", ARRAY)
+    "term",
+    features=FEATURES,
+    coefficients=("solution.coef", ARRAY),
+    intercept=("solution.intercept", ARRAY),
+    log_scale=Nullable(LOG_SCALE),
 )
 CLAMP = Struct(
     "clamp", Fence, low=ARRAY, high=ARRAY, slopes=("straight", ARRAY), limited_slopes=("limited", ARRAY)
@@ -135,8 +160,17 @@ FIT = Struct(
     terms=("predictor.members", ListOf(TERM)),
     weights=("predictor.shares", MAYBE_ARRAY),
     clamp=("predictor.fence", Nullable(CLAMP)),
+    floor=("predictor.floor", MAYBE_ARRAY),
 )
-CALIBRATION = Struct("calibration", Calibration, matrix=ARRAY, offset=ARRAY)
+CALIBRATION = Struct(
+    "calibration",
+    Calibration,
+    matrix=ARRAY,
+    offset=ARRAY,
+    bends=MAYBE_ARRAY,
+    threshold=NUMBER,
+    positive=INTEGER,
+)
 PREDICTION = Struct(
     "prediction",
     fits=ListOf(FIT),
@@ -156,11 +190,21 @@ COVARIANCE = Struct(
     centre=ARRAY,
     intercept=NUMBER,
 )
+INFERENCE = Struct(
+    "inference",
+    Inference,
+    standard_errors=("errors", MAYBE_ARRAY),
+    dispersion=MAYBE_ARRAY,
+    exposures=MAYBE_ARRAY,
+    contrast_errors=("contrasts", MAYBE_ARRAY),
+)
 POSTERIOR = Struct(
     "posterior",
     alpha=ARRAY,
+    log_likelihood=MAYBE_ARRAY,
     noise_variance=("solution.noise", MAYBE_ARRAY),
     covariance=("solution.covariance", Nullable(COVARIANCE)),
+    inference=("solution.inference", Nullable(INFERENCE)),
     centre_weights=("row_weights", MAYBE_ARRAY),
 )
 NOISE = Struct("noise", Noise, ramps=RAMPS, coefficients=("coef", ARRAY), intercept=NUMBER)
@@ -204,7 +248,7 @@ UNCERTAINTY = Struct(
 NAMED_BASES = (
     Struct("linear", specs.Linear),
     Struct("polynomial", specs.Polynomial, degree=ARGUMENT),
-    Struct("spline", specs.Spline),
+    Struct("spline", specs.Spline, knots=ARGUMENT),
     Struct("rbf", specs.RBF, centers=ARGUMENT, width=ARGUMENT),
     Struct("kernel", specs.Kernel, shape=ARGUMENT, width=ARGUMENT, centers=ARGUMENT),
     Struct("trees", specs.Trees),
@@ -224,6 +268,7 @@ TUNING = Struct(
     loss=TEXT,
     errors=ARRAY,
     baseline_errors=ARRAY,
+    last_value_errors=MAYBE_ARRAY,
     score=Nullable(NUMBER),
     candidates=ListOf(CANDIDATE),
     results=Lazy(MapOf(LABELS)),
@@ -244,6 +289,8 @@ HELD_OUT = Struct(
     confusion=MAYBE_ARRAY,
     calibration=Nullable(BINS),
     log_losses=MAYBE_ARRAY,
+    measures=MapOf(NUMBER),
+    thresholds=MAYBE_ARRAY,
 )
 LEADING = Struct("leading_column", LeadingColumn, place=INTEGER, alone=NUMBER, grid=ARRAY)
 SAMPLE = Struct("sample", HeldOutRows, actual=ARRAY, predicted=ARRAY, weight=ARRAY, only_feature=MAYBE_ARRAY)
@@ -257,11 +304,36 @@ REPORT = Struct(
     worst_rows=ARRAY,
     sample=Nullable(SAMPLE),
 )
+MADE_UP = Struct("made_up_rows", MadeUpRows, count=INTEGER, rows=ARRAY, columns=ARRAY, values=ARRAY)
+HISTOGRAMS = Struct(
+    "histograms",
+    Histograms,
+    rows=INTEGER,
+    means=ARRAY,
+    deviations=ARRAY,
+    gaps=ARRAY,
+    edges=ARRAY,
+    below=ARRAY,
+    common=ARRAY,
+    having=ARRAY,
+)
+POPULATION = Struct("population", Population, background=MADE_UP, histograms=Nullable(HISTOGRAMS))
 GROUPS = Struct("groups", Bands, names=ListOf(SCALAR), of_feature=ARRAY, alphas=ARRAY)
+EFFECT = Struct(
+    "effect",
+    ColumnEffect,
+    place=INTEGER,
+    cycle=Nullable(TEXT),
+    grid=ARRAY,
+    values=ARRAY,
+    deviation=ARRAY,
+    df=ARRAY,
+)
 TRAINING = Struct(
     "training",
     basis=BASIS,
     groups=("bands", Nullable(GROUPS)),
+    effects=ListOf(EFFECT),
     history=("solution.history", MAYBE_ARRAY),
     converged=("solution.converged", FLAG),
 )
@@ -278,6 +350,7 @@ DIAGNOSTICS = Struct(
     report=("diagnostics", Lazy(REPORT)),
     training=(_terms, ListOf(TRAINING)),
     parts=ListOf(PART),
+    population=Nullable(Lazy(POPULATION)),
 )
 
 MODEL = Struct(

@@ -20,6 +20,7 @@ OPERATIONS = {
     "Affine": "scale",
     "PolynomialMap": "monomials",
     "SplineMap": "splines",
+    "Curve": "curve",
     "KernelMap": "kernel",
     "KernelStack": "concatenate",
     "Embedding": "warp",
@@ -53,14 +54,20 @@ def converted(tree: Json, arrays: ArrayStore) -> Json:
     terms, posteriors, training = map(list, zip(*map(_split_member, members)))
     return {
         "inputs": {"encoding": old["encoding"], "formats": _formats(old), "ranges": None},
-        "outputs": old["target"],
+        "outputs": old["target"] | {"offset": None},
         "prediction": {
             "fits": [
-                {"terms": terms, "weights": predictor["shares"], "clamp": fence and _clamp(fence, arrays)}
+                {
+                    "terms": terms,
+                    "weights": predictor["shares"],
+                    "clamp": fence and _clamp(fence, arrays),
+                    "floor": None,
+                }
             ],
             "order": None,
             "link": "log" if predictor["logarithmic"] else "identity",
-            "calibration": old["calibration"],
+            "calibration": old["calibration"]
+            and old["calibration"] | {"bends": None, "threshold": 0.5, "positive": 1},
         },
         "uncertainty": {
             "posteriors": posteriors,
@@ -72,6 +79,7 @@ def converted(tree: Json, arrays: ArrayStore) -> Json:
             "report": _report(old, arrays),
             "training": training,
             "parts": [],
+            "population": None,
         },
     }
 
@@ -96,7 +104,7 @@ def _untagged(node: Json) -> Json:
         return {"op": OPERATIONS[kind]} | fields if kind in OPERATIONS else fields
     if isinstance(content.get("width"), dict) and "dict" in content["width"]:
         fields["width"] = {"by_column": content["width"]["dict"]}
-    return {"basis": kind.lower()} | fields
+    return {"basis": kind.lower()} | ({"knots": "auto"} if kind == "Spline" else fields)
 
 
 def _split_member(member: Json) -> tuple[Json, Json, Json]:
@@ -107,16 +115,20 @@ def _split_member(member: Json) -> tuple[Json, Json, Json]:
             "features": member["features"],
             "coefficients": solution["coef"],
             "intercept": solution["intercept"],
+            "log_scale": None,
         },
         {
             "alpha": member["alpha"],
+            "log_likelihood": None,
             "noise_variance": solution["noise"],
             "covariance": solution["covariance"],
+            "inference": None,
             "centre_weights": member["row_weights"],
         },
         {
             "basis": member["basis"],
             "groups": member["bands"],
+            "effects": [],
             "history": solution["history"],
             "converged": solution["converged"],
         },
@@ -186,7 +198,7 @@ def _tuning(record: Json) -> Json:
     notices = [
         f"{one[: quote.end()]} …" if (quote := QUOTING.search(one)) else one for one in record["notices"]
     ]
-    tuning = record | {"notices": notices, "levels_added": False}
+    tuning = record | {"notices": notices, "levels_added": False, "last_value_errors": None}
     if basis["basis"] != "blend" or sum(basis["weights"]) < 1.5:
         return tuning
     # A fit of many levels to the residuals was listed as one more member, with the weight 1.

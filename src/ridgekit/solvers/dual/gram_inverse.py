@@ -74,15 +74,18 @@ class CholeskyInverse:
     def __init__(self, gram: Callable[[], Array], y: Array, explicit: ExplicitColumns, alpha: float) -> None:
         self.alpha = alpha
         vectors = backend.invert_upper(backend.cholesky(backend.add_to_diagonal(gram(), alpha)))
+        log_det = -2 * np.log(double(to_numpy(vectors.diagonal()))).sum()
         if explicit.free:
-            basis = namespace(y).linalg.qr(vectors.T @ like(explicit.columns, y, vectors.dtype))[0]
+            free = like(np.linalg.qr(explicit.columns)[0], y, vectors.dtype)
+            basis, triangle = namespace(y).linalg.qr(vectors.T @ free)
+            log_det += 2 * np.log(np.abs(to_numpy(triangle.diagonal()))).sum()
             subtract_product(vectors, vectors @ basis, basis.T)
         loadings = times(vectors.T, y)
         # Only the sums of these matter, as traces: M·(K + αI) has one for each direction that is not free.
         penalty = np.full(len(y), float(double(row_squares(vectors)).sum()) / len(y))
         gram_shares = 1 - explicit.free / len(y) - alpha * penalty
         self._filter = Filter(
-            vectors, loadings, gram_shares, penalty, 0 * penalty, np.ones((len(y), 1)), np.nan
+            vectors, loadings, gram_shares, penalty, 0 * penalty, np.ones((len(y), 1)), float(log_det)
         )
 
     def at(self, alphas: Floats) -> Filter:

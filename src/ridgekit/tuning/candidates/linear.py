@@ -70,8 +70,7 @@ def _fit(training: Training, route: FeatureRoute) -> CandidateFit:
 
 def penalty_factors(training: Training, size: int, by_column: bool = True) -> Floats:
     """A factor for each of `size` features. `by_column` says that those are the encoded columns."""
-    given = training.settings.penalty
-    if given is None or training.settings.has_own_penalty or training.settings.is_banded:
+    if (given := training.settings.penalty_factors) is None:
         return np.ones(size)
     if hasattr(given, "to_dict"):
         given = given.to_dict()
