@@ -53,6 +53,10 @@ class KernelMap:
         values = self.matrix.values(X)
         return join([values, self.trend(X)], axis=1) if self.trend else values
 
+    def with_trend(self, dual: Floats) -> Floats:
+        """The coefficients of all features, from those of the whole kernel's values at the centres."""
+        return dual if self.trend is None else np.vstack([dual, self.trend(self.centres).T @ dual])
+
     def times(self, X: Array, coef: Floats) -> Array:
         """`self(X) @ coef`, without ever holding more features than fit the cache."""
         count = self.centre_count

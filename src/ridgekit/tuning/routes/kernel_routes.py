@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.solvers.dual.kernel_descent import KernelDescent
+from ridgekit.validation.outer_folds import as_folds
+from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine, Penalty
 from ridgekit.bases.kernel_features import KernelMap
@@ -32,6 +35,7 @@ from ridgekit.validation.splits import Folds
 
 # The most rows for which an exact fit at one α pays. With a search over α it is half as many.
 EXACT_ROWS, GPU_EXACT_ROWS, GPU_SPEED = 12_000, 50_000, 30
+LOGISTIC_ROWS = 25_000
 MOST_CENTRES, FEWEST_CENTRES, KERNEL_VALUES_PER_PASS = 4000, 2000, 6e8
 # Newton's method forms a Hessian of the centres again and again.
 CENTRES_FOR_OTHER_LOSSES = 800
@@ -73,6 +77,15 @@ def kernel_route(training: Training, centers: Any, learnt: bool) -> KernelRoute:
             f"{centres:,} centres, {route.name}", route.ability, partial(_direct, count, route)
         )
     return KernelRoute(f"{count:,} centres, conjugate gradients", Ability.SAMPLE, partial(_iterated, count))
+
+
+def logistic_route(training: Training) -> KernelRoute | None:
+    """For classes, by their likelihood. None where the whole kernel matrix would cost too much."""
+    rows, targets = training.rows, training.dataset.target.count
+    affordable = rows**2 * max(targets, 4) <= 4 * LOGISTIC_ROWS**2 and training.budget.allows(6 * rows**2)
+    if not (affordable and training.dataset.in_memory):
+        return None
+    return KernelRoute("exact, by conjugate gradients in each fold", Ability.GROUPS, _logistic)
 
 
 def _centre_count(training: Training, centers: Any, learnt: bool) -> int | None:
@@ -145,6 +158,16 @@ def _exact(search: Search, setting: KernelSetting) -> None:
     )
     if fit := search.offer(replace(setting.basis, centers="rows"), kernel, solver, alphas):
         search.revise(replace(fit, member=replace(fit.member, row_weights=to_numpy(block.weights).copy())))
+
+
+def _logistic(search: Search, setting: KernelSetting) -> None:
+    training, block = search.training, search.training.block
+    kernel = setting.on(block.X if setting.overlap else training.columns.all_rows)
+    folds = as_folds(training.validation, block, True, training.seed)
+    assert setting.alpha is not None
+    # A logit moves by about 1/(2·p·(1 − p)) for each unit of a score that is fitted to ±1.
+    solver = KernelDescent(kernel, block, training.loss, folds, 0.05 * setting.alpha)
+    search.offer(replace(setting.basis, centers="rows"), kernel, solver)
 
 
 def _direct(count: int | None, route: FeatureRoute, search: Search, setting: KernelSetting) -> None:
