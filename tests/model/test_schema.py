@@ -101,8 +101,31 @@ def fit_scores(fit, x):
         cut = (x - inside)[:, :count]
         for d, slopes in ((cut, clamp["slopes"]), (cut.clip(-width, width), clamp["limited_slopes"])):
             beyond += np.hstack([d.clip(max=0), d.clip(min=0)]) @ slopes
-    terms = [apply(one["features"], inside) @ one["coefficients"] + one["intercept"] for one in fit["terms"]]
-    return beyond + sum(w * term for w, term in zip([1] if fit["weights"] is None else fit["weights"], terms))
+    weights = [1] if fit["weights"] is None else fit["weights"]
+    scores = beyond + sum(w * term_scores(term, inside) for w, term in zip(weights, fit["terms"]))
+    return scores if fit["floor"] is None else np.maximum(scores, fit["floor"])
+
+
+def term_scores(term, x):
+    t = apply(term["features"], x) @ term["coefficients"] + term["intercept"]
+    if calibration := term["calibration"]:
+        t = np.dot(t, calibration["matrix"]) + calibration["offset"]
+    if scale := term["log_scale"]:
+        t = (np.exp(np.minimum(t, scale["highest"])) - scale["shift"]) * scale["factor"]
+    return t
+
+
+def walked(op, u):
+    sums, first = np.zeros((len(u), op["size"])), 0
+    for tree, (output, count) in enumerate(zip(op["outputs"], op["split_counts"].tolist())):
+        for row, values in zip(sums, u):
+            at = 0
+            while at >= 0:
+                goes_right = values[op["columns"][first + at]] > op["thresholds"][first + at]
+                at = int(op["children"][first + at, int(goes_right)])
+            row[output] += op["values"][first + tree - 1 - at]
+        first += count
+    return sums
 
 
 def apply(op, x):
@@ -132,6 +155,12 @@ def apply(op, x):
             ramps = op["ramps"]
             r = ((x[:, ramps["columns"]] - ramps["starts"]) / ramps["lengths"]).clip(0, 1) - op["centre"]
             return np.hstack([r @ op["mixing"], r * op["heights"]])
+        case "trees":
+            inputs = op["inputs"]
+            more = [
+                x[:, one["start"] :][:, : len(one["matrix"])] @ one["matrix"] for one in inputs["projections"]
+            ]
+            return walked(op, np.hstack([x[:, : inputs["columns"]], *more]))
         case "concatenate":
             return np.hstack([apply(kernel, x) for kernel in op["kernels"]])
 

@@ -18,6 +18,7 @@ MODELS = {
     "rbf": (rk.RidgeRegressor(rk.RBF(8, 2.0)), "amount"),
     "kernel": (rk.RidgeRegressor(rk.Kernel("laplace", 2.0)), "amount"),
     "nystrom": (rk.RidgeRegressor(rk.Kernel("gaussian", 2.0, centers=9)), "amount"),
+    "trees": (rk.RidgeRegressor("trees"), "amount"),
     "default": (rk.RidgeRegressor(), "amount"),
     "classifier": (rk.RidgeClassifier(["linear", "polynomial"]), "label"),
     "poisson": (rk.RidgeRegressor("linear", loss="poisson"), "count"),

@@ -78,6 +78,7 @@ class Scoring:
     scorer: Scorer | None
     intercept: bool
     seed: int
+    has_logits: bool = False
 
     @property
     def block(self) -> Block:
@@ -100,7 +101,7 @@ class Scoring:
             return calibration, calibration.logits(scores)
         if self.loss.gives_logits:
             return Calibration(np.array(1.0), np.zeros(1)), scores
-        if self.intercept:
+        if self.intercept and not self.has_logits:
             # Holding a row out moves the intercept away from its class, which would give the class away.
             weights = to_numpy(self.block.weights)
             means = tested.pick(held_out_means(self.validation, self.block))
@@ -111,7 +112,9 @@ class Scoring:
         some = slice(None) if trusted is None else trusted[tested.rows]
         counts = _as_counts(tested.weight[some], tested.rows[some], self.block.group)
         folds = self.inner_folds()[tested.rows]
-        found = calibrated(scores[some], class_numbers(tested.y[some]), counts, folds[some], self.seed)
+        found = calibrated(
+            scores[some], class_numbers(tested.y[some]), counts, folds[some], self.seed, self.has_logits
+        )
         return found.calibration, found.honest_logits(scores, folds)
 
     def mean_losses(self, held_out: Floats) -> Floats:

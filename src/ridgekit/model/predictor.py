@@ -27,6 +27,7 @@ from ridgekit.losses.links import Link
 from ridgekit.model.effects import ColumnEffect
 from ridgekit.model.fence import Fence
 from ridgekit.model.log_scale import LogScale
+from ridgekit.model.logits import Calibration
 from ridgekit.solvers.solver import Solution
 
 POOLED_NUMBERS = 4_000_000
@@ -53,11 +54,12 @@ class Member:
     row_weights: Floats | None = None  # of an exact kernel's centres, which are the training rows
     bands: Bands | None = None
     log_scale: LogScale | None = None  # if it was fitted to the logarithm of the target
+    calibration: Calibration | None = None  # if its class scores are blended as logits
     effects: tuple[ColumnEffect, ...] = ()  # of an additive model
     log_likelihood: Floats | None = None  # the marginal one, of each target
 
     def scores(self, X: Array) -> Array:
-        """φ(x)·θ + b, as (rows, targets), and brought back from the log scale if need be."""
+        """φ(x)·θ + b, as (rows, targets), and then brought to the scale of the blend."""
         features, coef, rows = self.features, self.solution.coef, X.shape[0]
         if isinstance(features, LinearMap) and (is_sparse(X) or X.itemsize == 8):
             scores = X @ like(coef, X)
@@ -70,6 +72,7 @@ class Member:
             pooled = rows * features.size > POOLED_NUMBERS and not is_tensor(X)
             scores = join(parallel_map(lambda part: double(features(X[part])) @ weights, parts, pooled))
         scores += like(self.solution.intercept, scores)
+        scores = scores if self.calibration is None else self.calibration.logits(scores)
         return scores if self.log_scale is None else self.log_scale.restored(scores)
 
     @property

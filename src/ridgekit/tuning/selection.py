@@ -4,17 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ridgekit.data.targets import class_numbers
-from ridgekit.diagnostics.held_out_scores import Tested, only
+from ridgekit.diagnostics.held_out_scores import Tested
 from ridgekit.linalg.backend import Floats, Mask
-from ridgekit.losses.classification import log_probabilities
 from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.blend import blend_shares
 from ridgekit.tuning.candidate import CandidateFit
+from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.tuning.training import Training
-from ridgekit.validation.significance import gains_clearly
-
-CLEARLY = 2.0  # standard errors
 
 
 @dataclass(frozen=True)
@@ -27,6 +23,10 @@ class Selection:
     levels_added: bool = False  # whether the first member was fitted to the residuals of the others
     notices: tuple[str, ...] = ()
 
+    @property
+    def has_logits(self) -> bool:
+        return self.fits[0].gives_logits
+
     def plus(self, residual_fit: CandidateFit, held_out: Floats) -> "Selection":
         fits, shares = [residual_fit, *self.fits], np.vstack([np.ones(self.shares.shape[1]), self.shares])
         predictor = _weighted(self.predictor, fits, shares)
@@ -34,11 +34,11 @@ class Selection:
 
 
 def selected(training: Training, fits: list[CandidateFit]) -> Selection:
-    selection = blended(training, fits) if len(fits) > 1 else alone(training, fits[0])
-    by_squares = training.has_closed_form and training.settings.scorer is None
-    if len(fits) > 1 and training.dataset.target.classes is not None and by_squares:
-        return _by_log_loss(training, selection)
-    return selection
+    if len(fits) == 1:
+        return alone(training, fits[0])
+    if training.dataset.target.classes is None or not training.has_closed_form:
+        return blended(training, fits)
+    return _by_log_loss(training, fits)
 
 
 def alone(training: Training, fit: CandidateFit) -> Selection:
@@ -62,18 +62,14 @@ def _weighted(predictor: Predictor, fits: list[CandidateFit], shares: Floats) ->
     return replace(predictor, members=members, shares=shares[used] if len(used) > 1 else None)
 
 
-def _by_log_loss(training: Training, blend: Selection) -> Selection:
+def _by_log_loss(training: Training, fits: list[CandidateFit]) -> Selection:
     """Squared error favours scores near ±1, but a candidate that is further from them may separate better."""
-    tested = Tested.of(only(blend.held_out, blend.trusted), training.block)
+    logistic = replace(training, loss=chosen_loss("logistic", training.dataset))
+    return blended(logistic, [fit if fit.gives_logits else _as_logits(training, fit) for fit in fits])
 
-    def losses(held_out: Floats) -> Floats:
-        logs = log_probabilities(training.scoring.class_logits(tested, held_out)[1])
-        return np.asarray(-logs[np.arange(len(logs)), class_numbers(tested.y)] * tested.weight)
 
-    gains = losses(blend.held_out) - np.array([losses(fit.held_out) for fit in blend.fits])
-    best = int(gains.mean(axis=1).argmax())
-    if not gains_clearly(gains[best], CLEARLY):
-        return blend
-    shares = np.eye(len(gains))[:, [best] * blend.shares.shape[1]]
-    predictor = _weighted(blend.predictor, blend.fits, shares)
-    return replace(blend, predictor=predictor, shares=shares, held_out=blend.fits[best].held_out)
+def _as_logits(training: Training, fit: CandidateFit) -> CandidateFit:
+    tested = Tested.of(fit.held_out, training.block)
+    calibration, logits = training.scoring.class_logits(tested, fit.held_out, fit.trusted)
+    member = replace(fit.member, calibration=calibration)
+    return replace(fit, member=member, held_out=tested.placed(logits, fit.held_out), gives_logits=True)

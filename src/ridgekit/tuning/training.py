@@ -39,6 +39,7 @@ class Training:
     # The part of each target's mean loss that is the outliers'. Gains are measured without it.
     irreducible: Floats | float = 0.0
     target_scales: Scales | None = None  # of all rows, where they are known and only a sample is resident
+    has_logits: bool = False  # whether the held-out class scores are log odds, though the loss is another
 
     @classmethod
     def of(
@@ -70,7 +71,13 @@ class Training:
     def scoring(self) -> Scoring:
         settings = self.settings
         return Scoring(
-            self.dataset, self.validation, self.loss, settings.scorer, settings.fit_intercept, self.seed
+            self.dataset,
+            self.validation,
+            self.loss,
+            settings.scorer,
+            settings.fit_intercept,
+            self.seed,
+            self.has_logits,
         )
 
     @property

@@ -75,6 +75,7 @@ def _member(term: Any, posterior: Any, training: Any) -> Member:
         posterior.centre_weights,
         training.groups,
         log_scale=term.log_scale,
+        calibration=term.calibration,
         effects=training.effects,
         log_likelihood=posterior.log_likelihood,
     )

@@ -144,6 +144,15 @@ FEATURES = OneOf(
     TREES,
     Struct("concatenate", KernelStack, kernels=ListOf(OneOf("op", KERNEL))),
 )
+CALIBRATION = Struct(
+    "calibration",
+    Calibration,
+    matrix=ARRAY,
+    offset=ARRAY,
+    bends=MAYBE_ARRAY,
+    threshold=NUMBER,
+    positive=INTEGER,
+)
 LOG_SCALE = Struct("log_scale", LogScale, shift=ARRAY, factor=ARRAY, highest=ARRAY)
 TERM = Struct(
     "term",
@@ -151,6 +160,7 @@ TERM = Struct(
     coefficients=("solution.coef", ARRAY),
     intercept=("solution.intercept", ARRAY),
     log_scale=Nullable(LOG_SCALE),
+    calibration=Nullable(CALIBRATION),
 )
 CLAMP = Struct(
     "clamp", Fence, low=ARRAY, high=ARRAY, slopes=("straight", ARRAY), limited_slopes=("limited", ARRAY)
@@ -161,15 +171,6 @@ FIT = Struct(
     weights=("predictor.shares", MAYBE_ARRAY),
     clamp=("predictor.fence", Nullable(CLAMP)),
     floor=("predictor.floor", MAYBE_ARRAY),
-)
-CALIBRATION = Struct(
-    "calibration",
-    Calibration,
-    matrix=ARRAY,
-    offset=ARRAY,
-    bends=MAYBE_ARRAY,
-    threshold=NUMBER,
-    positive=INTEGER,
 )
 PREDICTION = Struct(
     "prediction",

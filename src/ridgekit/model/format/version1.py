@@ -35,6 +35,7 @@ RENAMED = {
 ADDED: dict[str, Json] = {
     "Encoding": {"texts": []},
     "Category": {"pooled": False},
+    "Target": {"offset": None},
     "KernelMap": {"overlap": None},
 }
 # Format 1 kept every residual. These levels reproduce its intervals at any level of three decimals.
@@ -54,7 +55,7 @@ def converted(tree: Json, arrays: ArrayStore) -> Json:
     terms, posteriors, training = map(list, zip(*map(_split_member, members)))
     return {
         "inputs": {"encoding": old["encoding"], "formats": _formats(old), "ranges": None},
-        "outputs": old["target"] | {"offset": None},
+        "outputs": old["target"],
         "prediction": {
             "fits": [
                 {
@@ -116,6 +117,7 @@ def _split_member(member: Json) -> tuple[Json, Json, Json]:
             "coefficients": solution["coef"],
             "intercept": solution["intercept"],
             "log_scale": None,
+            "calibration": None,
         },
         {
             "alpha": member["alpha"],

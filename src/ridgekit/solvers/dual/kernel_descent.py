@@ -92,7 +92,7 @@ class KernelDescent(Solver):
         return self._points[alpha]
 
     def _descended(self, alpha: float, start: _Point) -> _Point:
-        coef, fitted, previous = start.coef.copy(), start.fitted.copy(), np.inf
+        coef, fitted, previous = start.coef.copy(), start.fitted.copy(), np.array(np.inf)
         direction, change, last_gradient = np.zeros((3, *coef.shape))
         for _ in range(MOST_STEPS):
             scores = self._constants + fitted

@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.solvers.dual.kernel_descent import KernelDescent
-from ridgekit.validation.outer_folds import as_folds
-from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine, Penalty
 from ridgekit.bases.kernel_features import KernelMap
@@ -18,6 +15,7 @@ from ridgekit.bases.specs import Kernel
 from ridgekit.errors import ConvergenceError, RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, on_gpu, single, to_numpy
 from ridgekit.solvers import nystrom
+from ridgekit.solvers.dual.kernel_descent import KernelDescent
 from ridgekit.solvers.kernel_ridge import ExactKernel, Whitened
 from ridgekit.tuning.routes.feature_routes import (
     FeatureRoute,
@@ -31,6 +29,7 @@ from ridgekit.tuning.search import Search
 from ridgekit.tuning.settings import CRITERIA, is_word
 from ridgekit.tuning.training import Training
 from ridgekit.tuning.validation_choice import Ability
+from ridgekit.validation.outer_folds import as_folds
 from ridgekit.validation.splits import Folds
 
 # The most rows for which an exact fit at one α pays. With a search over α it is half as many.
