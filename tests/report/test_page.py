@@ -6,7 +6,9 @@ from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 
 import ridgekit as rk
 from ridgekit.report import tables
@@ -30,7 +32,7 @@ def page(regressor):
 
 
 def test_the_page_leads_with_the_error_and_has_every_part(page, regressor):
-    assert page.index(f"off by about {regressor.cv_error_**0.5:.3g}") < page.index("Candidates")
+    assert page.index(f"off by about {regressor.cv_measures_['median_error']:.3g}") < page.index("Candidates")
     assert "for predicting the mean" in page
     assert set(plots(page)) == {
         *("Error against the penalty", "Actual against predicted", "Residuals", "Relevance"),
@@ -106,3 +108,43 @@ def test_names_stay_text(hostile):
     assert "<td>&lt;script&gt;" in page
     assert "<td>{{ 7*7 }}</td>" in page
     assert all(name in plots(page)["Relevance"] for name in (r"$\nope^$", "温度"))
+
+
+def test_the_headline_is_the_median_miss_and_the_summary_gives_it_where_the_rmse_is_far_larger():
+    random = np.random.default_rng(3)
+    x = random.normal(size=(500, 2))
+    prices = np.exp(2 * x[:, 0] + 0.3 * random.normal(size=500))
+    model = rk.RidgeRegressor("spline").fit(x, prices)
+    median = np.quantile(np.abs(model.cv_predictions_ - prices), 0.5, method="inverted_cdf")
+    assert f"off by about {median:.3g}." in answer(model.model_).sentence
+    assert f"Median error: {median:.3g}." in model.summary()
+    assert "Median error" not in rk.RidgeRegressor("linear").fit(X, Y).summary()
+
+
+def test_plots_of_a_single_point_are_dropped():
+    titles = set(plots(page_html(rk.RidgeRegressor("linear", alpha=1).fit(X[:15], Y[:15]).model_)))
+    assert titles == {"Relevance", "Effect of x0", "Effect of x1"}
+
+
+def test_with_time_each_series_is_compared_with_its_own_last_value(tmp_path):
+    walks = np.random.default_rng(4).normal(size=(200, 3)).cumsum(axis=0) + np.array([0, 50, 100])
+    frame = pd.DataFrame(
+        {"day": np.repeat(np.arange(200), 3), "store": list("abc") * 200, "sold": walks.ravel()}
+    )
+    steps, frame = frame.groupby("store").sold.diff(), frame.sample(frac=1, random_state=0)
+    model = rk.RidgeRegressor("linear").fit(frame, "sold", time="day")
+    expected = (steps[frame.index][~np.isnan(model.cv_predictions_)] ** 2).mean()
+    model.save(tmp_path / "m")
+    told = f"RMSE {expected**0.5:.3g}: the model is no better"
+    assert told in rk.load(tmp_path / "m").summary() and told in page_html(model.model_)
+
+
+def test_score_gives_each_targets_value():
+    both = np.column_stack([Y, X[:, 1]])
+    model = rk.RidgeRegressor("linear").fit(X, both)
+    np.testing.assert_allclose(
+        model.score(X, both, per_target=True), r2_score(both, model.predict(X), multioutput="raw_values")
+    )
+    assert model.score(X, both, measure="mae") == pytest.approx(np.abs(model.predict(X) - both).mean())
+    with pytest.raises(rk.RidgekitError, match="no measure 'auc'"):
+        model.score(X, both, measure="auc")

@@ -1,6 +1,6 @@
 """The commands and their options. The work is imported only once a command runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -31,6 +31,30 @@ def reading_options(command: Command) -> Command:
         click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
         click.option("--na", multiple=True, metavar="TEXT", help="Another spelling of a missing value."),
     ]
+    return _with_options(command, options)
+
+
+def scoring_options(command: Command) -> Command:
+    options: list[Callable[[Command], Command]] = [
+        click.argument("model"),
+        click.argument("table"),
+        click.option(
+            "-t",
+            "--target",
+            "targets",
+            multiple=True,
+            metavar="COL",
+            help="The target, if it has another name here.",
+        ),
+        click.option("--weight", metavar="COL", help="The rows' weights."),
+        offset_options,
+        as_json,
+        reading_options,
+    ]
+    return _with_options(command, options)
+
+
+def _with_options(command: Command, options: Sequence[Callable[[Command], Command]]) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
@@ -106,6 +130,8 @@ def fit(**options: Any) -> None:
 )
 @click.option("--interval", type=float, metavar="LEVEL", help="Add bounds at a level such as 0.9.")
 @click.option("--weight", metavar="COL", help="The rows' weights, if those are precisions, for the bounds.")
+@click.option("--explain", is_flag=True, help="Add each column's contribution to the prediction.")
+@click.option("--background", metavar="TABLE", help="Explain against these rows, not typical ones.")
 @offset_options
 @reading_options
 def predict(**options: Any) -> None:
@@ -116,20 +142,21 @@ def predict(**options: Any) -> None:
 
 
 @ridgekit.command()
-@click.argument("model")
-@click.argument("table")
-@click.option(
-    "-t", "--target", "targets", multiple=True, metavar="COL", help="The target, if it has another name here."
-)
-@click.option("--weight", metavar="COL", help="The rows' weights.")
-@offset_options
-@as_json
-@reading_options
+@scoring_options
 def score(**options: Any) -> None:
     """Measure a model on rows whose target is known."""
     from ridgekit.cli.using import run_score
 
     run_score(**options)
+
+
+@ridgekit.command()
+@scoring_options
+def check(**options: Any) -> None:
+    """Show how TABLE differs from the training rows, and whether the stated error holds."""
+    from ridgekit.cli.using import run_check
+
+    run_check(**options)
 
 
 @ridgekit.command()

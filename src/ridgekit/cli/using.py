@@ -1,25 +1,29 @@
-"""The commands that use a saved model: `predict`, `score` and `show`."""
+"""The commands that use a saved model: `predict`, `score`, `check` and `show`."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
 
 from ridgekit.cli.outputs import check_outputs, print_json, print_notices
-from ridgekit.data.frames import label_text
+from ridgekit.data.frames import Frame, label_text
 from ridgekit.data.offsets import Offset
 from ridgekit.data.row_numbers import counting_from
 from ridgekit.data.rows import Inputs
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array
 from ridgekit.losses.classification import probabilities
+from ridgekit.model.checking import checked
 from ridgekit.model.evaluation import measured
+from ridgekit.model.explained_rows import Explanation, explainer_for, explanation_of
+from ridgekit.model.explanation import Explainer
 from ridgekit.model.format.archive import load_model
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
 from ridgekit.model.predicting import columns_read, new_rows
 from ridgekit.report import wording
+from ridgekit.report.check import Check
 from ridgekit.report.summary import aligned, summary_data, summary_text
 
 if TYPE_CHECKING:
@@ -27,7 +31,6 @@ if TYPE_CHECKING:
 
     from ridgekit.tables.reading.table import Table
 
-MEASURES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "accuracy": "accuracy", "log_loss": "log loss"}
 ODD_ROWS = {
     "rows_without_target": "Left out {} without a target.",
     "rows_of_unseen_classes": "Counted as wrong: {} of a class unseen in training.",
@@ -42,17 +45,24 @@ def run_predict(
     weight: str | None = None,
     offset: str | None = None,
     exposure: str | None = None,
+    explain: bool = False,
+    background: str | None = None,
     **reading: Any,
 ) -> None:
     from ridgekit.tables.writing import write_table
 
     if weight is not None and interval is None:
         raise RidgekitError("--weight sets the width of intervals; add --interval, or leave it out")
+    if background is not None and not explain:
+        raise RidgekitError("--background is what explanations are measured against; add --explain")
     loaded = load_model(model)
     opened = _opened(loaded, table, reading)
-    check_outputs([output], [model, *opened.paths])
+    usual = None if background is None else _opened(loaded, background, reading)
+    check_outputs([output], [model, *opened.paths, *(usual.paths if usual else ())])
+    explainer = explainer_for(loaded, usual) if explain else None
     given = _offset(loaded, opened, offset, exposure)
-    write_table(_predicted(loaded, opened, interval, weight and opened.find(weight), given), output, opened)
+    predicted = _predicted(loaded, opened, interval, weight and opened.find(weight), given, explainer)
+    write_table(predicted, output, opened)
     print_notices(opened.notices)
 
 
@@ -84,7 +94,7 @@ def run_score(
             [wording.printable(name), *(wording.number(value, 4) for value in values.values())]
             for name, values in by_target.items()
         ]
-        lines = aligned([["target", *map(MEASURES.__getitem__, found)], *rows])
+        lines = aligned([["target", *map(wording.MEASURES.__getitem__, found)], *rows])
         click.echo("\n".join([f"On {wording.counted(counts['rows'], 'row')}:", *lines]))
     print_notices(opened.notices)
     print_notices(
@@ -92,6 +102,27 @@ def run_score(
         for key, notice in ODD_ROWS.items()
         if counts.get(key)
     )
+
+
+def run_check(
+    model: str,
+    table: str,
+    targets: tuple[str, ...],
+    weight: str | None,
+    offset: str | None,
+    exposure: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    loaded = load_model(model)
+    opened = _opened(loaded, table, reading)
+    inputs = Inputs(opened, list(targets) or None, weight).with_offset(Offset.given(offset, exposure))
+    found = checked(loaded, inputs)
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(Check(found))
+    print_notices(opened.notices)
 
 
 def run_show(model: str, coefficients: bool, report: str | None, as_json: bool) -> None:
@@ -124,7 +155,12 @@ def _offset(model: Model, table: "Table", offset: str | None, exposure: str | No
 
 
 def _predicted(
-    model: Model, table: "Table", level: float | None, weight: str | None, offset: Offset | None
+    model: Model,
+    table: "Table",
+    level: float | None,
+    weight: str | None,
+    offset: Offset | None,
+    explainer: Explainer | None,
 ) -> Iterator["pl.DataFrame"]:
     import polars as pl
 
@@ -134,6 +170,8 @@ def _predicted(
             rows = new_rows(model, typed, weight, typed=True, offset=offset)
         first_row += len(cells)
         added = _columns(model, rows, level)
+        if explainer is not None:
+            added |= _contributions(model, explanation_of(model, explainer, Frame(typed), rows))
         novelties += rows.novelties
         # An input that already has such a column, as an earlier output does, keeps it under a longer name.
         renamed = {
@@ -161,5 +199,17 @@ def _columns(model: Model, rows: NewRows, level: float | None) -> dict[str, Arra
     }
 
 
-def _free_name(name: str, taken: set[str]) -> str:
+def _contributions(model: Model, explanation: Explanation) -> dict[str, Array]:
+    values, bases = np.atleast_3d(explanation.values), explanation.base_values.reshape(-1, model.target.count)
+    suffixes = [""] if model.target.count == 1 else [f"_{name}" for name in explanation.output_names or ()]
+    columns: dict[str, Array] = {}
+    for k, suffix in enumerate(suffixes):
+        columns[f"base_value{suffix}"] = bases[:, k]
+        for place, name in enumerate(explanation.feature_names):
+            if name not in model.encoding.left_out:
+                columns[_free_name(f"contribution_{name}{suffix}", columns)] = values[:, place, k]
+    return columns
+
+
+def _free_name(name: str, taken: Container[str]) -> str:
     return _free_name(f"{name}_", taken) if name in taken else name

@@ -10,16 +10,19 @@ import numpy as np
 
 from ridgekit.data.offsets import Offset
 from ridgekit.data.rows import Inputs
-from ridgekit.errors import RidgekitWarning
+from ridgekit.errors import RidgekitWarning, unknown
 from ridgekit.estimators.attributes import Attributes
 from ridgekit.linalg.backend import Array, is_tensor, like, to_numpy
 from ridgekit.losses.classification import log_probabilities, probabilities
 from ridgekit.model import posterior
-from ridgekit.model.evaluation import measured
+from ridgekit.model.checking import checked
+from ridgekit.model.evaluation import held_out_measures, measured
+from ridgekit.model.explained_rows import Explanation, explained, explainer_for
 from ridgekit.model.format.archive import load_model, save_model
 from ridgekit.model.model import Model
-from ridgekit.model.novelty import NewRows, novelty_notice
+from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
 from ridgekit.model.predicting import applied
+from ridgekit.report.check import Check
 from ridgekit.report.summary import summary_text
 from ridgekit.report.wording import printable
 
@@ -38,6 +41,40 @@ class Fitted(Attributes):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `ridgekit.load` opens. A failure leaves an earlier file whole."""
         save_model(self.model_, path)
+
+    @property
+    def cv_measures_(self) -> dict[str, float]:
+        """On held-out rows: AUC, average precision and so on for classes, or the first target's errors."""
+        return held_out_measures(self.model_)
+
+    def explain(
+        self,
+        X: Any,
+        background: Any = None,
+        *,
+        evaluations: int | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Explanation:
+        """Each column's share of each row's prediction, or of its `decision_function`, as Shapley values.
+
+        They are measured against the rows of `background`, or else against made-up typical rows.
+        `evaluations` sets how often the model may be run for each row, where the values are sampled.
+        """
+        explainer = explainer_for(self.model_, background, evaluations)
+        explanation, novelties = explained(self.model_, explainer, X, self._offset(offset, exposure))
+        _warn_of(novelties, 1)
+        return explanation
+
+    def check(
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> Check:
+        """How each column differs from the training rows, as a dict that prints as a table.
+
+        With `y`, or where X has the target's own column, the real errors stand beside the stated ones.
+        """
+        inputs = Inputs(X, y, sample_weight).with_offset(Offset.given(offset, exposure))
+        return Check(checked(self.model_, inputs))
 
     def raw_scores(self, X: Any) -> Array:
         """φ(x)·θ + b, before any offset, link or calibration."""
@@ -74,8 +111,7 @@ class Fitted(Attributes):
     ) -> Array:
         """`depth` counts the calls between this one and the user's."""
         result, novelties = applied(self.model_, function, X, getattr(self, "device", None), weight, offset)
-        if novelties:
-            warnings.warn(printable(novelty_notice(novelties), None), RidgekitWarning, stacklevel=2 + depth)
+        _warn_of(novelties, depth + 1)
         return result
 
     def _flat(self, values: Array) -> Array:
@@ -117,11 +153,20 @@ class FittedRegressor(Fitted):
         return self._flat(self._applied(posterior.draws_of(self.model_, draws, random_state), X))
 
     def score(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
-    ) -> float:
-        """R², averaged over the targets."""
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        *,
+        measure: str = "r2",
+        per_target: bool = False,
+    ) -> Any:
+        """R², or the `measure` "rmse" or "mae": the mean over the targets, or an array `per_target`."""
         inputs = Inputs(X, y, sample_weight).with_offset(Offset.given(offset, exposure))
-        return float(measured(self.model_, inputs)["r2"].mean())
+        values = _measure(measured(self.model_, inputs), measure)
+        return values if per_target else float(values.mean())
 
 
 class FittedClassifier(Fitted):
@@ -164,9 +209,12 @@ class FittedClassifier(Fitted):
         """Calibrated logits; with two classes, that of the second."""
         return self._flat(self._predicted(X, offset))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The share classified rightly."""
-        return float(measured(self.model_, Inputs(X, y, sample_weight, offset=offset))["accuracy"])
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, *, measure: str = "accuracy"
+    ) -> float:
+        """The share classified rightly, or another `measure` among those of `cv_measures_`."""
+        inputs, ranked = Inputs(X, y, sample_weight, offset=offset), measure in ("auc", "average_precision")
+        return float(_measure(measured(self.model_, inputs, ranked), measure))
 
 
 def load(path: str | os.PathLike[str]) -> FittedRegressor | FittedClassifier:
@@ -175,6 +223,18 @@ def load(path: str | os.PathLike[str]) -> FittedRegressor | FittedClassifier:
     fitted = FittedRegressor() if model.target.classes is None else FittedClassifier()
     fitted._model = model
     return fitted
+
+
+def _measure(found: dict[str, Any], name: str) -> Any:
+    if name not in (known := [key for key in found if not key.startswith("rows")]):
+        raise unknown("measure", name, known)
+    return found[name]
+
+
+def _warn_of(novelties: Novelties, depth: int) -> None:
+    """`depth` counts the calls between this one and the user's."""
+    if novelties:
+        warnings.warn(printable(novelty_notice(novelties), None), RidgekitWarning, stacklevel=2 + depth)
 
 
 def _bounds(model: Model, level: float, rows: NewRows) -> Array:

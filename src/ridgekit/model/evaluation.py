@@ -6,45 +6,50 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.data.frames import Labels
+from ridgekit.data.encoding import Encoding
+from ridgekit.data.frames import Frame, Labels
+from ridgekit.data.records import are_records, records_frame
 from ridgekit.data.row_numbers import counting_from
 from ridgekit.data.rows import Inputs, Rows
 from ridgekit.data.sources.parts import FileParts, Part, is_dask, is_stored, opened
-from ridgekit.data.targets import class_numbers
 from ridgekit.data.typed_inputs import typed_inputs
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, to_numpy, without_autocast
+from ridgekit.linalg.backend import Floats, double, to_numpy, without_autocast
 from ridgekit.linalg.moments import Moments
-from ridgekit.losses.classification import log_probabilities
+from ridgekit.model.class_measures import ClassTally
 from ridgekit.model.model import Model
-from ridgekit.model.novelty import NewRows, gap_row
+from ridgekit.model.novelty import gap_row
 
-LEAST_PROBABILITY = 1e-15
+
+class NoTargetError(RidgekitError):
+    """There is nothing to compare the predictions with."""
 
 
 @dataclass(frozen=True)
 class _Sums:
-    """Weighted means and spreads of some measures, one column each."""
-
-    measures: Moments | None
+    rows: int
     without_target: int
     unseen: int = 0  # rows of a class that the model lacks
+    # A classifier's tally, or the weighted means and spreads of some measures, one column each.
+    measures: Any = None
 
     def merge(self, other: "_Sums") -> "_Sums":
         ours, theirs = self.measures, other.measures
         return _Sums(
-            ours.merge(theirs) if ours and theirs else ours or theirs,
+            self.rows + other.rows,
             self.without_target + other.without_target,
             self.unseen + other.unseen,
+            ours.merge(theirs) if ours and theirs else ours or theirs,
         )
 
 
-def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
-    """Row counts, then `rmse`, `mae` and `r2` with a value for each target, or `accuracy` and `log_loss`."""
-    summarise, inputs = (
-        partial(_sums, model),
-        inputs.with_offset(model.target.offset_for(inputs.given_offset)),
-    )
+def measured(model: Model, inputs: Inputs, ranked: bool = True, level: float | None = None) -> dict[str, Any]:
+    """Row counts, then the classes' measures, or `rmse`, `mae` and `r2` with a value for each target.
+
+    The measures of a ranking are NaN unless `ranked`. A `level` adds the `coverage` of those intervals.
+    """
+    summarise = partial(_sums, model, ranked, level)
+    inputs = inputs.with_offset(model.target.offset_for(inputs.given_offset))
     if is_dask(inputs.X):
         from ridgekit.data.sources.dask_parts import DaskParts
 
@@ -55,55 +60,82 @@ def measured(model: Model, inputs: Inputs) -> dict[str, Any]:
             partial(summarise, typed=True), _Sums.merge
         )
     else:
+        if are_records(inputs.X):
+            names = [
+                *(inputs.y if isinstance(inputs.y, list | tuple) else ()),
+                *replace(inputs, X=None).named,
+            ]
+            inputs = replace(inputs, X=records_frame(inputs.X, model.encoding.used, names))
         with without_autocast():
             sums = summarise(Part(inputs, 0, 0))
-    if sums.measures is None:
-        raise RidgekitError("no row has a target to compare with")
-    counts = {"rows": sums.measures.count, "rows_without_target": sums.without_target}
-    means = sums.measures.y_mean
+    if not sums.rows:
+        raise NoTargetError("no row has a target to compare with")
+    counts = {"rows": sums.rows, "rows_without_target": sums.without_target}
     if model.target.classes is not None:
-        counts["rows_of_unseen_classes"] = sums.unseen
-        return counts | {"accuracy": float(means[0]), "log_loss": float(means[1])}
-    squared, absolute, centred, share = means.reshape(4, -1)
+        return counts | {"rows_of_unseen_classes": sums.unseen, **sums.measures.measures()}
+    return counts | _of_moments(model.target.labels, sums.measures)
+
+
+def held_out_measures(model: Model, target: int = 0) -> dict[str, float]:
+    """What the model states. After the first target, only the RMSE is kept."""
+    model, place = model.part_with(target)
+    if np.isnan(error := float(model.record.errors[place])):
+        return {}
+    stated = dict(model.diagnostics.value.checks.measures) if place == 0 else {}
+    is_squared = model.target.classes is None and model.record.loss == "squared"
+    return stated | ({"rmse": error**0.5} if is_squared else {})
+
+
+def _of_moments(labels: list[str], moments: Moments) -> dict[str, Floats]:
+    squared, absolute, centred, share, *covered = moments.y_mean.reshape(-1, len(labels))
     if not share.all():
-        raise RidgekitError(
-            f"no row has a value of {model.target.labels[int(share.argmin())]!r} to compare with"
-        )
+        raise NoTargetError(f"no row has a value of {labels[int(share.argmin())]!r} to compare with")
     # Each target is measured on the share of the rows that have it. The others count as 0.
     squared, absolute = squared / share, absolute / share
     share = np.where(np.isclose(share, 1, rtol=1e-12, atol=0), 1, share)
-    spread = sums.measures.yy.reshape(4, -1)[2] / sums.measures.weight
+    spread = moments.yy.reshape(-1, len(labels))[2] / moments.weight
     variance = spread / share - centred**2 * (1 - share) / share**2
     r2 = np.where(variance > 0, 1 - squared / np.where(variance > 0, variance, 1), squared == 0)
-    return counts | {"rmse": np.sqrt(squared), "mae": absolute, "r2": r2}
+    coverage = {"coverage": covered[0] / share} if covered else {}
+    return {"rmse": np.sqrt(squared), "mae": absolute, "r2": r2, **coverage}
 
 
-def _sums(model: Model, part: Part, typed: bool = False) -> _Sums:
+def _sums(model: Model, ranked: bool, level: float | None, part: Part, typed: bool = False) -> _Sums:
     inputs = part.inputs if typed else typed_inputs(part.inputs, model.target.task, model.column_formats)[0]
     rows = Rows(inputs, model.target.task, part.first_row)
     if not len(rows):
-        return _Sums(None, rows.without_target)
-    encoding, answers, unseen = model.encoding, rows.answers.values, 0
+        return _Sums(0, rows.without_target)
     with counting_from(rows.first_row, rows.kept):
-        if rows.frame is None:
-            X = encoding.encode(rows.numbers(None))
-        else:
-            X = encoding.encode_named(rows.frame, rows.features)
-    predicted = to_numpy(model.predictions(NewRows(X, offset=rows.offset)))
+        new = replace(model.encoded(_features(model, rows), typed=True), offset=rows.offset)
+    predicted, answers = to_numpy(model.predictions(new)), rows.answers.values
     if isinstance(answers, Labels):
-        actual = model.target.class_numbers(answers)
-        measures, unseen = _class_measures(predicted, actual), int((actual < 0).sum())
-    else:
-        y = to_numpy(answers)
-        if y.shape != predicted.shape:
-            raise RidgekitError(f"y has {y.shape[1]} targets, but the model predicts {predicted.shape[1]}")
-        present, typical = ~np.isnan(y), model.predictor.predict(gap_row(encoding)[None])
-        misses, centred = np.where(present, y - predicted, 0), np.where(present, y - typical, 0)
-        measures = np.hstack([misses**2, np.abs(misses), centred, present])
-    return _Sums(Moments.of(measures[:, :0], measures, rows.weight), rows.without_target, unseen)
+        assert model.calibration is not None
+        actual, weight = (
+            model.target.class_numbers(answers),
+            np.ones(len(rows)) if rows.weight is None else rows.weight,
+        )
+        tally = ClassTally.of(model.calibration, double(predicted), actual, weight, ranked)
+        return _Sums(len(rows), rows.without_target, int((actual < 0).sum()), tally)
+    y = to_numpy(answers)
+    if y.shape != predicted.shape:
+        raise RidgekitError(f"y has {y.shape[1]} targets, but the model predicts {predicted.shape[1]}")
+    present, typical = ~np.isnan(y), model.predictor.predict(gap_row(model.encoding)[None])
+    misses, centred = np.where(present, y - predicted, 0), np.where(present, y - typical, 0)
+    columns = [misses**2, np.abs(misses), centred, present]
+    if level is not None:
+        low, high = model.interval(new, level, predicted)
+        columns.append((low <= y) & (y <= high))
+    return _Sums(
+        len(rows), rows.without_target, 0, Moments.of(y[:, :0].astype(float), np.hstack(columns), rows.weight)
+    )
 
 
-def _class_measures(logits: Floats, actual: Any) -> Floats:
-    """A class that the model has never seen, numbered −1, is always missed."""
-    logs = np.where(actual >= 0, log_probabilities(logits)[np.arange(len(actual)), actual], -np.inf)
-    return np.column_stack([class_numbers(logits) == actual, -np.maximum(logs, np.log(LEAST_PROBABILITY))])
+def _features(model: Model, rows: Rows) -> Any:
+    """Columns that cannot be matched by name are taken in order, without the target."""
+    if rows.frame is None:
+        return rows.numbers(None)
+    return rows.frame if matches_by_name(model.encoding, rows.frame) else rows.frame.numbers(rows.features)
+
+
+def matches_by_name(encoding: Encoding, frame: Frame) -> bool:
+    return encoding.numbers is not None and (frame.has_text_names or not encoding.text_names)

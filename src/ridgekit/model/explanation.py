@@ -58,7 +58,7 @@ def _composed(predictor: Predictor, calibration: Calibration | None, X: Array) -
 
 @dataclass(frozen=True)
 class Contributions:
-    base: Floats  # (rows, outputs)
+    base: Floats
     values: Floats  # (rows, columns used, outputs)
     errors: Floats
 
@@ -91,7 +91,7 @@ class Explainer:
             errors = np.zeros(values.shape)
         else:
             values, errors = self._shapley.values(X)
-        return Contributions(np.tile(base, (X.shape[0], 1)), values, errors)
+        return Contributions(base, values, errors)
 
 
 def _own_background(model: Model) -> Array:

@@ -1,16 +1,19 @@
 """Running a function of new rows over any input that a model accepts."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ridgekit.data.arrays import as_weights
+from ridgekit.data.frame_text import typed_frame
 from ridgekit.data.frames import Frame, is_frame
 from ridgekit.data.offsets import Offset
+from ridgekit.data.records import are_records, records_frame
 from ridgekit.data.row_numbers import counting_from
 from ridgekit.data.rows import Inputs
 from ridgekit.data.sources.parts import Part, is_dask, is_stored, opened
@@ -19,6 +22,7 @@ from ridgekit.linalg.backend import Array, is_sparse, is_tensor, like, to_device
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows, Novelties
 
+Result = TypeVar("Result")
 Function = Callable[[NewRows], Array]
 
 
@@ -31,16 +35,39 @@ def applied(
     offset: Offset | None = None,
 ) -> tuple[Array, Novelties]:
     """A tensor gives a tensor of its own type and device. Everything else gives a NumPy array."""
-    of_table = partial(_of_table, model, function, device)
+    results, novelties = over_tables(model, partial(_of_rows, function, device), X, weight, offset)
+    return results[0] if len(results) == 1 else np.concatenate(results), novelties
+
+
+def over_tables(
+    model: Model,
+    function: Callable[[Any, NewRows], Result],
+    X: Any,
+    weight: Any = None,
+    offset: Offset | None = None,
+    typing: bool = False,
+) -> tuple[list[Result], Novelties]:
+    """`function` of each part of X and its encoded rows. With `typing`, a frame comes with its text read."""
+
+    def of_table(
+        table: Any, weight: Any, offset: Offset | None, typed: bool = False
+    ) -> tuple[Result, Novelties]:
+        if typing and is_frame(table):
+            named = [*model.encoding.used, *filter(None, [offset.column if offset else None])]
+            table, typed = (
+                Frame(table) if typed else typed_frame(Frame(table), named, model.column_formats),
+                True,
+            )
+        rows = new_rows(model, table, weight, typed, offset)
+        return function(table, rows), rows.novelties
+
     if is_dask(X):
         from ridgekit.data.sources.dask_parts import DaskParts
 
-        def of_part(part: Part) -> list[tuple[Array, Novelties]]:
+        def of_part(part: Part) -> list[tuple[Result, Novelties]]:
             return [of_table(part.inputs.X, part.inputs.weight, part.inputs.given_offset)]
 
-        parts = DaskParts(Inputs(X, None, weight).with_offset(offset)).fold(
-            of_part, lambda ours, theirs: ours + theirs
-        )
+        parts = DaskParts(Inputs(X, None, weight).with_offset(offset)).fold(of_part, operator.add)
     elif is_stored(X):
         if weight is not None and not isinstance(weight, str):
             raise RidgekitError("with a file or a LazyFrame, give the weights as a column's name")
@@ -52,8 +79,11 @@ def applied(
                 parts.append(of_table(batch, weight, offset, True))
             first_row += len(batch)
     else:
-        return of_table(X, weight, offset)
-    return np.concatenate([result for result, _ in parts]), sum((found for _, found in parts), Counter())
+        if are_records(X):
+            X = records_frame(X, model.encoding.used, [weight, offset and offset.column])
+        result, novelties = of_table(X, weight, offset)
+        return [result], novelties
+    return [result for result, _ in parts], sum((found for _, found in parts), Counter())
 
 
 def columns_read(model: Model, weight: str | None, offset: Offset | None = None) -> list[str] | None:
@@ -84,21 +114,12 @@ def new_rows(
     return rows if weight is None else replace(rows, weight=as_weights(weight, rows.X.shape[0]))
 
 
-def _of_table(
-    model: Model,
-    function: Function,
-    device: str | None,
-    table: Any,
-    weight: Any,
-    offset: Offset | None,
-    typed: bool = False,
-) -> tuple[Array, Novelties]:
-    rows = new_rows(model, table, weight, typed, offset)
+def _of_rows(function: Function, device: str | None, table: Any, rows: NewRows) -> Array:
     if is_tensor(table):
         keeps_type = table.is_floating_point() and table.element_size() >= 4
         with without_autocast():
-            return like(function(rows), table, table.dtype if keeps_type else None), rows.novelties
+            return like(function(rows), table, table.dtype if keeps_type else None)
     if device is not None and not is_sparse(rows.X):
         with without_autocast():
-            return to_numpy(function(replace(rows, X=to_device(rows.X, device)))), rows.novelties
-    return to_numpy(function(rows)), rows.novelties
+            return to_numpy(function(replace(rows, X=to_device(rows.X, device))))
+    return to_numpy(function(rows))

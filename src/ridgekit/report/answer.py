@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ridgekit.model.evaluation import held_out_measures
 from ridgekit.model.model import Model
 from ridgekit.report import wording
-from ridgekit.report.wording import LEAST_GAIN, counted, error_text, number
+from ridgekit.report.classes import Tradeoff, positive_name
+from ridgekit.report.wording import LEAST_GAIN, MEASURES, counted, error_text, number
+
+RARE, RANKING = 0.25, ("auc", "average_precision", "log_loss")
 
 
 @dataclass(frozen=True)
@@ -22,33 +26,49 @@ def answer(model: Model) -> Answer:
     if len(record.errors) > 1:
         better = int((record.errors < (1 - LEAST_GAIN) * record.baseline_errors).sum())
         sentence = f"The model beats the baseline on {better:,} of {counted(len(record.errors), 'target')}."
-        return Answer(sentence, [*wording.verdicts(model), *wording.caveats(model)], [])
+        return Answer(
+            sentence,
+            [*wording.verdicts(model), *wording.further_measures(model), *wording.caveats(model)],
+            [],
+        )
     if np.isnan(record.errors[0]):
         return Answer("The error on new rows is unknown.", wording.caveats(model), [])
     error, baseline = float(record.errors[0]), float(record.baseline_errors[0])
-    measure, ours = wording.measure_name(model), error_text(model, error)
+    measure, ours, found = wording.measure_name(model), error_text(model, error), held_out_measures(model)
     left = error / baseline if baseline else 1.0
-    meaning = "typical error (RMSE)" if measure == "RMSE" else measure
-    figures = [(ours, meaning), (error_text(model, baseline), "the same for the baseline")]
-    if model.target.classes is not None:
-        sentence = f"On new rows, expect the right class {1 - error:.1%} of the time."
-    elif record.loss == "squared":
-        sentence = f"On new rows, expect predictions to be off by about {ours}."
-        figures += [(_percent(max(1 - left, 0)), "of the variation explained (R²)")] * bool(baseline)
-    else:
-        sentence = f"On new rows, expect a {measure} of {ours}."
-    if (miss := model.diagnostics.value.checks.usual_miss) is not None:
-        figures.append((number(miss), "9 in 10 errors are smaller"))
+    figures = [(ours, measure), (error_text(model, baseline), "the same for the baseline")]
     gain = 1 - (math.sqrt(left) if measure == "RMSE" else left)
-    verdict = f"That is {_percent(gain)} less error than the baseline"
+    verdict = f"It has {_percent(gain)} less error than the baseline"
     if left >= 1 - LEAST_GAIN:
-        verdict = (
-            "That is about the baseline's error"
-            if wording.ranks_well(model)
-            else "That is no better than the baseline"
+        verdict = "It is no better than the baseline"
+        if wording.ranks_well(model):
+            verdict = "A count of mistakes does not show its skill"
+    verdict += f": {wording.verdicts(model)[0].removesuffix(': no better')}."
+    details = [verdict, *wording.further_measures(model), *wording.caveats(model)]
+    if model.target.classes is not None:
+        ranking = [(number(found[name]), MEASURES[name]) for name in RANKING if not math.isnan(found[name])]
+        return Answer(_of_classes(model, error, found["auc"]), details, [*ranking, *figures])
+    sentence = f"On new rows, expect a {measure} of {ours}."
+    # A quantile is meant to miss.
+    if not record.loss.startswith("quantile"):
+        sentence = (
+            f"On new rows, expect a typical prediction to be off by about {number(found['median_error'])}."
         )
-    details = f"{verdict}: {wording.verdicts(model)[0].removesuffix(': no better')}."
-    return Answer(sentence, [details, *wording.caveats(model)], figures)
+        figures.insert(0, (number(found["median_error"]), "half of the errors are smaller"))
+    if (miss := model.diagnostics.value.checks.usual_miss) is not None:
+        figures.insert(len(figures) - 2, (number(miss), "9 in 10 errors are smaller"))
+    if record.loss == "squared" and baseline:
+        figures.append((_percent(max(1 - left, 0)), "of the variation explained (R²)"))
+    return Answer(sentence, details, figures)
+
+
+def _of_classes(model: Model, error: float, auc: float) -> str:
+    """Where a class is rare, always guessing the other is right so often that accuracy says little."""
+    tradeoff = Tradeoff.of(model)
+    if tradeoff is None or RARE < tradeoff.share < 1 - RARE or not wording.ranks_well(model):
+        return f"On new rows, expect the right class {1 - error:.1%} of the time."
+    subject = f"class {wording.printable(positive_name(model))!r}"
+    return f"A new row of {subject} gets a higher probability than another row {_percent(auc)} of the time."
 
 
 def _percent(share: float) -> str:

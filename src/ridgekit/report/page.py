@@ -9,11 +9,13 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from ridgekit.model.held_out_summary import Scatter
 from ridgekit.model.model import Model
 from ridgekit.model.privacy import without_rows
 from ridgekit.model.rates import has_rates
 from ridgekit.report import plot, tables, wording
 from ridgekit.report.answer import answer
+from ridgekit.report.classes import Tradeoff
 from ridgekit.report.drawing import COLOURS
 from ridgekit.report.pictures import HEIGHT, Picture, picture
 from ridgekit.report.rates import rate_rows
@@ -76,6 +78,11 @@ def _has_error(model: Model) -> bool:
     return not math.isnan(model.record.errors[0])
 
 
+def _has_points(scatter: Scatter | None) -> bool:
+    """A plot of a single point shows nothing."""
+    return scatter is not None and len(scatter.x) > 1
+
+
 def _has_curve(model: Model) -> bool:
     found = (part.diagnostics.value for part in model.parts or (model,))
     return all(one.checks.by_feature is not None and one.features for one in found)
@@ -101,18 +108,16 @@ def _choice(model: Model) -> Section:
         f"Method: {model.record.validation}."
     )
     caption = "A small α follows noise, and a large one misses the pattern."
-    if len(model.record.path["alpha"]) == 1:
-        caption = "Only one α was tried."
     if len(model.record.candidates) > 1:
         caption += f" Shown for: {model.predictor.leader.basis}."
     if model.parts:
         caption += f" Shown for {printable(model.target.labels[0])}."
     elif len(model.target.labels) > 1:
         caption += " All targets are taken together."
-    errors = picture("Error against the penalty", caption, partial(plot.error_curve, model))
-    return Section(
-        "How the model was chosen", text, [tables.candidates(model), *[errors] * _has_error(model)]
-    )
+    parts: list[Picture | PageTable] = [tables.candidates(model)]
+    if _has_error(model) and len(set(model.record.path["alpha"])) > 1:
+        parts.append(picture("Error against the penalty", caption, partial(plot.error_curve, model)))
+    return Section("How the model was chosen", text, parts)
 
 
 def _accuracy(model: Model) -> Section:
@@ -141,6 +146,7 @@ def _regression_checks(model: Model) -> list[Picture | PageTable]:
         picture(title + ending, caption * (place == 0), partial(draw, model, target=place))
         for place, ending in _targets(model).items()
         for title, caption, draw in checks
+        if _has_points(model.part_with(place)[0].diagnostics.value.checks.by_prediction)
     ]
 
 
@@ -154,12 +160,24 @@ def _class_checks(model: Model) -> list[Picture | PageTable]:
         caption += f" Shown: the {plot.MOST_CLASSES} most confused of {classes:,} classes."
     parts: list[Picture | PageTable] = [
         picture("Confusion matrix", caption, partial(plot.confusion, model), 4.4 if many else HEIGHT),
-        picture(
-            "Calibration",
-            "Near the dashed line, probabilities mean what they say. Each dot is an equal group of rows.",
-            partial(plot.calibration, model),
-        ),
     ]
+    if _has_points(model.diagnostics.value.checks.calibration):
+        caption = "Near the dashed line, probabilities mean what they say. Each dot is a group of rows."
+        parts.append(picture("Calibration", caption, partial(plot.calibration, model)))
+    if (tradeoff := Tradeoff.of(model)) and len(tradeoff.recall) > 2:
+        parts += [
+            picture(
+                "ROC curve",
+                "The area under it is the AUC. Guessing gives the dashed line.",
+                partial(plot.roc, model),
+            ),
+            picture(
+                "Precision against recall",
+                "Guessing gives the dashed line. A dot marks the model's own threshold.",
+                partial(plot.precision_recall, model),
+            ),
+            tables.thresholds(model, tradeoff),
+        ]
     return [*parts, mistakes] if many and (mistakes := tables.mistakes(model)).rows else parts
 
 
@@ -180,14 +198,14 @@ def _features(model: Model) -> Section:
         text += "A date's quick cycles are averaged out. "
     parts: list[Picture | PageTable] = []
     if len(names) > 1 and leading:
-        caption = "Each feature's share of the variation in the predictions."
+        caption = "Each feature's share of how far the predictions are moved, on average."
         if len(names) > plot.MOST_BARS:
             caption += f" Shown: the first {plot.MOST_BARS} of {len(names):,}."
         parts.append(picture("Relevance", caption, partial(plot.relevance, model)))
     if not _has_curve(model):
         parts += [
             picture(f"Effect of {printable(name)}", "", partial(plot.effect, model, name))
-            for name in (names[feature.place] for feature in leading)
+            for name in (names[feature.place] for feature in leading if len(set(feature.grid)) > 1)
         ]
     if has_rates(model):
         rates = (rate_rows(model, target) for target in range(min(model.target.count, TARGETS_SHOWN)))

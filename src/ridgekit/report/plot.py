@@ -15,9 +15,10 @@ from ridgekit.model.held_out_summary import Scatter
 from ridgekit.model.model import Model
 from ridgekit.model.tuning_record import LeadingColumn
 from ridgekit.report import drawing, wording
-from ridgekit.report.classes import class_names, confusion_counts
+from ridgekit.report.classes import Tradeoff, class_names, confusion_counts, positive_name
 from ridgekit.report.drawing import BLUE, COLOURS, GREY, MARKERS, axes, labelled, legend
 from ridgekit.report.effects import Effect, effect_of
+from ridgekit.report.explanation_plots import overview, waterfall
 
 __all__ = [
     "calibration",
@@ -26,10 +27,14 @@ __all__ = [
     "effect",
     "error_curve",
     "history",
+    "overview",
     "path",
+    "precision_recall",
     "predictions",
     "relevance",
     "residuals",
+    "roc",
+    "waterfall",
 ]
 
 BAND_LEVEL = 0.9
@@ -122,7 +127,7 @@ def residuals(model: Model | HasModel, ax: Axes | None = None, *, target: int | 
 
 
 def relevance(model: Model | HasModel, ax: Axes | None = None, *, most: int = MOST_BARS) -> Axes:
-    """The leading features' shares of the variation in the predictions."""
+    """The leading features' shares of the mean size of the contributions that `explain` gives."""
     model = _model(model)
     shares, ax = model.diagnostics.value.relevance, axes(ax)
     leading = np.argsort(-shares, kind="stable")[:most]
@@ -167,7 +172,7 @@ def curve(
         deviation = None if points.deviation is None else points.deviation[:, place]
         entries.append((drawing.dots(ax, points.x[:, 0], points.y[:, place], deviation, "#333333"), "data"))
     else:
-        for colour, shown in zip(COLOURS, _moving_classes(found.values)):
+        for colour, shown in zip(COLOURS, _moving_classes(model, found.values)):
             drawing.dots(ax, points.x[:, 0], points.y[:, shown], colour=colour)
     legend(ax, entries)
     return ax
@@ -202,11 +207,46 @@ def calibration(model: Model | HasModel, ax: Axes | None = None) -> Axes:
     assert points is not None
     ax.plot(points.x[:, 0], points.y[:, 0], "o-", color=BLUE)
     drawing.guide(ax, slope=1)
-    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    subject = positive_name(model) if len(names) == 2 else "the predicted class"
+    return _in_shares(
+        ax, f"probability of {subject}", "how often it came true", _top_share(np.append(points.x, points.y))
+    )
+
+
+def roc(model: Model | HasModel, ax: Axes | None = None) -> Axes:
+    """Of two classes: recall against false alarms on held-out rows, as the threshold falls."""
+    tradeoff, ax = _tradeoff(model := _model(model)), axes(ax)
+    ax.plot(np.append(0, tradeoff.false_alarms), np.append(0, tradeoff.recall), color=BLUE)
+    drawing.guide(ax, slope=1)
+    return _in_shares(ax, "share of the others flagged", f"recall of {positive_name(model)}")
+
+
+def precision_recall(model: Model | HasModel, ax: Axes | None = None) -> Axes:
+    """Of two classes: precision against recall on held-out rows. A dot marks the model's own threshold."""
+    tradeoff, ax = _tradeoff(model := _model(model)), axes(ax)
+    ax.plot(tradeoff.recall, tradeoff.precision, color=BLUE)
+    ax.axhline(tradeoff.share, color=GREY, linestyle="--", linewidth=1)
+    if (found := model.diagnostics.value.checks.measures)["recall"]:
+        ax.plot(found["recall"], found["precision"], "o", color=COLOURS[1])
+    return _in_shares(ax, f"recall of {positive_name(model)}", "precision")
+
+
+def _tradeoff(model: Model) -> Tradeoff:
+    if (tradeoff := Tradeoff.of(model)) is None:
+        raise RidgekitError("this plot needs a classifier of two classes, with held-out rows of both")
+    return tradeoff
+
+
+def _top_share(shares: Floats) -> float:
+    """Where an axis of probabilities ends, so that those of a rare class still show."""
+    return next((top for top in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5) if shares.max() <= top), 1.0)
+
+
+def _in_shares(ax: Axes, x: str, y: str, top: float = 1.0) -> Axes:
+    ax.set(xlim=(-0.03 * top, 1.03 * top), ylim=(-0.03 * top, 1.03 * top))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    subject = names[1] if len(names) == 2 else "the predicted class"
-    return labelled(ax, f"probability of {subject}", "how often it came true")
+    return labelled(ax, x, y)
 
 
 def _model(model: Model | HasModel) -> Model:
@@ -268,10 +308,10 @@ def _chosen_alphas(model: Model) -> Floats:
     return np.unique([alpha.min(), alpha.max()])
 
 
-def _moving_classes(chances: Floats) -> list[int]:
-    """The second of two classes; otherwise, one for each colour, those whose probability moves most."""
-    if chances.shape[1] == 2:
-        return [1]
+def _moving_classes(model: Model, chances: Floats) -> list[int]:
+    """The positive one of two classes; otherwise, one for each colour, those whose probability moves most."""
+    if chances.shape[1] == 2 and model.calibration is not None:
+        return [model.calibration.positive]
     return sorted(np.argsort(-np.ptp(chances, axis=0), kind="stable")[: len(COLOURS)].tolist())
 
 
@@ -282,8 +322,8 @@ def _draw_effect(ax: Axes, model: Model, found: Effect, place: int, level: float
     if model.target.classes is None:
         lines, measure = {place: "prediction"}, model.target.labels[place]
     else:
-        lines = {shown: class_names(model)[shown] for shown in _moving_classes(found.values)}
-        measure = f"probability of {lines[1]}" if len(lines) == 1 else "probability"
+        lines = {shown: class_names(model)[shown] for shown in _moving_classes(model, found.values)}
+        measure = f"probability of {positive_name(model)}" if len(lines) == 1 else "probability"
     for rank, (column, name) in enumerate(lines.items()):
         if by_level:
             drawn = ax.plot(found.values[:, column], rows, MARKERS[rank], color=COLOURS[rank])
@@ -291,9 +331,11 @@ def _draw_effect(ax: Axes, model: Model, found: Effect, place: int, level: float
             drawn = ax.plot(found.grid, found.values[:, column], zorder=3, **drawing.series(rank))
         entries.append((drawn[0], name))
     if found.band is None:
-        ax.set(**{"xlim" if by_level else "ylim": (-0.03, 1.03)})
+        # The dots of a fitted curve may lie anywhere.
+        top = _top_share(found.values[:, list(lines)]) if len(model.encoding.used) > 1 else 1.0
+        ax.set(**{"xlim" if by_level else "ylim": (-0.03 * top, 1.03 * top)})
         (ax.xaxis if by_level else ax.yaxis).set_major_formatter(PercentFormatter(1))
-        (ax.set_xticks if by_level else ax.set_yticks)([0, 0.5, 1])
+        (ax.set_xticks if by_level else ax.set_yticks)([0, top / 2, top])
     else:
         low, high = (bound[:, place] for bound in found.band)
         band: Artist = (

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ridgekit.model.coefficients import coefficients, model_coefficients, standard_errors, term_names
+from ridgekit.model.evaluation import held_out_measures
 from ridgekit.model.model import Model
 from ridgekit.model.privacy import centres_held
 from ridgekit.model.rates import has_rates, rate_columns
@@ -28,6 +29,7 @@ def summary_text(model: Model, with_coefficients: bool | None = None, with_notes
                 if len(verdicts) == 1
                 else ["Expected error:", *_indented(verdicts)]
             ),
+            *wording.further_measures(model),
             *wording.caveats(model),
             *_band_lines(model),
         ],
@@ -44,7 +46,7 @@ def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any
     record, target, alpha = model.record, model.target, model.predictor.leader.alpha
     if model.parts:
         alpha = model.by_target(lambda part: part.predictor.leader.alpha * np.ones(part.target.count))
-    data = {
+    data: dict[str, Any] = {
         "task": target.task,
         "target": target.labels[0] if target.flat else target.labels,
         "rows": record.rows,
@@ -57,6 +59,10 @@ def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any
         "cv_error": float(record.errors.mean()),
         "cv_errors": record.errors.tolist(),
         "baseline_error": float(record.baseline_errors.mean()),
+        **held_out_measures(model),
+        "last_value_error": None
+        if record.last_value_errors is None
+        else float(record.last_value_errors.mean()),
         "later_error": float(later.errors.mean()) if (later := model.on_later_dates) else None,
         "centres": centres_held(model),
         "candidates": [
@@ -71,6 +77,11 @@ def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any
         data["classes"] = [
             label if isinstance(label, int | float) else str(label) for label in target.classes.tolist()
         ]
+    if model.calibration is not None and target.count == 1:
+        data |= {
+            "threshold": model.calibration.threshold,
+            "positive_class": data["classes"][model.calibration.positive],
+        }
     if with_coefficients and (found := model_coefficients(model, coefficients)):
         column = 0 if target.count == 1 else slice(None)
         data["intercept"] = found.intercept[column].tolist()

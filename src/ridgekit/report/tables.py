@@ -7,11 +7,12 @@ import numpy as np
 from ridgekit.data.encoding import Category, Encoding
 from ridgekit.model.model import Model
 from ridgekit.report import wording
-from ridgekit.report.classes import class_names, confusion_counts
+from ridgekit.report.classes import Tradeoff, class_names, confusion_counts, positive_name
 from ridgekit.report.effects import column_at
-from ridgekit.report.wording import counted, number
+from ridgekit.report.wording import counted, number, percent
 
 MOST_MISTAKES, MOST_COLUMNS = 8, 1000
+RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,28 @@ def mistakes(model: Model) -> PageTable:
     return PageTable("Commonest mistakes", "", ["Actual", "Predicted", "Rows"], rows, 2)
 
 
+def thresholds(model: Model, tradeoff: Tradeoff) -> PageTable:
+    """The best by F1, and those that first reach some recalls."""
+    best, name = int(tradeoff.f1[:-1].argmax()), repr(wording.printable(positive_name(model)))
+    places = np.unique([best, *np.searchsorted(tradeoff.recall, RECALLS).clip(max=len(tradeoff.recall) - 2)])
+    shares = (tradeoff.flagged, tradeoff.precision, tradeoff.recall)
+    rows = [
+        [
+            f"{tradeoff.probability[k]:g}{' (best F1)' * bool(k == best)}",
+            *(percent(float(one[k])) for one in shares),
+            f"{tradeoff.f1[k]:.2f}",
+        ]
+        for k in places
+    ]
+    caption = (
+        f"Rows are flagged as {name} above a probability. Precision is the share of flagged rows that are "
+        f"{name}, and recall the share of {name} that is flagged. "
+        f"The model uses {wording.positive_threshold(model):g}. To change that, fit with --threshold"
+    )
+    caption += "." if model.calibration and model.calibration.positive else " at 1 minus the probability."
+    return PageTable("Thresholds", caption, ["Above", "Flagged", "Precision", "Recall", "F1"], rows)
+
+
 def worst_rows(model: Model) -> PageTable:
     rows = ", ".join(str(row + 1) for row in model.diagnostics.value.worst_rows)
     caption = "Row 1 is the first row of data, below any header. In Python, its position is 0."
@@ -58,15 +81,11 @@ def worst_rows(model: Model) -> PageTable:
 def columns(model: Model) -> PageTable:
     encoding, relevance = model.encoding, model.diagnostics.value.relevance
     leading = np.argsort(-relevance, kind="stable")[:MOST_COLUMNS]
-    rows = [[encoding.used[k], _treatment(encoding, k), _share(relevance[k])] for k in leading]
+    rows = [[encoding.used[k], _treatment(encoding, k), percent(relevance[k])] for k in leading]
     rows += [[name, f"Left out: {why}.", "–"] for name, why in list(encoding.left_out.items())[:MOST_COLUMNS]]
     unlisted = len(encoding.used) + len(encoding.left_out) - len(rows)
     caption = f"Not listed: {counted(unlisted, 'column')} of less relevance." if unlisted else ""
     return PageTable("", caption, ["Column", "Treatment", "Relevance"], rows, 2)
-
-
-def _share(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def _treatment(encoding: Encoding, place: int) -> str:

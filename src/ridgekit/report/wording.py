@@ -6,14 +6,33 @@ import unicodedata
 import numpy as np
 
 from ridgekit.errors import listed
+from ridgekit.model.evaluation import held_out_measures
 from ridgekit.model.model import Model
 from ridgekit.model.privacy import centres_held
+from ridgekit.report.classes import Tradeoff, confusion_counts, positive_name
 
 GIVES_AWAY = 0.98
 # Less than this share of the baseline's error is "no better".
 LEAST_GAIN = 0.01
 LEAST_NATS = 3.0
+# An AUC tells of skill if it lies this far above a half, and by this many standard errors.
+LEAST_AUC_GAIN, CLEARLY = 0.05, 3.0
+# Of normal errors, the RMSE is 1.5 times the median. Past this, a few large ones decide it.
+SKEWED = 2.0
 LONGEST_NAME = 60
+MEASURES = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "coverage": "share inside the 90% interval",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+}
 
 
 def printable(text: str, longest: int | None = LONGEST_NAME) -> str:
@@ -31,6 +50,10 @@ def number(value: float, digits: int = 3) -> str:
     if 10**digits <= abs(value) + 0.5 < 1e9:
         return f"{value:,.0f}"
     return f"{value:.{digits}g}" if math.isfinite(value) else "n/a"
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -68,7 +91,7 @@ def verdicts(model: Model, most: int = 8) -> list[str]:
     for label, error, plain in list(zip(target.labels, record.errors, record.baseline_errors))[:most]:
         line = _against_baseline(model, error, plain)
         if plain and error >= (1 - LEAST_GAIN) * plain:
-            line += _by_log_loss(model) if ranks_well(model) else ": no better"
+            line += _by_probabilities(model) if ranks_well(model) else ": no better"
         lines.append(f"{printable(label)}: {line}" if len(record.errors) > 1 else line)
     if len(record.errors) > most:
         lines.append(
@@ -79,12 +102,69 @@ def verdicts(model: Model, most: int = 8) -> list[str]:
 
 
 def ranks_well(model: Model) -> bool:
-    """Whether the probabilities beat the classes' shares, though a rare class may never be likeliest."""
+    """Whether the probabilities tell the classes apart, though a rare class may never be likeliest."""
     checks = model.diagnostics.value.checks
     if checks.log_losses is None:
         return False
-    ours, plain = checks.log_losses
+    counts = confusion_counts(model).sum(axis=1).clip(1)
+    auc_error = math.sqrt((1 / counts.min() + 1 / (counts.sum() - counts.min())) / 12)
+    return _lower_log_loss(model) or checks.measures["auc"] - 0.5 > max(LEAST_AUC_GAIN, CLEARLY * auc_error)
+
+
+def _lower_log_loss(model: Model) -> bool:
+    checks = model.diagnostics.value.checks
+    ours, plain = np.asarray(checks.log_losses)
     return bool(plain - ours > max(LEAST_GAIN * plain, LEAST_NATS / checks.rows))
+
+
+def further_measures(model: Model) -> list[str]:
+    """What the one expected error does not tell."""
+    found = held_out_measures(model)
+    if not found:
+        return []
+    if model.target.classes is None:
+        return [*_median_lines(model, found), *_last_value_lines(model)]
+
+    def told(*names: str) -> str:
+        return ", ".join(
+            f"{MEASURES[name]} {number(found[name])}" for name in names if not math.isnan(found[name])
+        )
+
+    ranking, decisions = told("auc", "average_precision", "log_loss"), told("precision", "recall", "f1")
+    if model.target.count > 1 or model.calibration is None:
+        return [f"Probabilities: {ranking}.", f"Means over the classes: {decisions}."]
+    name = repr(printable(positive_name(model)))
+    share = f" ({percent(tradeoff.share)} of the rows)" if (tradeoff := Tradeoff.of(model)) else ""
+    return [
+        f"Probabilities of {name}{share}: {ranking}.",
+        f"Predicting {name} above a probability of {positive_threshold(model):g}: {decisions}.",
+    ]
+
+
+def positive_threshold(model: Model) -> float:
+    calibration = model.calibration
+    assert calibration is not None
+    return calibration.threshold if calibration.positive else 1 - calibration.threshold
+
+
+def _median_lines(model: Model, found: dict[str, float]) -> list[str]:
+    if found["rmse"] <= SKEWED * found["median_error"]:
+        return []
+    subject = f" of {printable(model.target.labels[0])}" * (model.target.count > 1)
+    return [
+        f"Median error{subject}: {number(found['median_error'])}. "
+        f"A few large errors raise the RMSE to {number(found['rmse'])}."
+    ]
+
+
+def _last_value_lines(model: Model) -> list[str]:
+    if (naive := model.record.last_value_errors) is None:
+        return []
+    beaten = model.record.errors.mean() < (1 - LEAST_GAIN) * naive.mean()
+    return [
+        f"Repeating the last known value, that of the time before, has {measure_name(model)} "
+        f"{error_text(model, naive.mean())}: the model is {'better' if beaten else 'no better'}."
+    ]
 
 
 def caveats(model: Model) -> list[str]:
@@ -111,7 +191,9 @@ def _against_baseline(model: Model, error: float, plain: float) -> str:
     return f"{name} {ours}, against {error_text(model, plain)} for {baseline}"
 
 
-def _by_log_loss(model: Model) -> str:
+def _by_probabilities(model: Model) -> str:
+    if not _lower_log_loss(model):
+        return ", but its probabilities rank the classes well"
     ours, plain = np.asarray(model.diagnostics.value.checks.log_losses)
     return f", but its probabilities are better: log loss {number(ours)} against {number(plain)}"
 
