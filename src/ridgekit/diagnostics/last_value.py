@@ -7,7 +7,6 @@ import numpy as np
 from ridgekit.data.dataset import Dataset
 from ridgekit.linalg.backend import Floats, Indices, Mask, dense, double, to_numpy
 from ridgekit.losses.loss import Loss
-from ridgekit.model.population import level_columns
 
 MOST_NUMBERS_TRIED = 20
 
@@ -33,7 +32,7 @@ def last_value_errors(dataset: Dataset, loss: Loss, tested: Mask) -> Floats | No
 def _series(dataset: Dataset) -> list[Indices]:
     """The ways in which rows may form series: by group, by one column of codes, or by all categories."""
     block, encoding = dataset.source.resident.block, dataset.encoding
-    X, starts = to_numpy(block.X), level_columns(encoding)
+    X, starts = to_numpy(block.X), encoding.level_starts
     levels = [X[:, start:stop] @ np.arange(1, stop - start + 1) for start, stop in pairwise(starts)]
     numbers = dense(X[:, : min(len(encoding.fill), MOST_NUMBERS_TRIED)]).T
     keys = [*levels, *(column for column in numbers if not (column % 1).any())]

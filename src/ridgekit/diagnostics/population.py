@@ -5,7 +5,7 @@ import numpy as np
 from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import rounded
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse
-from ridgekit.model.population import Histograms, MadeUpRows, Population, flagged_gaps, level_columns
+from ridgekit.model.population import Histograms, MadeUpRows, Population, flagged_gaps
 
 BACKGROUND_ROWS = 32
 # No summary speaks of fewer rows than this.
@@ -29,7 +29,7 @@ def population_of(encoding: Encoding, X: Array, y: Floats) -> Population:
     cells = [
         _measured_cells(encoding, values, gaps[:, : values.shape[1]], mixtures),
         *_level_cells(encoding, X, y, mixtures),
-        _scattered(X, having, level_columns(encoding)[-1], count, random),
+        _scattered(X, having, encoding.level_starts[-1], count, random),
     ]
     background = MadeUpRows(count, *map(np.concatenate, zip(*cells)))
     return Population(background, _histograms(encoding, values, gaps, having))
@@ -72,7 +72,7 @@ def _measured_cells(encoding: Encoding, values: Floats, gaps: Mask, mixtures: Fl
 
 def _level_cells(encoding: Encoding, X: Array, y: Floats, mixtures: Floats) -> list[Cells]:
     """The middle level of each stratum, with levels ordered by their mean target. Rare ones are left out."""
-    starts, cells = level_columns(encoding), []
+    starts, cells = encoding.level_starts, []
     for start, category in zip(starts, encoding.categories):
         levels = (X[:, start : start + category.size] @ np.arange(1, category.size + 1)).astype(np.intp)
         levels[np.bincount(levels)[levels] < FEWEST_ROWS] = 0

@@ -16,7 +16,7 @@ from ridgekit.linalg.backend import Array, Floats, Mask, dense, is_sparse, to_nu
 from ridgekit.model.evaluation import NoTargetError, held_out_measures, measured
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows
-from ridgekit.model.population import Histograms, flagged_gaps, level_columns
+from ridgekit.model.population import Histograms, flagged_gaps
 from ridgekit.model.predicting import over_tables
 
 LEVEL = 0.9
@@ -135,7 +135,7 @@ def _add_movement(model: Model, old: Histograms, new: _Counts, columns: list[dic
     distances[:size] = np.abs(new.below / rows[:size].clip(1) - old.below).max(axis=0) * (rows[:size] > 0)
     changes, owners = new.having / new.rows - old.having, encoding.owners[old.common]
     for place in range(size, len(columns)):
-        levels = (owners == place) & (old.common < level_columns(encoding)[-1])
+        levels = (owners == place) & (old.common < encoding.level_starts[-1])
         variation = (np.abs(changes[levels]).sum() + abs(changes[levels].sum())) / 2
         distances[place] = max(variation, np.abs(changes[owners == place]).max(initial=0))
         # Each level's share differs a little by chance, and those differences add up.

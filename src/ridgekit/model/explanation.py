@@ -26,7 +26,7 @@ LINEAR_EVALUATIONS = 5000
 def linear_member(predictor: Predictor) -> Member | None:
     """The only member, if the scores are linear in the encoded columns."""
     member, alone = predictor.leader, len(predictor.members) == 1 and predictor.fence is None
-    plain = isinstance(member.features, LinearMap) and getattr(member, "log_scale", None) is None
+    plain = isinstance(member.features, LinearMap) and not (member.log_scale or member.calibration)
     return member if alone and plain else None
 
 

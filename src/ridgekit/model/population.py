@@ -47,12 +47,6 @@ class Population:
     histograms: Histograms | None  # None for a sparse matrix
 
 
-def level_columns(encoding: Encoding) -> Indices:
-    """Each category's first encoded column, and then the column after the last one's."""
-    first = np.count_nonzero(encoding.owners < len(encoding.fill) + len(encoding.dates))
-    return np.cumsum([first, *(category.size for category in encoding.categories)])
-
-
 def flagged_gaps(encoding: Encoding, X: Array) -> Mask:
     """As (rows, columns used): the gaps of the columns that had some in training."""
     numbers, dates = len(encoding.fill), len(encoding.dates)
@@ -61,7 +55,7 @@ def flagged_gaps(encoding: Encoding, X: Array) -> Mask:
         if date.flagged:
             flags[place] = int(np.flatnonzero(encoding.owners == place)[-1])
     for place, (start, category) in enumerate(
-        zip(level_columns(encoding), encoding.categories), numbers + dates
+        zip(encoding.level_starts, encoding.categories), numbers + dates
     ):
         if category.flagged:
             flags[place] = start + len(category.levels)

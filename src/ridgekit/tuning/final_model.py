@@ -36,6 +36,7 @@ MOST_JUDGED = 500_000
 def assembled(training: Training, selection: Selection, unknown: str | None) -> Model:
     """`unknown` is the reason why the error cannot be measured, if there is one."""
     predictor = selection.predictor
+    training = replace(training, has_logits=True) if selection.has_logits else training
     dataset, target, block = training.dataset, training.dataset.target, training.block
     stated = stated_error(training, selection)
     predicted, notices = stated.predicted, (*dataset.notices, *selection.notices)

@@ -36,7 +36,7 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
         tested = Tested.of(only(logits, rows), training.block)
         judged, actual = tested.pick(logits), class_numbers(tested.y)
         setting, weight = (
-            getattr(training.settings, "threshold", 0.5),
+            training.settings.threshold,
             own_weights(training, tested.weight, actual),
         )
         calibration = with_threshold(calibration, setting, training.dataset.target, judged, actual, weight)
@@ -58,7 +58,7 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
 
 def own_weights(training: Training, weight: Floats, actual: Indices) -> Floats:
     """Without `class_weight`, under which a rare class would seem common, and its precision high."""
-    factors = getattr(training.dataset, "class_weight", None)
+    factors = training.dataset.class_weight
     return weight if factors is None else weight / factors[actual]
 
 
