@@ -10,11 +10,12 @@ from ridgekit.data.hashing import scramble
 from ridgekit.data.sources.source import Block
 from ridgekit.data.targets import class_numbers
 from ridgekit.diagnostics.class_probabilities import calibrated, nearest_mean
+from ridgekit.diagnostics.discriminant import has_few_examples
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, to_numpy
 from ridgekit.losses.loss import Loss
 from ridgekit.model.logits import Calibration
-from ridgekit.validation.splits import TRAINING_ROWS, Folds, Validation, held_out_means
+from ridgekit.validation.splits import TRAINING_ROWS, Folds, Validation, held_out_means, stratified_folds
 
 # A scorer such as R² means little on fewer rows, so smaller folds are scored together. So are folds that lack
 # a class.
@@ -88,6 +89,10 @@ class Scoring:
         """Each row's fold, for judging what is itself learnt from held-out predictions."""
         validation, block = self.validation, self.block
         units = block.group if validation.units is None else validation.units
+        classes = self.dataset.target.classes
+        if units is None and classes is not None and has_few_examples(len(block), len(classes)):
+            # A fold drawn by chance might hold every example of a class.
+            return stratified_folds(class_numbers(block.y), INNER_FOLDS, self.seed)
         hashes = scramble(np.arange(len(block)) if units is None else units, self.seed)
         return (hashes % np.uint64(INNER_FOLDS)).astype(np.intp)
 
