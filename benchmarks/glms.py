@@ -7,10 +7,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from glum import GeneralizedLinearRegressor
 from harness import against, job, regression, timed
 from losses import glum
-from sklearn.linear_model import ElasticNet, LassoCV
+from sklearn.linear_model import ElasticNet, LassoCV, LogisticRegression, lasso_path
 from sklearn.metrics import mean_tweedie_deviance
+from sklearn.model_selection import KFold, PredefinedSplit
 
 import ridgekit as rk
 
@@ -21,7 +23,8 @@ def in_r(code, X, y):
     """The numbers that `code` prints, given `x` and `y`."""
     with tempfile.TemporaryDirectory() as folder:
         np.column_stack([y, X]).T.tofile(path := Path(folder) / "rows")
-        read = f'd <- matrix(readBin("{path}", "double", {X.size + len(y)}), {len(y)}); x <- d[, -1]; y <- d[, 1]'
+        read = f'd <- matrix(readBin("{path}", "double", {X.size + len(y)}), {len(y)})'
+        read += "; x <- d[, -1]; y <- d[, 1]"
         program = f"suppressMessages(library(glmnet)); options(digits = 17); {read}; {code}"
         done = subprocess.run([RSCRIPT, "-e", program], capture_output=True, text=True, check=True)
     return np.array(done.stdout.split(), dtype=float)
@@ -48,8 +51,9 @@ def lasso(rows, columns):
         found = in_r(code, X, y)
         peers["cv.glmnet"] = found[0], found[1:]
     peer, (theirs, coef) = min(peers.items(), key=lambda item: item[1][0])
-    errors = f"squared error of the coefficients {((model.coef_ - truth) ** 2).sum():.3g} against {((coef - truth) ** 2).sum():.3g}"
-    return f"{against(ours, peer, theirs)}; {len(model.path_['alpha'])} values of α; {errors}"
+    misses = " against ".join(f"{((one - truth) ** 2).sum():.3g}" for one in (model.coef_, coef))
+    count = len(model.path_["alpha"])
+    return f"{against(ours, peer, theirs)}; {count} values of α; the coefficients' squared error {misses}"
 
 
 @job("Tweedie loss, tuned, 50,000 × 100")
@@ -110,3 +114,93 @@ def against_glmnet(rows, columns):
         ours = estimator(loss=loss, penalty=rk.ElasticNet(own_ratio), alpha=alpha).fit(X, target)
         lines.append(f"glmnet's {family} {_gap(ours.coef_, theirs)}")
     return "; ".join(lines)
+
+
+@job("conversions from glmnet")
+def from_glmnet():
+    if not RSCRIPT:
+        return "needs R"
+    X, y, _ = few_effects(200, 30)
+    factors, weights, counts = np.linspace(0, 3, 30), np.linspace(0.5, 2, 200), np.round(np.exp(y / 6))
+    tight, gaps = "lambda = 0.05 * 2^(6:0), control = list(thresh = 1e-20, maxit = 1e7)", {}
+    given = (
+        "penalty.factor = seq(0, 3, length = 30), weights = seq(0.5, 2, length = 200), offset = x[, 1] / 5"
+    )
+    scaled, lasso = factors * 30 / factors.sum(), rk.ElasticNet(1)
+    for name, call, target, model, more in [
+        ("lasso", "alpha = 1", y, rk.RidgeRegressor(penalty=lasso, alpha=10), {}),
+        ("ridge", "alpha = 0", y, rk.RidgeRegressor("linear", alpha=10 / y.std()), {}),
+        (
+            "factors, weights and offset",
+            f'"poisson", alpha = 0.5, {given}',
+            counts,
+            rk.RidgeRegressor(
+                loss="poisson", penalty=rk.ElasticNet(0.5, scaled), alpha=0.025 * weights.sum()
+            ),
+            {"sample_weight": weights, "offset": X[:, 0] / 5},
+        ),
+        (
+            "multinomial",
+            '"multinomial", alpha = 0.5',
+            np.digitize(y, [-2, 2]),
+            rk.RidgeClassifier(loss="logistic", penalty=rk.ElasticNet(0.5), alpha=5),
+            {},
+        ),
+    ]:
+        theirs = in_r(f"b <- glmnet(x, y, {call}, {tight})$beta; for (k in c(b)) cat(k[, 7], '')", X, target)
+        gaps[name] = model.fit(X, target, **more).coef_.ravel() - theirs
+    folds = "foldid = rep(1:5, 40), standardize = FALSE"
+    theirs = in_r(f"m <- cv.glmnet(x, y, {folds}, {tight}); cat(m$cvm, m$cvsd)", X, y)
+    alphas, cv = 160 * 0.05 * 2.0 ** np.arange(6, -1, -1), PredefinedSplit(np.arange(200) % 5)
+    results = rk.RidgeRegressor(penalty=lasso, alpha=alphas, cv=cv, standardize=False).fit(X, y).cv_results_
+    gaps["cvm and cvsd"] = np.append(results["error"], results["error_std"]) - theirs
+    return _largest(gaps)
+
+
+@job("conversions from glum and scikit-learn")
+def from_glum():
+    (X, y, _), gaps = few_effects(200, 30), {}
+    counts, offset, factors = np.round(np.exp(y / 6)), X[:, 0] / 5, np.linspace(0.5, 3, 30)
+    for family, loss, target in [
+        ("normal", "squared", y),
+        ("poisson", "poisson", counts),
+        ("gamma", "gamma", np.exp(y / 6)),
+        ("tweedie (1.3)", rk.Tweedie(1.3), counts),
+        ("binomial", "logistic", 1 * (y > 0)),
+    ]:
+        estimator = rk.RidgeClassifier if loss == "logistic" else rk.RidgeRegressor
+        for ratio, scaled in [(0, False), (0.5, False), (0.5, True)]:
+            theirs = GeneralizedLinearRegressor(
+                family=family,
+                alpha=0.05,
+                l1_ratio=ratio,
+                P1=factors,
+                P2=factors,
+                scale_predictors=scaled,
+                gradient_tol=1e-10,
+            ).fit(X, target, offset=offset)
+            penalty = rk.ElasticNet(ratio, factors) if ratio else factors
+            ours = estimator(
+                loss=loss, penalty=penalty, alpha=10 if loss == "squared" else 5, standardize=scaled
+            )
+            gap = ours.fit(X, target, offset=offset).coef_.ravel() - theirs.coef_
+            gaps[family] = np.append(gaps.get(family, []), gap)
+    poisson, years = rk.RidgeRegressor("linear", loss="poisson", alpha=5, standardize=False), np.exp(offset)
+    gaps["rates"] = poisson.fit(X, counts / years, years).coef_ - poisson.fit(X, counts, exposure=years).coef_
+    theirs = LogisticRegression(C=0.1, l1_ratio=0.5, solver="saga", tol=1e-12, max_iter=10**5).fit(X, y > 0)
+    ours = rk.RidgeClassifier(loss="logistic", penalty=rk.ElasticNet(0.5), alpha=5, standardize=False)
+    gaps["saga"] = ours.fit(X, y > 0).coef_ - theirs.coef_
+    alphas, theirs, _ = lasso_path(X, y, alphas=[1, 0.3, 0.1], tol=1e-13)
+    ours = rk.RidgeRegressor(
+        penalty=rk.ElasticNet(1), alpha=200 * alphas, standardize=False, fit_intercept=False
+    )
+    gaps["lasso_path"] = ours.fit(X, y).path_["coef"] - theirs.T
+    theirs = LassoCV(alphas=alphas, cv=5, tol=1e-13).fit(X, y).mse_path_.mean(axis=1)
+    gaps["LassoCV"] = (
+        ours.set_params(alpha=160 * alphas, cv=KFold(5), fit_intercept=True).fit(X, y).path_["error"] - theirs
+    )
+    return _largest(gaps)
+
+
+def _largest(gaps):
+    return "; ".join(f"{name} within {np.abs(gap).max():.1e}" for name, gap in gaps.items())

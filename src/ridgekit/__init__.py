@@ -10,7 +10,7 @@ from ridgekit.version import VERSION
 
 if TYPE_CHECKING:
     from ridgekit.bases.column_groups import Banded
-    from ridgekit.bases.specs import RBF, Kernel, Linear, Polynomial, Spline
+    from ridgekit.bases.specs import RBF, Kernel, Linear, Polynomial, Spline, Trees
     from ridgekit.errors import (
         ConvergenceError,
         ConvergenceWarning,
@@ -47,6 +47,7 @@ __all__ = [
     "RidgekitWarning",
     "Spline",
     "TooLargeError",
+    "Trees",
     "Tweedie",
     "load",
     "plot",
@@ -54,7 +55,7 @@ __all__ = [
 
 _MODULES = {
     "bases.column_groups": ("Banded",),
-    "bases.specs": ("RBF", "Kernel", "Linear", "Polynomial", "Spline"),
+    "bases.specs": ("RBF", "Kernel", "Linear", "Polynomial", "Spline", "Trees"),
     "errors": (
         "ConvergenceError",
         "ConvergenceWarning",

@@ -63,7 +63,7 @@ def _fitted(table: Table, options: dict[str, Any]) -> Model:
     )
     y = targets[0] if len(targets) == 1 else targets
     inputs = Inputs(table, y, options["weight"], options["group"], options["time"], features)
-    inputs = inputs.with_offset(Offset.given(options.get("offset"), options.get("exposure")))
+    inputs = inputs.with_offset(Offset.given(options["offset"], options["exposure"]))
     task = TASK_OF_LOSS.get(options["loss"], "regression") if options["task"] == "auto" else options["task"]
     with ExitStack() as stack:
         if options["scheduler"] is not None:
@@ -95,7 +95,7 @@ def _columns(table: Table, names: Sequence[str]) -> list[str]:
 
 def _spec(options: dict[str, Any]) -> Settings:
     basis, alpha, cv, loss = (options[name] for name in ("basis", "alpha", "cv", "loss"))
-    ratio = options.get("l1_ratio")
+    ratio = options["l1_ratio"]
     return Settings(
         basis=basis.split(",") if "," in basis else basis,
         alpha=_numbers("--alpha", alpha, "auto", "1se"),
@@ -117,12 +117,11 @@ def _number_or_word(text: str) -> float | str:
 
 
 def _loss(text: str) -> Any:
-    name, _, argument = text.partition(":")
-    if name not in LOSSES_WITH_A_NUMBER:
+    if (name := next(filter(text.startswith, LOSSES_WITH_A_NUMBER), None)) is None:
         return text
     kind, usual, example = LOSSES_WITH_A_NUMBER[name]
     try:
-        number = usual if text == name else float(argument)
+        number = usual if text == name else float(text.removeprefix(f"{name}:"))
     except ValueError:
         raise RidgekitError(f"--loss takes one {example}, not {text!r}") from None
     return kind(number)

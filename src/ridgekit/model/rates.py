@@ -59,7 +59,8 @@ def rates(model: Model, target: int = 0, level: float = 0.95) -> tuple[float, li
         at_base += logs[base]
         logs[columns] -= logs[base]
         errors[columns] = np.nan if inference.contrasts is None else inference.contrasts[columns, place]
-        for column, text in zip(columns.tolist(), [*category.levels, "(missing)"]):
+        unnamed = (f"({output.split()[-1]})" for output in category.outputs[len(category.levels) :])
+        for column, text in zip(columns.tolist(), [*category.levels, *unnamed]):
             names[column], levels[column] = category.name, text
     reach = NormalDist().inv_cdf((1 + level) / 2) * errors
     with np.errstate(over="ignore"):
@@ -82,8 +83,8 @@ def rate_columns(model: Model, level: float) -> dict[str, Array]:
 
 def level_columns(encoding: Encoding) -> list[Indices]:
     """The encoded columns of each category."""
-    first = len(encoding.used) - len(encoding.categories)
-    return [np.flatnonzero(encoding.owners == place) for place in range(first, len(encoding.used))]
+    places = enumerate(encoding.categories, len(encoding.used) - len(encoding.categories))
+    return [np.flatnonzero(encoding.owners == place)[: category.size] for place, category in places]
 
 
 def base_level(exposures: Floats, columns: Indices) -> int:

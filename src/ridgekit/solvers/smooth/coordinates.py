@@ -65,17 +65,18 @@ class Coordinates:
 
     @classmethod
     def of_row_space(cls, problem: Problem) -> "Coordinates":
-        """With more features than rows, only the directions that the rows span get coefficients."""
+        """With more features than rows, the penalised ones get only the directions that the rows span."""
         features = ScaledFeatures(problem)
         roots = np.sqrt(to_numpy(features.block.weights))[:, None]
-        scaled = (
-            to_numpy(features.whole(features.factor)) - (features.centre - features.shift) * features.factor
-        ) * roots
+        factor, free = features.factor * ~features.free, np.flatnonzero(features.free)
+        scaled = (to_numpy(features.whole(factor)) - (features.centre - features.shift) * factor) * roots
         _, values, directions = np.linalg.svd(scaled, full_matrices=False)
-        kept = values > 1e-13 * values[0]
-        transform, ones = features.factor[:, None] * directions[kept].T, np.ones(kept.sum())
+        kept, own = values > 1e-13 * values[0], np.arange(len(factor))[:, None] == free
+        transform = np.hstack([factor[:, None] * directions[kept].T, own])
+        penalty = np.append(np.ones(kept.sum()), np.zeros(len(free)))
+        squares = np.append(values[kept] ** 2, features.squares[free])
         return cls._with_intercept(
-            problem, features.centre, transform, ones, values[kept] ** 2, features.scales.weight
+            problem, features.centre, transform, penalty, squares, features.scales.weight
         )
 
     @classmethod

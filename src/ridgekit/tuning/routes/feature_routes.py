@@ -109,7 +109,11 @@ def _is_large_and_sparse(training: Training) -> bool:
 def _eliminable_levels(training: Training, size: int) -> int:
     """The size of the last category, if few enough columns are left beside it. Otherwise 0."""
     categories = training.dataset.encoding.categories
-    levels = categories[-1].size if categories and categories[-1].sparse else 0
+    levels = (
+        categories[-1].size
+        if categories and categories[-1].sparse and not training.dataset.encoding.texts
+        else 0
+    )
     others = size - levels + _target_batch(training, size)
     need = 48 * training.rows * others
     cheap = others <= MOST_BESIDE_LEVELS and (need < TRIVIAL_BYTES or training.budget.allows(need))

@@ -38,7 +38,12 @@ def iterative_solver(training: Training, problem: Problem) -> Solver:
     sparse = is_sparse(problem.features(training.block[:1].X))
     exact = isinstance(problem.validation, LeaveOut)
     diagonal = not exact and (size if own or sparse else min(size, training.rows)) > LARGEST_HESSIAN
-    order = size if own or sparse or not problem.penalty.factors.all() else min(size, training.rows)
+    free = int((problem.penalty.factors == 0).sum())
+    order = (
+        size
+        if own or sparse or (free and problem.penalty.root is not None)
+        else min(size, training.rows + free)
+    )
     joint = training.loss.couples_targets and (exact or has_cheap_leave_one_out(training, order))
     matrices = 0 if diagonal or descent else 8 * order**2 * problem.targets ** (2 if joint else 1)
     design = 0 if (sparse and diagonal) or not training.dataset.in_memory else 2 * training.rows * size
