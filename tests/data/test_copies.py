@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.model_selection import GroupKFold, KFold
 
 import ridgekit as rk
+from ridgekit.data import loading
 from ridgekit.data.loading import Loading, load_dataset
 from ridgekit.data.rows import Inputs
 from ridgekit.linalg.memory import Budget
-from ridgekit.validation.copies import copied_units
+from ridgekit.validation.copies import copied_units, with_one_target
 
 TARGETS = {
     "number": lambda y: y,
@@ -32,7 +34,9 @@ def units_of(X, y, capacity=12_000):
     classes = np.asarray(y).dtype.kind in "bU"
     task = "classification" if classes else "regression"
     dataset = load_dataset(Inputs(X, y), Loading(task, Budget(), lambda size: False))
-    return copied_units(dataset.source.resident.block, dataset.encoding, classes, capacity, 0)
+    return copied_units(
+        with_one_target(dataset.source.resident.block, classes), dataset.encoding, classes, capacity, 0
+    )
 
 
 def assert_together(units, origins):
@@ -226,3 +230,33 @@ def test_rows_that_repeat_within_their_groups_join_no_groups(random):
     X, groups = random.integers(4, size=(150, 4)).astype(float), np.repeat(np.arange(150), 4)
     y = X[:, 0] + random.integers(3, size=150)
     assert "copied" not in rk.RidgeRegressor().fit(X[groups], y[groups], groups=groups).summary()
+
+
+@pytest.mark.parametrize(("target", "jitter"), [("number", 0), ("number", 0.01), ("two classes", 0)])
+@pytest.mark.parametrize("free", [1, 3])
+def test_copies_that_agree_in_one_column_alone(random, target, jitter, free):
+    (X, y), origins = table(random, 150, 1), np.arange(300) % 150
+    copies = np.c_[random.normal(X[origins], jitter), random.normal(size=(300, free))]
+    assert_together(units_of(copies, TARGETS[target](y)[origins]), origins)
+
+
+@pytest.mark.parametrize("targets", [["y"], ["y", "sometimes"]])
+def test_copies_in_a_stream_that_is_longer_than_its_sample(random, targets, monkeypatch):
+    monkeypatch.setattr(loading, "_sample_size", lambda *_: 100)
+    (X, y), origins = table(random, 150, 100), random.permutation(600) % 150
+    frame = pd.DataFrame(random.normal(X[origins], 0.01)).add_prefix("x").assign(y=y[origins])
+    frame = frame.assign(sometimes=frame.y.where(origins > 10))[[*frame.columns[:100], *targets]]
+    model = rk.RidgeRegressor("linear").fit(dd.from_pandas(frame, 3), targets)
+    assert model.cv_error_ > 0.4  # 0.15 if they are predicted from each other
+    assert "copied rows together" in model.summary()
+    assert np.isfinite(model.predict_interval(frame)).all()
+
+
+def test_an_explicit_cv_keeps_copies_together_or_says_that_it_does_not(random):
+    (X, y), origins = table(random, 60, 40), np.arange(180) % 60
+    assert rk.RidgeRegressor("linear", cv=5).fit(X[origins], y[origins]).cv_error_ > 0.4
+    for cv in ("loo", "gcv", KFold(4)):
+        with pytest.warns(rk.RidgekitWarning, match="copies"):
+            rk.RidgeRegressor("linear", cv=cv).fit(X[origins], y[origins])
+    apart = list(GroupKFold(4).split(origins, groups=origins))
+    assert "copies" not in rk.RidgeRegressor("linear", cv=apart).fit(X[origins], y[origins]).summary()

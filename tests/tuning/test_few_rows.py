@@ -100,3 +100,15 @@ def test_folds_in_time_keep_groups_apart(count):
         assert times[train > 0].max() < times[test].min()
         assert not set(groups[train > 0]) & set(groups[test])
     assert_array_equal(np.sum([test for _, test in splits], axis=0), times >= 3)
+
+
+@pytest.mark.parametrize(("classes", "examples"), [(5, 3), (5, 2), (10, 3), (3, 3)])
+def test_few_examples_of_classes_along_a_line_do_not_hide_each_other(classes, examples):
+    y, count, found = np.arange(600) % classes, classes * examples, []
+    for random in map(np.random.default_rng, range(15)):
+        X = random.normal(y[:, None], 0.3)
+        model = rk.RidgeClassifier("linear").fit(X[:count], y[:count])
+        found.append((model.score(X[count:], y[count:]), 1 - model.cv_error_))
+    accuracy, stated = np.mean(found, axis=0)
+    assert accuracy > 0.75  # the best possible is 0.92
+    assert stated == pytest.approx(accuracy, abs=0.15)

@@ -1,5 +1,7 @@
 """Learning how far off a prediction may be outside the training range, or with a cell unknown."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from ridgekit.bases.feature_maps import LinearMap, leading_columns
@@ -84,9 +86,7 @@ def _line(X: Floats, predicted: Floats) -> tuple[Floats, Floats]:
 def fitted_background(encoding: Encoding, kept: HeldOutSample) -> Background:
     """Each column's quantiles, ordered so as to keep the columns' correlations."""
     numbers, measured = len(encoding.fill), np.flatnonzero(encoding.measured)
-    levels = [
-        _levels(kept, np.flatnonzero(encoding.owners == k)) for k in range(len(measured), len(encoding.used))
-    ]
+    levels = [_levels(kept, np.arange(*ends)) for ends in pairwise(encoding.level_starts)]
     cells = np.column_stack([dense(kept.X[:, measured]).astype(np.float64), *levels])
     shares = (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS
     quantiles = np.quantile(cells, shares, axis=0, method="nearest")

@@ -8,7 +8,7 @@ import numpy as np
 from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.linalg.backend import Array, Floats, Indices, is_sparse, to_numpy
 from ridgekit.losses.links import Link
-from ridgekit.validation.splits import Folds, Validation
+from ridgekit.validation.splits import Folds, Validation, units_of
 
 MOST_NUMBERS = 500_000
 FEWEST_ROWS, MOST_ROWS = 300, 5000
@@ -90,7 +90,7 @@ class HeldOutSample:
 def _company(kept: Block, validation: Validation) -> tuple[Indices | None, bool]:
     labels, row_by_row = kept.group, kept.group is None
     if row_by_row and validation.units is not None:
-        labels = validation.units[kept.positions]
+        labels = units_of(validation, kept)
         row_by_row = bool((np.bincount(validation.units)[labels] > 1).mean() <= MOST_IN_COMPANY)
     elif row_by_row and isinstance(validation, Folds) and not validation.partitions[0].complementary:
         labels, row_by_row = validation.partitions[0].cells(kept), False

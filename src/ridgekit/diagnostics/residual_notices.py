@@ -10,7 +10,7 @@ from ridgekit.errors import listed
 from ridgekit.linalg.backend import Floats, Indices, to_numpy
 from ridgekit.losses.classification import probabilities
 from ridgekit.model.predictor import Predictor
-from ridgekit.validation.splits import Folds
+from ridgekit.validation.splits import Folds, units_of
 
 TARGETS_CHECKED = 32
 # Wild rows are few, and miss by this many times as much as any other.
@@ -23,7 +23,7 @@ def residual_notices(
     scoring: Scoring, predictor: Predictor, block: Block, predicted: Floats, offered: Indices | None
 ) -> list[str]:
     """`predicted` is held out, with NaN for the block's untested rows; for classes, it holds logits."""
-    dataset, notices = scoring.dataset, []
+    dataset, notices = scoring.dataset, list(scoring.validation.notices)
     if dataset.target.classes is None:
         wild = _wild_positions(block, predicted)
         if isinstance(dataset.source, StreamSource):
@@ -105,9 +105,9 @@ def _serial_correlation(scoring: Scoring, block: Block, predicted: Floats, place
         y = class_numbers(block.y)
         residuals = (y == y[0]) - probabilities(predicted)[:, y[0]]
     kept = ~np.isnan(residuals)
-    if validation.units is not None:
+    if (units := units_of(validation, block)) is not None:
         # Copies of a row share their residual, and were held out together.
-        kept[1:] &= np.diff(validation.units[block.positions]) != 0
+        kept[1:] &= np.diff(units) != 0
     if len(residuals := residuals[kept]) < FEWEST_SERIES_ROWS:
         return None
     residuals = residuals - residuals.mean()

@@ -69,7 +69,8 @@ def _encoded(encoding: Encoding, cells: Floats) -> Floats:
     numbers, others = np.split(cells, [len(encoding.fill)])
     dates = [date.encode(np.array([seconds]))[0] for date, seconds in zip(encoding.dates, others)]
     levels = [np.arange(one.size) == place for one, place in zip(encoding.categories, others[len(dates) :])]
-    return np.concatenate([numbers, np.zeros(len(encoding.flagged)), *dates, *levels])
+    terms = [np.zeros(text.size) for text in encoding.texts]
+    return np.concatenate([numbers, np.zeros(len(encoding.flagged)), *dates, *levels, *terms])
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -84,13 +85,12 @@ class Inspector:
 
     def _note_levels(self, rows: NewRows) -> None:
         encoding = self._encoding
-        start = len(encoding.owners) - sum(category.size for category in encoding.categories)
-        if rows.X[:, start:].sum() == rows.X.shape[0] * len(encoding.categories):
+        starts = encoding.level_starts
+        if rows.X[:, starts[0] : starts[-1]].sum() == rows.X.shape[0] * len(encoding.categories):
             return
-        for place, category in enumerate(encoding.categories, len(self._measured)):
-            if (unknown := to_numpy(rows.X[:, start : start + category.size].sum(axis=1)) == 0).any():
+        for place, (start, stop) in enumerate(pairwise(starts), len(self._measured)):
+            if (unknown := to_numpy(rows.X[:, start:stop].sum(axis=1)) == 0).any():
                 self._note_unknown(rows, place, unknown, LEVEL)
-            start += category.size
 
     def _note_unknown(self, rows: NewRows, place: int, unknown: Mask, what: str) -> None:
         rows.unknown[place] = unknown

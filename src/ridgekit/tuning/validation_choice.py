@@ -1,6 +1,7 @@
 """From the `cv` setting to a validation."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from functools import partial
 from numbers import Integral
@@ -15,8 +16,15 @@ from ridgekit.data.targets import class_numbers
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Indices, to_numpy
 from ridgekit.tuning.settings import CRITERIA, is_word
-from ridgekit.validation.copies import ROWS_PER_COEFFICIENT, copied_units, groups_with_copies
+from ridgekit.validation.copies import (
+    NEGLIGIBLE_SHARE,
+    ROWS_PER_COEFFICIENT,
+    copied_units,
+    groups_with_copies,
+    with_one_target,
+)
 from ridgekit.validation.index_pairs import from_pairs
+from ridgekit.validation.sketch import sketched
 from ridgekit.validation.splits import (
     MOST_FOLDS,
     Dealt,
@@ -33,7 +41,11 @@ from ridgekit.validation.splits import (
 )
 
 DEFAULT_FOLDS = 5
-SAMPLE_ROWS = 10_000
+SAMPLE_ROWS, MOST_SEARCHED = 10_000, 50_000
+COPIES_APART = (
+    "Some rows are copies of others, and this cv predicts them from each other, so the stated error is too "
+    "low for new rows. With cv='auto' or a number of folds (--cv), copies are held out together."
+)
 
 
 class Ability(IntEnum):
@@ -45,16 +57,88 @@ class Ability(IntEnum):
     GROUPS = auto()
 
 
+@dataclass(frozen=True)
+class _Units:
+    """Rows that are held out together."""
+
+    numbers: Indices | None = None  # from 0, for every row
+    kind: str = "groups"
+    positions: Indices | None = None  # of the rows, if they are a stream's
+
+    def count(self, dataset: Dataset) -> int:
+        return dataset.source.count if self.numbers is None else int(self.numbers.max()) + 1
+
+    def listed(self, folds: int, seed: int) -> Listed:
+        assert self.numbers is not None
+        labels = grouped_folds(self.numbers, folds, seed)
+        if self.positions is None:
+            return Listed(labels)
+        # Rows without this target leave holes among the positions.
+        placed = np.zeros(self.positions.max() + 1, dtype=np.intp)
+        placed[self.positions] = labels
+        return Listed(placed)
+
+    def folds(self, dataset: Dataset, partition: Partition, name: str) -> Folds:
+        if self.numbers is None or self.positions is None:
+            return Folds((partition,), name, True, self.numbers)
+        resident = dataset.source.resident.block.positions
+        numbers = np.unique(self.numbers[np.searchsorted(self.positions, resident)], return_inverse=True)[1]
+        return Folds((partition,), name, True, numbers, resident)
+
+
 def choose_validation(cv: Any, dataset: Dataset, ability: Ability, capacity: int, seed: int) -> Validation:
     """`capacity` is about the most coefficients that a model will get."""
+    counted = isinstance(cv, Integral) and not isinstance(cv, bool)
+    if counted and int(cv) < 2:
+        raise RidgekitError(f"cv must be at least 2 folds, not {cv}")
+    if dataset.times is not None and (counted or is_word(cv, "auto")):
+        return forward_folds(
+            dataset.times, int(cv) if counted else DEFAULT_FOLDS, _group_units(dataset), seed
+        )
     if is_word(cv, "auto"):
-        return _automatic(dataset, ability, capacity, seed)
-    if isinstance(cv, Integral) and not isinstance(cv, bool):
-        if int(cv) < 2:
-            raise RidgekitError(f"cv must be at least 2 folds, not {cv}")
-        if dataset.times is not None:
-            return forward_folds(dataset.times, int(cv), _group_units(dataset), seed)
-        return _folds(dataset, _group_units(dataset), "groups", int(cv), ability, seed)
+        units = _copies(dataset, capacity, seed) or _Units(_group_units(dataset))
+        return _automatic(dataset, units, ability, seed)
+    # Copies sway a long table too little to slow every explicit choice for them.
+    searched = dataset.source.count <= max(ROWS_PER_COEFFICIENT * capacity, MOST_SEARCHED)
+    if counted:
+        copies = _copies(dataset, capacity, seed) if searched else None
+        units = copies if copies and copies.count(dataset) >= int(cv) else _Units(_group_units(dataset))
+        return _folds(dataset, units, int(cv), ability, seed)
+    given = _given(cv, dataset, ability)
+    copies = _copies(dataset, capacity, seed) if searched and dataset.times is None else None
+    return replace(given, notices=(COPIES_APART,)) if copies and _parts(given, copies, dataset) else given
+
+
+def _copies(dataset: Dataset, capacity: int, seed: int) -> _Units | None:
+    """Units that keep copied rows together, and groups too. None if there is no need."""
+    source, classes = dataset.source, dataset.target.classes is not None
+    if _is_at_hand(dataset, ROWS_PER_COEFFICIENT * capacity):
+        block, encoding = with_one_target(source.resident.block, classes), dataset.encoding
+    elif source.count <= ROWS_PER_COEFFICIENT * capacity and dataset.encoding.dense_size:
+        block, encoding = sketched(dataset)
+    else:
+        return None
+    search = partial(copied_units, encoding=encoding, classes=classes, capacity=capacity, seed=seed)
+    if (numbers := groups_with_copies(block, search) if dataset.grouped else search(block)) is None:
+        return None
+    kind = "groups and copied rows" if dataset.grouped else "copied rows"
+    return _Units(numbers, kind, None if dataset.in_memory else block.positions)
+
+
+def _parts(validation: Validation, copies: _Units, dataset: Dataset) -> bool:
+    """Whether the validation predicts rows from their copies."""
+    if isinstance(validation, Folds):
+        cells = validation.partitions[0].cells(dataset.source.resident.block)
+    elif validation.units is None:
+        return True
+    else:
+        cells = validation.units
+    assert copies.numbers is not None
+    first = np.unique(copies.numbers, return_index=True)[1]
+    return bool(np.mean(cells != cells[first][copies.numbers]) > NEGLIGIBLE_SHARE)
+
+
+def _given(cv: Any, dataset: Dataset, ability: Ability) -> Validation:
     if is_word(cv, "loo", *CRITERIA):
         return _leaving_out(cv, dataset, ability)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
@@ -84,27 +168,17 @@ def _splits(splitter: Any, X: Array, y: Array, groups: Array | None) -> Iterator
         raise RidgekitError(f"{type(splitter).__name__} cannot split these rows: {error}") from error
 
 
-def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> Validation:
-    if dataset.times is not None:
-        return forward_folds(dataset.times, DEFAULT_FOLDS, _group_units(dataset), seed)
-    count, units, kind = dataset.source.count, _group_units(dataset), "groups"
-    if _is_at_hand(dataset, ROWS_PER_COEFFICIENT * capacity):
-        block, classes = dataset.source.resident.block, dataset.target.classes is not None
-        search = partial(
-            copied_units, encoding=dataset.encoding, classes=classes, capacity=capacity, seed=seed
-        )
-        if not dataset.grouped:
-            units, kind = search(block), "copied rows"
-        elif (joined := groups_with_copies(block, search)) is not None:
-            units, kind = joined, "groups and copied rows"
-    if dataset.in_memory and (ability is Ability.GROUPS or (ability is Ability.ROWS and units is None)):
-        if units is None:
-            return LeaveOut(cautious=True)
+def _automatic(dataset: Dataset, units: _Units, ability: Ability, seed: int) -> Validation:
+    if dataset.in_memory and (
+        ability is Ability.GROUPS or (ability is Ability.ROWS and units.numbers is None)
+    ):
         name = "leave-one-group-out" if dataset.grouped else "leave-one-out"
-        return LeaveOut(units, name if kind == "groups" else f"{name}, copied rows together", True)
-    most = count if units is None else int(units.max()) + 1
+        return LeaveOut(
+            units.numbers, name if units.kind == "groups" else f"{name}, copied rows together", True
+        )
+    most = units.count(dataset)
     if ability is not Ability.SAMPLE:
-        return _folds(dataset, units, kind, min(DEFAULT_FOLDS, most), ability, seed)
+        return _folds(dataset, units, min(DEFAULT_FOLDS, most), ability, seed)
     # Only the resident rows have held-out predictions, so the fold is sized by them.
     folds = min(max(dataset.source.resident.count // SAMPLE_ROWS, 2 * DEFAULT_FOLDS), MOST_FOLDS, most)
     cells = FirstFold(_cells(dataset, units, folds, seed))
@@ -112,8 +186,8 @@ def _automatic(dataset: Dataset, ability: Ability, capacity: int, seed: int) -> 
     partition = Partition.k_fold(
         Listed(cells(dataset.source.resident.block)) if dataset.in_memory else cells, 2, tested=1
     )
-    return Folds(
-        (partition,), f"one in {folds} {'groups' if dataset.grouped else 'rows'} held out", True, units
+    return units.folds(
+        dataset, partition, f"one in {folds} {'groups' if dataset.grouped else 'rows'} held out"
     )
 
 
@@ -147,24 +221,22 @@ def _leaving_out(cv: str, dataset: Dataset, ability: Ability) -> Validation:
     return Folds((Partition.k_fold(Listed(units), int(units.max()) + 1),), "leave-one-group-out")
 
 
-def _folds(
-    dataset: Dataset, units: Indices | None, kind: str, folds: int, ability: Ability, seed: int
-) -> Validation:
-    most, what = (dataset.source.count, "rows") if units is None else (int(units.max()) + 1, kind)
+def _folds(dataset: Dataset, units: _Units, folds: int, ability: Ability, seed: int) -> Validation:
+    most, what = units.count(dataset), "rows" if units.numbers is None else units.kind
     if folds > most:
         raise RidgekitError(f"{folds} folds need as many {what}, but there are {most}; use fewer folds")
     cells = _cells(dataset, units, folds, seed)
     name = f"{folds}-fold cross-validation" + (
-        f", {kind} together" if units is not None or dataset.grouped else ""
+        f", {units.kind} together" if units.numbers is not None or dataset.grouped else ""
     )
     if folds > MOST_FOLDS and dataset.in_memory and ability is Ability.GROUPS:
         return LeaveOut(cells(dataset.source.resident.block), name)
-    return Folds((Partition.k_fold(cells, folds),), name, True, units)
+    return units.folds(dataset, Partition.k_fold(cells, folds), name)
 
 
-def _cells(dataset: Dataset, units: Indices | None, folds: int, seed: int) -> Dealt | HashedGroups | Listed:
-    if units is not None:
-        return Listed(grouped_folds(units, folds, seed))
+def _cells(dataset: Dataset, units: _Units, folds: int, seed: int) -> Dealt | HashedGroups | Listed:
+    if units.numbers is not None:
+        return units.listed(folds, seed)
     if not dataset.in_memory:
         return (HashedGroups if dataset.grouped else Dealt)(folds, seed)
     if dataset.target.classes is not None:

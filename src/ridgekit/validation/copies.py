@@ -24,6 +24,8 @@ from ridgekit.validation.twins import (
 MOST_COLUMNS, SPARSE_COLUMNS = 128, 16
 # With more rows than this to each coefficient, a model cannot learn single rows by heart.
 ROWS_PER_COEFFICIENT = 16
+# Beside more columns than this, one in which rows agree is more likely a trait of their kind.
+MOST_BESIDE_ONE = 5
 # So few copies cannot sway a fit or its error.
 NEGLIGIBLE_SHARE = 0.015
 MOST_PAIRS, MOST_DIFFERENCES = 2000, 100_000
@@ -31,28 +33,36 @@ MOST_PAIRS, MOST_DIFFERENCES = 2000, 100_000
 CLOSEST_PAIRS, SORTED_COLUMNS, LEAST_CHANCE = 24, 8, 0.01
 
 
+def with_one_target(block: Block, classes: bool) -> Block:
+    """What the search needs of the rows: y is the first target, or the class's number."""
+    y = class_numbers(block.y) if classes else to_numpy(block.y[:, 0]).astype(np.float64)
+    return Block(block.X, y, group=block.group, place=block.place)
+
+
 def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int, seed: int) -> Indices | None:
     """Numbers that are equal for copies of one row, or None if the table has no copies.
 
-    `capacity` is about the most coefficients that a model will get.
+    `block` comes from `with_one_target`. `capacity` is about the most coefficients that a model will get.
     """
     thorough = len(block) < ROWS_PER_COEFFICIENT * capacity
-    y: Array = class_numbers(block.y) * 2.0 if classes else to_numpy(block.y[:, 0])
+    y = block.y * 2.0 if classes else block.y
     if not thorough and not _is_much_repeated(block.X, y):
         return None
-    points = _points(block.X, encoding, y if classes else _scaled(y.astype(np.float64)))
+    points = _points(block.X, encoding, y if classes else _scaled(y))
     views = _views(block.X, encoding, points) if thorough else [points]
     tests = [twin_links] if classes else [twin_links, _target_links]
     found = [test(view, seed) for view in views for test in tests]
     # Only twins count here: to the test by targets, a grid with an idle factor would look copied.
     if thorough and 0 < (kept := _agreeing_columns(points, seed)).sum() < len(kept):
         found.append(twin_links(points.select(kept), seed))
+    if thorough and all(pairs is None for pairs in found):
+        found += [test(view, seed) for view in _single_columns(points) for test in tests]
     if not (links := [pairs for pairs in found if pairs is not None]):
         return None
     rows, leaders = np.arange(len(block)), _leaders(np.hstack(links), len(block))
     if classes:
         # Rows that make up their whole class are alike for that reason, and nothing else could predict them.
-        labels = class_numbers(block.y)
+        labels = block.y
         leaders = np.where(np.bincount(leaders)[leaders] < np.bincount(labels)[labels], leaders, rows)
     units: Indices = (np.cumsum(leaders == rows) - 1)[leaders]
     return units if FEWEST_FOUND <= units.max() < (1 - NEGLIGIBLE_SHARE) * len(block) - 1 else None
@@ -165,6 +175,25 @@ def _agreeing_columns(points: Points, seed: int) -> Mask:
     most = min(CLOSEST_PAIRS, count // 4 + 1, len(pairs))
     closest = np.argpartition(chances.sum(axis=1, keepdims=True) - chances, most - 1, axis=0)[:most]
     return np.asarray(np.take_along_axis(shares, closest, 0).mean(axis=0)[inputs] < GAP**2)
+
+
+def _single_columns(points: Points) -> Iterator[Points]:
+    """Where copies agree in one column alone: the likeliest by equal targets, and that by equal values."""
+    measured = np.bincount(points.owners.clip(0))[points.owners.clip(0)] == 1
+    if not 1 < len(np.unique(points.owners)) <= MOST_BESIDE_ONE + 1:
+        return
+    orders = np.argsort(points.X, axis=0)
+    equal = np.diff(np.take_along_axis(points.X, orders, 0), axis=0) == 0
+    agreement = (equal & (np.diff(points.y[orders], axis=0) == 0)).sum(axis=0) / (
+        equal.sum(axis=0) + FEW_KINDS
+    )
+    by_target = np.argsort(points.y)
+    steps, tied = np.abs(np.diff(points.X[by_target], axis=0)), np.diff(points.y[by_target]) == 0
+    nearness = steps[~tied].sum(axis=0) / steps[tied].sum(axis=0).clip(1e-12)
+    usable = measured & ((~equal).sum(axis=0) > FEW_KINDS)
+    for column in {int((usable * merit).argmax()) for merit in (agreement, nearness)}:
+        if usable[column]:
+            yield points.select(np.arange(len(usable)) == column)
 
 
 def _target_links(points: Points, seed: int) -> Indices | None:

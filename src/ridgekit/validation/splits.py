@@ -28,6 +28,7 @@ class LeaveOut:
     units: Indices | None = None  # each row's unit, numbered from 0
     name: str = "leave-one-out"
     cautious: bool = False  # whether a search may pass over an α that looks good by luck
+    notices: tuple[str, ...] = ()
 
     @cached_property
     def by_size(self) -> list[Indices]:
@@ -71,10 +72,20 @@ class Folds:
     partitions: tuple[Partition, ...]
     name: str
     shuffled: bool = False  # whether rows, or the `units` of them, were dealt out at random
-    units: Indices | None = None
+    units: Indices | None = None  # of the resident rows
+    positions: Indices | None = None  # of those rows, if they are a stream's
+    notices: tuple[str, ...] = ()
 
 
 Validation: TypeAlias = LeaveOut | Folds
+
+
+def units_of(validation: Validation, block: Block) -> Indices | None:
+    """Of some of the resident rows."""
+    if validation.units is None:
+        return None
+    known = validation.positions if isinstance(validation, Folds) else None
+    return validation.units[block.positions if known is None else np.searchsorted(known, block.positions)]
 
 
 @dataclass(frozen=True)
