@@ -12,6 +12,7 @@ import numpy as np
 
 from ridgekit.data.sources.source import sample_rows
 from ridgekit.diagnostics.class_likelihoods import Bent, Mixed, Scored, Tempered, likeliest
+from ridgekit.diagnostics.discriminant import discriminants, has_few_examples, telling_directions
 from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
@@ -78,8 +79,12 @@ def calibrated(
         plain.prior_mean[1:] = centre
     best = likeliest(plain, plain.prior_mean, NEGLIGIBLE)
     temperature, offset = np.exp(best[0]), best[1:]
-    if 2 < size <= MOST_CLASSES_MIXED and plain(best)[0] < _loss_of_shares(rows) - SKILL:
-        directions = _telling_directions(rows)
+    if size <= MOST_CLASSES_MIXED and has_few_examples(len(some), size) and not are_logits:
+        simple = discriminants(rows, folds[some], int(folds.max()) + 1, plain.logits(best), centre, spread)
+        if simple:
+            return Calibrated(simple[0], tuple(simple[1:]))
+    elif 2 < size <= MOST_CLASSES_MIXED and plain(best)[0] < _loss_of_shares(rows) - SKILL:
+        directions = telling_directions(rows)
         tempered = temperature * directions.T / row_squares(directions)
         mixing = _Mixing(rows, np.pad(tempered, ((0, 0), (1, 0))), directions, folds[some])
         if found := mixing.slopes(offset, rows.loss(plain.logits(best))[0], int(folds.max()) + 1):
@@ -199,19 +204,3 @@ class _Mixing:
 def _loss_of_shares(rows: Scored) -> float:
     totals = np.bincount(rows.classes, rows.weight)
     return float(-totals @ np.log(np.maximum(totals / totals.sum(), 1e-300)))
-
-
-def _telling_directions(rows: Scored) -> Floats:
-    """The scores' principal components, whitened, that clearly rise with the same combination of the classes.
-
-    In the others the final model hardly varies, as with more classes than features. What held-out scores show
-    there is how the folds' models differ, or how holding a row out moved them away from its class.
-    """
-    total = rows.weight.sum()
-    values, vectors = np.linalg.eigh((rows.scores * (rows.weight / total)) @ rows.scores.T)
-    kept = values > 1e-12 * values[-1]
-    directions = (vectors[:, kept] / np.sqrt(values[kept])).T
-    actual = directions[:, rows.classes]
-    actual -= (actual @ rows.weight / total)[:, None]
-    agreement = (actual * (directions @ rows.scores)) @ rows.weight
-    return np.asarray(directions[agreement > TELLING * np.sqrt(actual**2 @ rows.weight)])

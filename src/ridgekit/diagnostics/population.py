@@ -4,50 +4,72 @@ import numpy as np
 
 from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import rounded
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, double, is_sparse, row_squares
+from ridgekit.model.explanation import linear_member, quick_walker, walker_of
+from ridgekit.model.logits import Calibration
 from ridgekit.model.population import Histograms, MadeUpRows, Population, flagged_gaps
+from ridgekit.model.predictor import Predictor
+from ridgekit.model.shapley import evenly
 
-BACKGROUND_ROWS = 32
+BACKGROUND_ROWS, DRAWS, COMPARED_ROWS = 32, 16, 500
 # No summary speaks of fewer rows than this.
 FEWEST_ROWS = 5
 EDGES, MOST_COMMON = np.linspace(0.1, 0.9, 9), 30
 
 
-def population_of(encoding: Encoding, X: Array, y: Floats) -> Population:
+def population_of(
+    encoding: Encoding, predictor: Predictor, calibration: Calibration | None, X: Array, y: Floats
+) -> Population:
     """From a sample of encoded rows and their first target."""
-    count, random = int(np.clip(len(y) // FEWEST_ROWS, 1, BACKGROUND_ROWS)), np.random.default_rng(0)
-    having = np.asarray((X != 0).sum(axis=0))
+    X, count = double(X), int(np.clip(len(y) // FEWEST_ROWS, 1, BACKGROUND_ROWS))
+    having, random = np.asarray((X != 0).sum(axis=0)), np.random.default_rng(0)
     if is_sparse(X) and not encoding.categories:
         return Population(MadeUpRows(count, *_scattered(X, having, 0, count, random)), None)
-    values, gaps = (
-        dense(X[:, np.flatnonzero(encoding.measured)]).astype(np.float64),
-        flagged_gaps(encoding, X),
-    )
+    values, gaps = dense(X[:, np.flatnonzero(encoding.measured)]), flagged_gaps(encoding, X)
     # Random mixtures of the rows are correlated as the rows are, and so are their opposites.
-    mixtures = random.standard_normal(((count + 1) // 2, len(y)))
-    mixtures = np.vstack([mixtures, -mixtures])[:count]
+    draws = 1 if linear_member(predictor) else DRAWS
+    mixtures = random.standard_normal((draws, (count + 1) // 2, len(y)))
+    mixtures = np.concatenate([mixtures, -mixtures], axis=1)[:, :count]
     cells = [
         _measured_cells(encoding, values, gaps[:, : values.shape[1]], mixtures),
         *_level_cells(encoding, X, y, mixtures),
-        _scattered(X, having, encoding.level_starts[-1], count, random),
+        _scattered(X, having, encoding.level_starts[-1], draws * count, random),
     ]
-    background = MadeUpRows(count, *map(np.concatenate, zip(*cells)))
-    return Population(background, _histograms(encoding, values, gaps, having))
+    made_up = MadeUpRows(draws * count, *map(np.concatenate, zip(*cells)))
+    if draws > 1:
+        function = quick_walker(
+            walker_of(encoding, predictor, calibration), predictor, calibration, X
+        ).function
+        real = function(X[np.argsort(y, kind="stable")[evenly(len(y), COMPARED_ROWS)]])
+        made_up = _most_typical(made_up, function(made_up.matrix(X.shape[1], is_sparse(X))), real)
+    return Population(made_up, _histograms(encoding, values, gaps, having))
+
+
+def _most_typical(made_up: MadeUpRows, outputs: Floats, real: Floats) -> MadeUpRows:
+    """The draw whose mean output, which is the base value, lies nearest that of `real` rows."""
+    means, count = outputs.reshape(DRAWS, -1, outputs.shape[1]).mean(axis=1), made_up.count // DRAWS
+    best = row_squares((means - real.mean(axis=0)) / real.std(axis=0).clip(1e-150)).argmin()
+    own = made_up.rows // count == best
+    return MadeUpRows(count, made_up.rows[own] % count, made_up.columns[own], made_up.values[own])
 
 
 Cells = tuple[Indices, Indices, Floats]
 
 
 def _strata(keys: Floats, mixtures: Floats) -> tuple[Indices, Indices, Indices]:
-    """Cuts each column into an equal stratum for each made-up row.
+    """Cuts each column into an equal stratum for each made-up row of a draw.
 
     Gives the order of the rows, where in it each stratum starts, and the stratum of each made-up row.
     """
     order = np.argsort(keys, axis=0, kind="stable")
     # Only the order of the mixtures counts, and a column's ranks keep its outliers from deciding that.
     ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in keys.T])
-    dealt = (mixtures @ (ranks - ranks.mean(axis=0))).argsort(axis=0).argsort(axis=0)
-    return order, np.arange(len(mixtures)) * len(keys) // len(mixtures), dealt
+    dealt = (mixtures @ (ranks - ranks.mean(axis=0))).argsort(axis=1).argsort(axis=1)
+    return (
+        order,
+        np.arange(mixtures.shape[1]) * len(keys) // mixtures.shape[1],
+        dealt.reshape(-1, keys.shape[1]),
+    )
 
 
 def _measured_cells(encoding: Encoding, values: Floats, gaps: Mask, mixtures: Floats) -> Cells:
@@ -59,7 +81,7 @@ def _measured_cells(encoding: Encoding, values: Floats, gaps: Mask, mixtures: Fl
         np.take_along_axis(np.add.reduceat(np.take_along_axis(one, order, 0), starts), dealt, 0)
         for one in (values * ~gaps, 1.0 * ~gaps)
     )
-    enough = present > max(len(values) / len(mixtures) / 2, min(FEWEST_ROWS, len(values)) - 1)
+    enough = present > max(len(values) / mixtures.shape[1] / 2, min(FEWEST_ROWS, len(values)) - 1)
     numbers, days = np.split(np.where(enough, sums / present.clip(1), np.nan), [len(encoding.fill)], axis=1)
     whole = (np.where(gaps, 0, values)[:, len(encoding.fill) :] % 1 == 0).all(axis=0)
     dates = [
@@ -78,7 +100,7 @@ def _level_cells(encoding: Encoding, X: Array, y: Floats, mixtures: Floats) -> l
         levels[np.bincount(levels)[levels] < FEWEST_ROWS] = 0
         means = np.bincount(levels, y) / np.bincount(levels).clip(1)
         order, firsts, dealt = _strata(means.argsort().argsort()[levels, None], mixtures)
-        chosen = levels[order[firsts + len(y) // (2 * len(mixtures)), 0]][dealt[:, 0]]
+        chosen = levels[order[firsts + len(y) // (2 * mixtures.shape[1]), 0]][dealt[:, 0]]
         rows = np.flatnonzero(chosen)
         cells.append((rows, start + chosen[rows] - 1, np.ones(len(rows))))
     return cells
@@ -87,8 +109,10 @@ def _level_cells(encoding: Encoding, X: Array, y: Floats, mixtures: Floats) -> l
 def _scattered(X: Array, having: Indices, start: int, count: int, random: np.random.Generator) -> Cells:
     """Of the sparse columns from `start`, such as words: each common one, as often and as large as usual."""
     common = start + np.flatnonzero(having[start:] >= FEWEST_ROWS)
-    turns = (np.arange(count)[:, None] + count * random.random(len(common))) % count
-    rows, places = np.nonzero(turns < count * having[common] / X.shape[0])
+    # Each column comes at even steps from a random start, so that any run of rows has its share of it.
+    shares = having[common] / X.shape[0]
+    due = np.floor(np.arange(count + 1)[:, None] * shares + random.random(len(common)))
+    rows, places = np.nonzero(np.diff(due, axis=0))
     usual = np.asarray(X[:, common].sum(axis=0), dtype=np.float64) / having[common]
     return rows, common[places], usual[places]
 

@@ -8,19 +8,21 @@ from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target, class_numbers
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
+from ridgekit.diagnostics.population import BACKGROUND_ROWS
 from ridgekit.linalg.backend import Array, Floats, Indices, dense, double, is_sparse, to_numpy
 from ridgekit.losses.classification import log_probabilities
-from ridgekit.model.explanation import evaluations_for, linear_member, walker_of
+from ridgekit.model.explanation import evaluations_for, linear_member, quick_walker, walker_of
 from ridgekit.model.held_out_summary import HeldOutRows, HeldOutSummary
 from ridgekit.model.logits import Calibration
 from ridgekit.model.predictor import Predictor
-from ridgekit.model.shapley import steps_to
+from ridgekit.model.shapley import Shapley, evenly, steps_to
 from ridgekit.model.tuning_record import Diagnostics, LeadingColumn
-from ridgekit.model.walks import LinearWalker, central_row
+from ridgekit.model.walks import LinearWalker, Walker, central_row
 
 LEADING_FEATURES, GRID_POINTS, MOST_LEVELS_SHOWN = 8, 40, 12
 # Relevance costs as much as explaining this many rows, but rests on some rows however wide they are.
 ROWS_WORTH, FEWEST_WALKED = 25, 4
+MOST_COLUMNS_EXPLAINED, PAIRS, MOST_NOISE = 12, 4, 0.9
 # Predictions that vary by less than this share of the target's variance, and than one row's noise, are flat.
 FLAT, FLATNESS_ROWS = 1e-3, 500
 FEWEST_ROWS_PER_VALUE = 5
@@ -88,18 +90,30 @@ def _relevance(
             walker.coef if calibration is None else np.dot(walker.coef, calibration.matrix), encoding, X
         )
     else:
-        # Walks to one central row stand in for those to a whole background, at a small part of the cost.
-        count = np.clip(
-            ROWS_WORTH * evaluations_for(predictor) // (2 * walker.columns), FEWEST_WALKED, len(kept.y)
+        by_output = X[np.argsort(kept.predicted[:, 0])]
+        sizes = _sampled_sizes(
+            quick_walker(walker, predictor, calibration, X), by_output, evaluations_for(predictor)
         )
-        spread = np.argsort(kept.predicted[:, 0])[
-            ((np.arange(count) + 0.5) * len(kept.y) / count).astype(np.intp)
-        ]
-        steps = steps_to(walker, walker.points(X[spread]), central_row(X)).mean(axis=0)
-        sizes = np.abs(steps - steps.mean(axis=0)).mean(axis=0)
     if calibration is None:
         sizes = sizes / kept.predicted.std(axis=0).clip(1e-150)
     return np.asarray(sizes.sum(axis=1) / (sizes.sum() or 1.0))
+
+
+def _sampled_sizes(walker: Walker, X: Array, evaluations: int) -> Floats:
+    """As (columns used, outputs), from rows in the order of their predictions."""
+
+    def rows(evaluations_each: int) -> Array:
+        return X[evenly(X.shape[0], max(ROWS_WORTH * evaluations // evaluations_each, FEWEST_WALKED))]
+
+    if walker.columns > MOST_COLUMNS_EXPLAINED:
+        # Walks to one central row stand in for those to a whole background, at a small part of the cost.
+        steps = steps_to(walker, walker.points(rows(2 * walker.columns)), central_row(X)).mean(axis=0)
+        return np.asarray(np.abs(steps - steps.mean(axis=0)).mean(axis=0))
+    background, budget = walker.points(X[evenly(X.shape[0], BACKGROUND_ROWS)]), 2 * PAIRS * walker.columns
+    values, errors = Shapley(walker, walker, background, budget, insists=False).values(rows(budget))
+    # The noise of so few samples makes the values look larger than they are.
+    noise = (errors**2).sum(axis=0) / (values**2).sum(axis=0).clip(1e-300)
+    return np.asarray(np.abs(values).mean(axis=0) * np.sqrt(1 - noise.clip(max=MOST_NOISE)))
 
 
 def _linear_sizes(coef: Floats, encoding: Encoding, X: Array) -> Floats:

@@ -1,12 +1,13 @@
 """Each of the user's columns' share of a prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 
 import numpy as np
 
 from ridgekit.bases.feature_maps import LinearMap
+from ridgekit.bases.forest import Forest
 from ridgekit.data.encoding import Encoding
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, dense, double, is_sparse, to_numpy
@@ -15,12 +16,14 @@ from ridgekit.losses.links import Link
 from ridgekit.model.logits import Calibration
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Member, Predictor
-from ridgekit.model.shapley import GOAL, Shapley
+from ridgekit.model.shapley import Shapley
+from ridgekit.model.single_precision import in_single_precision
 from ridgekit.model.walks import NUMBERS_AT_ONCE, LinearWalker, Walker
 
-# A row's evaluations are this much work, counted in features, within these limits.
-WORK, FEWEST_EVALUATIONS, MOST_EVALUATIONS = 1_500_000, 100, 1000
+# A row's evaluations are this much work, counted in features and trees, within these limits.
+WORK, FEWEST_EVALUATIONS, MOST_EVALUATIONS = 2_500_000, 100, 1000
 LINEAR_EVALUATIONS = 5000
+PROBED_ROWS, NEAR_ENOUGH = 32, 2e-3
 
 
 def linear_member(predictor: Predictor) -> Member | None:
@@ -39,16 +42,26 @@ def walker_of(encoding: Encoding, predictor: Predictor, calibration: Calibration
     return LinearWalker(*arguments, member.solution.coef, member.solution.intercept, outer)
 
 
+def quick_walker(exact: Walker, predictor: Predictor, calibration: Calibration | None, X: Array) -> Walker:
+    """In single precision, if that is near enough on the rows X. A kernel without noise may need more."""
+    if not any(member.kernel for member in predictor.members):
+        return exact
+    quick = replace(exact, function=partial(_composed, in_single_precision(predictor), calibration))
+    ours, theirs = (walker.function(X[:PROBED_ROWS]) for walker in (exact, quick))
+    return quick if (np.abs(ours - theirs) <= NEAR_ENOUGH * ours.std(axis=0)).all() else exact
+
+
 def evaluations_for(predictor: Predictor) -> int:
     """What one row may cost."""
     if linear_member(predictor):
         return LINEAR_EVALUATIONS
-    size = sum(one.features.size for one in predictor.members if not isinstance(one.features, LinearMap))
+    maps = [member.features for member in predictor.members if not isinstance(member.features, LinearMap)]
+    size = sum(len(one.outputs) if isinstance(one, Forest) else one.size for one in maps)
     return int(np.clip(WORK // max(size, 1), FEWEST_EVALUATIONS, MOST_EVALUATIONS))
 
 
 def _outputs(predictor: Predictor, calibration: Calibration | None, scores: Floats) -> Floats:
-    values = predictor.mean(scores)
+    values = predictor.mean(scores if predictor.floor is None else np.maximum(scores, predictor.floor))
     return np.asarray(values if calibration is None else calibration.logits(values))
 
 
@@ -74,10 +87,12 @@ class Explainer:
         self._walker = walker_of(model.encoding, model.predictor, model.calibration)
         rows = _own_background(model) if background is None else double(to_numpy(background))
         self._background = self._walker.points(rows)
-        budget = evaluations or evaluations_for(model.predictor)
-        self._shapley = Shapley(self._walker, self._background, budget, GOAL if evaluations is None else 1e-6)
+        quick = quick_walker(self._walker, model.predictor, model.calibration, rows)
+        self._shapley = Shapley(self._walker, quick, self._background, evaluations_for(model.predictor))
+        if evaluations is not None:
+            self._shapley = replace(self._shapley, budget=evaluations, goal=0.0, insists=False)
         bent = model.calibration is not None and model.calibration.bends is not None
-        self._straight = model.predictor.link is Link.IDENTITY and not bent
+        self._straight = model.predictor.link is Link.IDENTITY and model.predictor.floor is None and not bent
 
     def __call__(self, X: Array) -> Contributions:
         X, walker, base = _like(double(to_numpy(X)), self._background.X), self._walker, self._shapley.base

@@ -21,7 +21,7 @@ from ridgekit.model.walks import NUMBERS_AT_ONCE, Points, Walker, central_row
 # Standard errors, as a share of the values' usual size. Within its budget a row is sampled down to the goal.
 GOAL = 0.02
 # With few columns it goes past the budget, for some more pairs, until its error is small enough.
-FEW_COLUMNS, ENOUGH, MOST_PAIRS = 10, 0.1, 64
+FEW_COLUMNS, ENOUGH, MOST_PAIRS = 10, 0.1, 128
 FEWEST_PAIRS, USUAL_PAIRS, MOST_HERDED = 2, 8, 256
 # A larger background is thinned, unless it costs no more than explaining this many rows.
 BACKGROUND_ROWS, ROWS_WORTH = 100, 100
@@ -31,9 +31,11 @@ ROUNDING = 1e-9
 @dataclass(frozen=True)
 class Shapley:
     walker: Walker
+    quick: Walker  # of nearly the same function, for the samples
     background: Points
     budget: int  # evaluations for each row
     goal: float = GOAL
+    insists: bool = True  # whether a row of few columns may go past its budget
 
     @cached_property
     def base(self) -> Floats:
@@ -70,6 +72,7 @@ class Shapley:
         control, columns = self._control, self.walker.columns
         sums, squares = np.zeros((2, len(rows), columns, len(self.base)))
         wanted, counts = np.ones((len(rows), columns), dtype=bool), np.zeros((len(rows), columns, 1))
+        ends = rows if self.quick is self.walker else self.quick.points(rows.X)
         done, spent = 0, np.zeros(len(rows))
         until = (
             1 if control.additive else int(np.clip(self.budget // (4 * columns), FEWEST_PAIRS, USUAL_PAIRS))
@@ -78,7 +81,7 @@ class Shapley:
             active = np.flatnonzero(wanted.any(axis=1))
             for first in range(done, until, at_once := max(USUAL_PAIRS * len(rows) // len(active), 1)):
                 pairs = np.arange(first, min(first + at_once, until))
-                samples = control.samples(rows[active], pairs, wanted[active])
+                samples = control.samples(ends[active], pairs, wanted[active])
                 sums[active] += samples.sum(axis=0)
                 squares[active] += (samples**2).sum(axis=0)
             counts += (until - done) * wanted[:, :, None]
@@ -90,11 +93,9 @@ class Shapley:
             shares = (variances / size[:, None]).max(axis=2)
             # Columns whose errors are small beside the others' are not worth more samples.
             left = shares.sum(axis=1)
-            wanted &= shares > np.maximum(self.goal**2, left[:, None] / 8) / columns
+            wanted &= shares > np.maximum(max(self.goal, ROUNDING) ** 2, left[:, None] / 8) / columns
             affordable = spent + (until - done) * _pair_cost(wanted) <= self.budget
-            insists = columns <= FEW_COLUMNS and done < max(
-                MOST_PAIRS, min(len(control.starts), BACKGROUND_ROWS)
-            )
+            insists = self.insists and columns <= FEW_COLUMNS and done < MOST_PAIRS
             wanted &= (affordable & (left > self.goal**2) | insists & (left > ENOUGH**2))[:, None]
         # What is missing from the sum goes to the columns in proportion to their uncertainty.
         doubt = variances + ROUNDING * (control.variances + values**2)
@@ -106,13 +107,8 @@ class Shapley:
     def _control(self) -> "_Control":
         count = max(BACKGROUND_ROWS, ROWS_WORTH * self.budget // (2 * self.walker.columns))
         # Evenly spread over the outputs, the rows that are kept have nearly the mean of all.
-        order = np.argsort(self.background.output[:, 0], kind="stable")
-        kept = (
-            order[((np.arange(count) + 0.5) * len(order) / count).astype(np.intp)]
-            if len(order) > count
-            else order
-        )
-        return _Control.of(self.walker, self.background[kept])
+        kept = np.argsort(self.background.output[:, 0], kind="stable")[evenly(len(self.background), count)]
+        return _Control.of(self.quick, self.quick.points(self.background.X[kept]))
 
 
 @dataclass(frozen=True)
@@ -161,6 +157,12 @@ def steps_to(walker: Walker, starts: Points, end: Array) -> Floats:
         orders = _orders(seeds := np.arange(len(starts))[part], walker.columns)
         steps.append(_both_ways(walker, starts[part], ends[0 * seeds], orders, np.ones(orders.shape, bool)))
     return np.concatenate(steps, axis=1)
+
+
+def evenly(size: int, count: int) -> Indices:
+    """At most `count` places, each in the middle of an equal stretch."""
+    count = min(count, size)
+    return (2 * np.arange(count) + 1) * size // (2 * count)
 
 
 def _both_ways(walker: Walker, starts: Points, ends: Points, orders: Indices, wanted: Mask) -> Floats:

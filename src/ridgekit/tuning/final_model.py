@@ -88,7 +88,9 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
         _deferred_diagnostics(training, predictor, kept, reported, stated, offered),
         pruned_formats(dataset.formats, encoding, target),
         ranges,
-        population=Deferred(partial(population_of, encoding, sample.X, sample.y[:, 0])),
+        population=Deferred(
+            partial(population_of, encoding, predictor, stated.calibration, sample.X, sample.y[:, 0])
+        ),
     )
 
 
