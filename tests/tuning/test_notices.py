@@ -166,3 +166,28 @@ def test_new_words_and_counts_of_rare_words_are_ordinary():
     random = np.random.default_rng(0)
     counts = sparse.csr_array(random.poisson(3 / np.arange(1, 1001), (600, 1000)))
     assert not said(linear().fit(counts[:200], random.normal(size=200)).predict, counts[200:])
+
+
+@pytest.mark.parametrize("shop", ["named", "named, some days closed", "numbered"])
+def test_series_that_a_panel_interleaves_point_to_time(shop):
+    random = np.random.default_rng(0)
+    walks = random.normal(size=(100, 6)).cumsum(axis=0)
+    day, number = np.divmod(np.arange(600), 6)
+    frame = pd.DataFrame(
+        {"day": day, "shop": number if shop == "numbered" else np.array([*"uvwxyz"])[number]}
+    )
+    frame = frame.assign(y=(walks - walks.mean(axis=1, keepdims=True)).ravel())
+    (message,) = said(linear().fit, frame[random.random(600) > 0.2 * ("closed" in shop)], "y")
+    assert "in series" in message
+
+
+def test_a_table_that_is_merely_sorted_has_no_series():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 2))
+    y = X[:, 1] + 2 * X[:, 0] ** 2 + random.normal(size=600)
+    for rows in (np.argsort(X[:, 0]), np.argsort(y.round()), np.roll(np.argsort(y), 1)):
+        assert not said(linear().fit, X[rows], y[rows])
+    rows = np.lexsort((y > 2, np.arange(600) // 300))
+    assert not said(rk.RidgeClassifier("linear").fit, X[rows], y[rows] > 2)
+    X[:, 0].sort()
+    assert said(linear().fit, X, X[:, 1] + random.normal(size=600).cumsum())

@@ -6,6 +6,7 @@ from ridgekit.data.sources.source import Block
 from ridgekit.data.sources.stream import StreamSource
 from ridgekit.data.targets import class_numbers
 from ridgekit.diagnostics.held_out_scores import Scoring
+from ridgekit.diagnostics.residual_series import serial_correlation
 from ridgekit.errors import listed
 from ridgekit.linalg.backend import Floats, Indices, to_numpy
 from ridgekit.losses.classification import probabilities
@@ -15,8 +16,9 @@ from ridgekit.validation.splits import Folds, units_of
 TARGETS_CHECKED = 32
 # Wild rows are few, and miss by this many times as much as any other.
 WILD_GAP, FEWEST_ROWS = 5.0, 10
-SERIES_ROWS, FEWEST_SERIES_ROWS, SERIES_TARGETS = 20_000, 30, 8
-SERIAL_CORRELATION, CLEARLY = 0.25, 4.5  # the latter in standard errors
+SERIES_ROWS, SERIES_TARGETS = 20_000, 8
+# A table that is sorted by class may be joined from a few such parts.
+SORTED_PARTS = 4
 
 
 def residual_notices(
@@ -96,30 +98,17 @@ def _serial_correlation(scoring: Scoring, block: Block, predicted: Floats, place
         or dataset.times is not None
         or (isinstance(validation, Folds) and not validation.shuffled)
     )
-    if chosen or len(block) < FEWEST_SERIES_ROWS:
+    if chosen:
         return None
     if dataset.target.classes is None:
-        y = to_numpy(block.y[:, place])
+        y = to_numpy(block.y[:, place]).astype(np.float64)
         residuals = y - predicted[:, place]
     else:
         y = class_numbers(block.y)
+        if np.count_nonzero(np.diff(y)) < SORTED_PARTS * len(dataset.target.classes):
+            return None
         residuals = (y == y[0]) - probabilities(predicted)[:, y[0]]
-    kept = ~np.isnan(residuals)
     if (units := units_of(validation, block)) is not None:
         # Copies of a row share their residual, and were held out together.
-        kept[1:] &= np.diff(units) != 0
-    if len(residuals := residuals[kept]) < FEWEST_SERIES_ROWS:
-        return None
-    residuals = residuals - residuals.mean()
-    limit = 2 * np.abs(residuals).mean()
-    residuals = residuals.clip(-limit, limit)
-    residuals -= residuals.mean()
-    correlation = residuals[1:] @ residuals[:-1] / max(residuals @ residuals, 1e-300)
-    if correlation < max(SERIAL_CORRELATION, CLEARLY / np.sqrt(len(residuals))):
-        return None
-    # A table that is sorted by its target, or one that is fitted exactly, has no series to speak of.
-    steps = np.diff(y)
-    in_order = min((steps > 0).sum(), (steps < 0).sum()) == 0
-    if dataset.target.classes is not None:
-        in_order = np.count_nonzero(steps) < len(dataset.target.classes)
-    return None if in_order or residuals.std() < 1e-3 * y.std() else float(correlation)
+        residuals[np.setdiff1d(np.arange(len(units)), np.unique(units, return_index=True)[1])] = np.nan
+    return serial_correlation(residuals, y, block.X, dataset.encoding)
