@@ -20,7 +20,8 @@ def log_likelihoods(solver: Solver, solution: Solution, alpha: Floats) -> Floats
 
 
 def log_likelihoods_of(predictor: Predictor) -> Floats:
-    if predictor.shares is not None or (found := predictor.leader.log_likelihood) is None:
+    member = predictor.leader
+    if predictor.shares is not None or member.log_scale or (found := member.log_likelihood) is None:
         raise AttributeError(
             "log_marginal_likelihood_ needs one basis, fitted in closed form with the squared loss and α > 0"
         )

@@ -10,7 +10,10 @@ from ridgekit.model.model import Model
 
 
 def has_effects(model: Model) -> bool:
-    return all(fit.predictor.shares is None and fit.predictor.leader.effects for fit in model.fits)
+    """Not so for a blend, nor for the default's fit on another scale than that of its scores."""
+    leaders = [fit.predictor.leader for fit in model.fits if fit.predictor.shares is None]
+    plain = all(one.effects and not one.log_scale and not one.calibration for one in leaders)
+    return plain and len(leaders) == len(model.fits)
 
 
 def effects_of(model: Model, level: float) -> dict[str, Effect]:
