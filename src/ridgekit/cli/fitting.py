@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ridgekit.bases.specs import Spline
 from ridgekit.cli.outputs import check_outputs, print_json, print_notices
 from ridgekit.data.offsets import Offset
 from ridgekit.data.rows import Inputs
@@ -79,7 +80,7 @@ def _fitted(table: Table, options: dict[str, Any]) -> Model:
                 found.inputs, X=stack.enter_context(on_cluster(options["scheduler"], table, found.columns))
             )
         progress = stack.enter_context(progress_bar(sys.stderr.isatty()))
-        return fit(replace(_spec(options), progress=progress), inputs, task)  # type: ignore[arg-type]
+        return fit(replace(_spec(table, options), progress=progress), inputs, task)  # type: ignore[arg-type]
 
 
 def _columns(table: Table, names: Sequence[str]) -> list[str]:
@@ -93,11 +94,12 @@ def _columns(table: Table, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _spec(options: dict[str, Any]) -> Settings:
+def _spec(table: Table, options: dict[str, Any]) -> Settings:
     basis, alpha, cv, loss = (options[name] for name in ("basis", "alpha", "cv", "loss"))
     ratio = options["l1_ratio"]
     return Settings(
-        basis=basis.split(",") if "," in basis else basis,
+        basis=_bases(basis, options.get("knots")),
+        monotone=dict(_direction(table, text) for text in options.get("monotone", ())) or None,
         alpha=_numbers("--alpha", alpha, "auto", "1se"),
         penalty=None if ratio is None else ElasticNet(_numbers("--l1-ratio", ratio, "auto")),
         cv=int(cv) if cv.isdecimal() else cv,
@@ -107,6 +109,20 @@ def _spec(options: dict[str, Any]) -> Settings:
         device=options["device"],
         memory=options["memory"],
     )
+
+
+def _bases(text: str, knots: int | None) -> Any:
+    if knots is not None and "spline" not in text.split(","):
+        raise RidgekitError("--knots needs --basis spline")
+    bases = [Spline(knots) if name == "spline" and knots is not None else name for name in text.split(",")]
+    return bases if len(bases) > 1 else bases[0]
+
+
+def _direction(table: Table, text: str) -> tuple[str, int]:
+    name, _, sign = text.rpartition("=")
+    if not name or sign not in ("1", "+1", "-1"):
+        raise RidgekitError(f"--monotone takes a column and 1 or -1, as in price=-1, not {text!r}")
+    return table.find(name), int(sign)
 
 
 def _number_or_word(text: str) -> float | str:

@@ -15,6 +15,7 @@ from ridgekit.model.coefficients import (
     standard_errors,
     term_names,
 )
+from ridgekit.model.likelihood import log_likelihoods_of
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
 from ridgekit.model.rates import rate_columns
@@ -78,6 +79,11 @@ class Attributes:
     def rate_table(self, level: float = 0.95) -> dict[str, Array]:
         """Relativities, or odds ratios, against each category's base level, as a dict of columns."""
         return rate_columns(self.model_, level)
+
+    @property
+    def log_marginal_likelihood_(self) -> float | Floats:
+        """At `alpha_`, with the noise variance at its best value and a flat prior on the intercept."""
+        return self._scalar_by_target(self.model_.predictor.by_target(log_likelihoods_of))
 
     @property
     def objective_history_(self) -> Floats:

@@ -27,7 +27,7 @@ from ridgekit.tuning.partial_fit import RowsSoFar, add_rows, model_of
 from ridgekit.tuning.settings import Progress, Settings, is_word
 
 SETTINGS = (
-    *("basis", "alpha", "cv", "loss", "penalty", "solver", "standardize", "fit_intercept"),
+    *("basis", "alpha", "cv", "loss", "penalty", "monotone", "solver", "standardize", "fit_intercept"),
     *("alpha_per_target", "blend", "effort", "device", "memory", "n_jobs", "random_state"),
 )
 
@@ -50,6 +50,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         scoring: Any = None,
         loss: Any = "squared",
         penalty: Any = None,
+        monotone: Any = None,
         solver: Any = "auto",
         standardize: bool = True,
         fit_intercept: bool = True,
@@ -68,6 +69,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         self.scoring = scoring
         self.loss = loss
         self.penalty = penalty
+        self.monotone = monotone
         self.solver = solver
         self.standardize = standardize
         self.fit_intercept = fit_intercept
@@ -134,6 +136,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.pairwise = is_word(getattr(self.basis, "shape", self.basis), "precomputed")
         tags.target_tags.multi_output = self._task == "regression"
         return tags
 
@@ -170,6 +173,7 @@ class RidgeRegressor(FittedRegressor, RegressorMixin, _Ridge):  # type: ignore[m
         `gradient` and `curvature`, which may name its `link`.
     penalty: a factor for each feature, `ElasticNet(l1_ratio)`, `Banded(groups)`, or an object with `value`
         and `gradient`.
+    monotone: a dict of columns, with 1 where the prediction must never fall and -1 where never rise.
     solver: "auto" or `GradientDescent(...)`.
     blend: whether the bases that were compared may be mixed.
     effort: "normal" or "quick": how much the default basis tries.
@@ -201,6 +205,7 @@ class RidgeClassifier(FittedClassifier, ClassifierMixin, _Ridge):  # type: ignor
         scoring: Any = None,
         loss: Any = "squared",
         penalty: Any = None,
+        monotone: Any = None,
         solver: Any = "auto",
         standardize: bool = True,
         fit_intercept: bool = True,

@@ -60,7 +60,7 @@ def with_inference(training: Training, model: Model) -> Model:
 def _problem(training: Training, member: Member) -> Problem | None:
     """The ridge problem with the fit's own penalty, if that is a plain quadratic."""
     settings, features = training.settings, member.features
-    if settings.is_iterative or settings.is_banded:
+    if settings.is_iterative or settings.is_banded or settings.monotone:
         return None
     if isinstance(features, LinearMap):
         return linear_problem(training)

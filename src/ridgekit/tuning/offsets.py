@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.specs import RBF, Linear, Polynomial
+from ridgekit.bases.specs import RBF, Linear, Polynomial, Spline
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.sources.source import Block
 from ridgekit.diagnostics.held_out_scores import Scoring, Tested
@@ -25,8 +25,8 @@ from ridgekit.tuning.selection import Selection
 from ridgekit.tuning.settings import Settings, is_word
 from ridgekit.tuning.training import Training
 
-ADDING_BASES = (Linear, Polynomial, RBF)
-"""Those that Newton's method alone fits, for any loss but the squared."""
+ADDING_BASES = (Linear, Polynomial, Spline, RBF)
+"""Those whose solvers add an offset to the scores, for any loss but the squared."""
 # exp of more than this overflows once it is squared.
 LARGEST_LOG = 300
 ERROR_COLUMNS = ("error", "errors", "error_std", "train_error")
@@ -50,7 +50,9 @@ def suited_to_offset(settings: Settings, dataset: Dataset, loss: Loss) -> Settin
     if is_word(settings.basis, "auto"):
         return replace(settings, basis="linear")
     if not all(isinstance(basis, ADDING_BASES) for basis in settings.bases()):
-        raise RidgekitError(f"an offset in the {loss.name} loss needs a linear, polynomial or RBF basis")
+        raise RidgekitError(
+            f"an offset in the {loss.name} loss needs a linear, polynomial, spline or RBF basis"
+        )
     return settings
 
 

@@ -133,9 +133,14 @@ class RowsSoFar:
 def add_rows(
     settings: Settings, seen: RowsSoFar | None, inputs: Inputs, task: Task, classes: Any = None
 ) -> RowsSoFar:
-    if not is_word(settings.loss, "squared") or settings.is_iterative or settings.is_banded:
+    if (
+        not is_word(settings.loss, "squared")
+        or settings.is_iterative
+        or settings.is_banded
+        or settings.monotone
+    ):
         raise RidgekitError(
-            "partial_fit is exact, and so takes only the squared loss and fixed penalty factors"
+            "partial_fit is exact, and so takes only the squared loss, fixed penalty factors and no monotone"
         )
     stored = None if seen is None else reading_formats(seen.formats, seen.coding.encoding, seen.coding.target)
     (inputs, reading), folds = typed_inputs(inputs, task, stored), _folds(settings)

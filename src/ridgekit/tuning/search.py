@@ -13,6 +13,7 @@ from ridgekit.bases.specs import Basis, Linear
 from ridgekit.diagnostics.held_out_scores import only
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask
+from ridgekit.model.likelihood import log_likelihoods
 from ridgekit.model.predictor import Member
 from ridgekit.solvers.solver import Solver
 from ridgekit.tuning.alpha_search import best_rows, search_alpha
@@ -112,7 +113,8 @@ def tuned_alpha(training: Training, basis: Basis, solver: Solver, alphas: Floats
 
 def solved(basis: Basis, features: FeatureMap, solver: Solver, tuned: TunedAlpha) -> CandidateFit:
     solution, path = solver.solve(tuned.alpha), tuned.path
-    member = Member(basis, features, solution, tuned.alpha * solver.alpha_units)
+    likelihood = log_likelihoods(solver, solution, tuned.alpha)
+    member = Member(basis, features, solution, tuned.alpha * solver.alpha_units, log_likelihood=likelihood)
     wanted = (
         isinstance(features, LinearMap | PolynomialMap)
         and len(path["alpha"]) * solution.coef.size <= solver.longest_path

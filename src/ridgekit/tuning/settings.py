@@ -31,6 +31,7 @@ class Settings:
     scorer: Scorer | None = None
     loss: Any = "squared"
     penalty: Any = None
+    monotone: Any = None
     solver: Any = "auto"
     standardize: bool = True
     fit_intercept: bool = True
