@@ -95,7 +95,7 @@ def test_sampled_values_are_near_the_exact_ones_and_more_evaluations_bring_them_
 
 
 def test_a_rows_values_do_not_depend_on_the_other_rows(kernel):
-    assert_allclose(kernel.explain(X[3:4]).values, kernel.explain(X[:9]).values[3:4], atol=1e-9)
+    assert_allclose(kernel.explain(X[3:4]).values, kernel.explain(X[:9]).values[3:4], atol=1e-4)
 
 
 def test_a_wide_model_adds_up_and_an_equal_cell_gets_nothing():

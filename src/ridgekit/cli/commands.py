@@ -94,6 +94,10 @@ def ridgekit() -> None:
 @click.option(
     "--l1-ratio", metavar="VALUES", help="An elastic net: 1 for the lasso, values to search, or auto."
 )
+@click.option("--knots", type=int, metavar="COUNT", help="Of each curve, with --basis spline.")
+@click.option(
+    "--monotone", multiple=True, metavar="COL=1", help="Never fall with a column; with -1, never rise."
+)
 @click.option("--cv", default="auto", metavar="HOW", help="loo, gcv, evidence or a number of folds.")
 @click.option(
     "--loss",
@@ -162,6 +166,7 @@ def check(**options: Any) -> None:
 @ridgekit.command()
 @click.argument("model")
 @click.option("--coefficients", is_flag=True, help="List the coefficients of a linear or polynomial model.")
+@click.option("--effects", is_flag=True, help="List the curves of a spline model; in full with --json.")
 @click.option("--report", metavar="PAGE.html", help="Write a page about the model.")
 @as_json
 def show(**options: Any) -> None:

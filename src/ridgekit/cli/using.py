@@ -24,6 +24,7 @@ from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
 from ridgekit.model.predicting import columns_read, new_rows
 from ridgekit.report import wording
 from ridgekit.report.check import Check
+from ridgekit.report.curves import effects_data, effects_text
 from ridgekit.report.summary import aligned, summary_data, summary_text
 
 if TYPE_CHECKING:
@@ -125,7 +126,7 @@ def run_check(
     print_notices(opened.notices)
 
 
-def run_show(model: str, coefficients: bool, report: str | None, as_json: bool) -> None:
+def run_show(model: str, coefficients: bool, effects: bool, report: str | None, as_json: bool) -> None:
     loaded = load_model(model)
     check_outputs([report], [model])
     if report is not None:
@@ -133,9 +134,13 @@ def run_show(model: str, coefficients: bool, report: str | None, as_json: bool) 
 
         write_report(loaded, report)
     if as_json:
-        print_json(summary_data(loaded, coefficients))
+        print_json(
+            summary_data(loaded, coefficients) | ({"effects": effects_data(loaded)} if effects else {})
+        )
     else:
-        click.echo(summary_text(loaded, coefficients or None))
+        click.echo(
+            summary_text(loaded, coefficients or None) + (f"\n\n{effects_text(loaded)}" if effects else "")
+        )
 
 
 def _opened(model: Model, table: str, reading: dict[str, Any]) -> "Table":

@@ -16,10 +16,12 @@ from ridgekit.linalg.backend import Array, is_tensor, like, to_numpy
 from ridgekit.losses.classification import log_probabilities, probabilities
 from ridgekit.model import posterior
 from ridgekit.model.checking import checked
+from ridgekit.model.effects import Effect
 from ridgekit.model.evaluation import held_out_measures, measured
 from ridgekit.model.explained_rows import Explanation, explained, explainer_for
 from ridgekit.model.format.archive import load_model, save_model
 from ridgekit.model.model import Model
+from ridgekit.model.named_effects import effects_of
 from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
 from ridgekit.model.predicting import applied
 from ridgekit.report.check import Check
@@ -79,6 +81,10 @@ class Fitted(Attributes):
     def raw_scores(self, X: Any) -> Array:
         """φ(x)·θ + b, before any offset, link or calibration."""
         return self._flat(self._applied(self.model_.predictor.scores, X))
+
+    def effects(self, level: float = 0.95) -> dict[str, Effect]:
+        """With `basis="spline"`, each column's part of `raw_scores`, with its band and degrees of freedom."""
+        return effects_of(self.model_, level)
 
     def group_predictions(self, X: Any) -> dict[Any, Array]:
         """With a `Banded` penalty, each group's part of `raw_scores`. The intercept makes up the rest."""

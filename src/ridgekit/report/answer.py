@@ -8,7 +8,7 @@ import numpy as np
 from ridgekit.model.evaluation import held_out_measures
 from ridgekit.model.model import Model
 from ridgekit.report import wording
-from ridgekit.report.classes import Tradeoff, positive_name
+from ridgekit.report.classes import Tradeoff, class_names, positive_name
 from ridgekit.report.wording import LEAST_GAIN, MEASURES, counted, error_text, number
 
 RARE, RANKING = 0.25, ("auc", "average_precision", "log_loss")
@@ -67,8 +67,9 @@ def _of_classes(model: Model, error: float, auc: float) -> str:
     tradeoff = Tradeoff.of(model)
     if tradeoff is None or RARE < tradeoff.share < 1 - RARE or not wording.ranks_well(model):
         return f"On new rows, expect the right class {1 - error:.1%} of the time."
-    subject = f"class {wording.printable(positive_name(model))!r}"
-    return f"A new row of {subject} gets a higher probability than another row {_percent(auc)} of the time."
+    names = sorted(class_names(model), key=positive_name(model).__ne__)
+    sought, other = (repr(wording.printable(name)) for name in names)
+    return f"On new rows, it ranks a {sought} above a {other} {_percent(auc)} of the time."
 
 
 def _percent(share: float) -> str:

@@ -6,7 +6,7 @@ from ridgekit.errors import listed
 from ridgekit.report.summary import aligned
 from ridgekit.report.wording import MEASURES, counted, number, percent, printable
 
-MOST_COLUMNS = 30
+USUAL_COLUMNS, MOST_COLUMNS = 12, 50
 LEGEND = (
     "Distance: the share of rows that would have to change for the column to be as in training.",
     "Shift: of the mean, in training deviations. Outside: the rows beyond the training range.",
@@ -31,7 +31,8 @@ class Check(dict[str, Any]):
 
     def _column_lines(self) -> list[str]:
         ranked = sorted(self["columns"].items(), key=lambda item: _oddness(item[1]), reverse=True)
-        rows = [["column", "", "distance", "shift", "outside", "new levels", "gaps", "in training"]]
+        shown = max(USUAL_COLUMNS, min(len(self["moved"]), MOST_COLUMNS))
+        rows = [["column", "", "distance", "shift", "outside", "new levels", "gaps", "training gaps"]]
         rows += [
             [
                 printable(name),
@@ -40,10 +41,11 @@ class Check(dict[str, Any]):
                 "" if column.get("shift") is None else f"{column['shift']:+.2f}",
                 *(_share(column.get(key)) for key in ("outside", "new_levels", "gaps", "training_gaps")),
             ]
-            for name, column in ranked[:MOST_COLUMNS]
+            for name, column in ranked[:shown]
         ]
-        rest = len(ranked) - MOST_COLUMNS
-        return [*aligned(rows, left=2), *[f"  and {rest:,} more that differ less"] * (rest > 0), *LEGEND]
+        filled = [column for column in zip(*rows) if any(column[1:])]
+        rows, rest = list(map(list, zip(*filled))), len(ranked) - shown
+        return [*aligned(rows), *[f"  and {rest:,} more that differ less"] * (rest > 0), *LEGEND]
 
     def _notes(self) -> list[str]:
         columns = self["columns"].items()
@@ -72,9 +74,9 @@ class Check(dict[str, Any]):
         return [f"On the {counted(errors['rows'], 'row')} with a target:", *aligned(rows, left=2)]
 
 
-def _oddness(column: dict[str, Any]) -> tuple[bool, float, float]:
+def _oddness(column: dict[str, Any]) -> tuple[bool, float]:
     novel = sum(column.get(key) or 0 for key in ("outside", "new_levels", "new_gaps"))
-    return column["moved"], novel + (column["distance"] or 0), novel
+    return column["moved"], novel + (column["distance"] or 0)
 
 
 def _share(share: float | None) -> str:

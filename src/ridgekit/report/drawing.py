@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from ridgekit.linalg.backend import Floats
@@ -123,3 +124,8 @@ def _alpha_text(alpha: float, _position: int | None) -> str:
     if digits == "1.00" and abs(int(power)) > 3:
         return "10" + str(int(power)).translate(SUPERSCRIPTS)
     return number(alpha)
+
+
+def date_ticks(ax: Axes) -> None:
+    locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+    ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

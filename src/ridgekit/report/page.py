@@ -11,11 +11,13 @@ from markupsafe import Markup
 
 from ridgekit.model.held_out_summary import Scatter
 from ridgekit.model.model import Model
+from ridgekit.model.named_effects import has_effects
 from ridgekit.model.privacy import without_rows
 from ridgekit.model.rates import has_rates
 from ridgekit.report import plot, tables, wording
 from ridgekit.report.answer import answer
 from ridgekit.report.classes import Tradeoff
+from ridgekit.report.curves import curves_shown, draw_curve
 from ridgekit.report.drawing import COLOURS
 from ridgekit.report.pictures import HEIGHT, Picture, picture
 from ridgekit.report.rates import rate_rows
@@ -45,7 +47,14 @@ def page_html(model: Model) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_shown
     )
-    sections = [_curve(model), _choice(model), _accuracy(model), _features(model), *_rows_and_columns(model)]
+    sections = [
+        _curve(model),
+        _choice(model),
+        _accuracy(model),
+        _features(model),
+        *_curves(model),
+        *_rows_and_columns(model),
+    ]
     return environment.from_string((folder / "page.html").read_text("utf-8")).render(
         style=Markup((folder / "page.css").read_text("utf-8")),
         title=_title(model),
@@ -179,6 +188,17 @@ def _class_checks(model: Model) -> list[Picture | PageTable]:
             tables.thresholds(model, tradeoff),
         ]
     return [*parts, mistakes] if many and (mistakes := tables.mistakes(model)).rows else parts
+
+
+def _curves(model: Model) -> list[Section]:
+    if not has_effects(model):
+        return []
+    text, shown = curves_shown(model)
+    parts: list[Picture | PageTable] = [
+        picture(printable(name), f"{one.df:.1f} degrees of freedom.", partial(draw_curve, model, name, one))
+        for name, one in shown.items()
+    ]
+    return [Section("The curves", text, parts)]
 
 
 def _features(model: Model) -> Section:

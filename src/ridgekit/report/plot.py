@@ -5,7 +5,6 @@ from typing import Protocol
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 
 from ridgekit.errors import RidgekitError, listed, unknown
@@ -345,8 +344,7 @@ def _draw_effect(ax: Axes, model: Model, found: Effect, place: int, level: float
         )
         entries.append((band, f"{wording.number(100 * level)}% band"))
     if found.kind == "date":
-        locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
-        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        drawing.date_ticks(ax)
     if by_level:
         drawing.name_rows(ax, found.grid)
     labelled(ax, *((measure, found.name) if by_level else (found.name, measure)))

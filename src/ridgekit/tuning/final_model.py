@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ridgekit.bases.specs import Basis, Blend
+from ridgekit.bases.specs import Basis, Blend, Kernel
 from ridgekit.data.column_formats import pruned_formats
 from ridgekit.data.column_statistics import ColumnMeans
 from ridgekit.data.sources.source import Block, sample_rows
@@ -87,10 +87,16 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
         record,
         _deferred_diagnostics(training, predictor, kept, reported, stated, offered),
         pruned_formats(dataset.formats, encoding, target),
+<<<<<<< ours
         ranges,
         population=Deferred(
             partial(population_of, encoding, predictor, stated.calibration, sample.X, sample.y[:, 0])
         ),
+=======
+        # A new row's values of a kernel have no range to keep to.
+        None if isinstance(record.basis, Kernel) and record.basis.is_precomputed else ranges,
+        population=Deferred(partial(population_of, encoding, sample.X, sample.y[:, 0])),
+>>>>>>> theirs
     )
 
 
