@@ -87,16 +87,11 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
         record,
         _deferred_diagnostics(training, predictor, kept, reported, stated, offered),
         pruned_formats(dataset.formats, encoding, target),
-<<<<<<< ours
-        ranges,
+        # A new row's values of a kernel have no range to keep to.
+        None if isinstance(record.basis, Kernel) and record.basis.is_precomputed else ranges,
         population=Deferred(
             partial(population_of, encoding, predictor, stated.calibration, sample.X, sample.y[:, 0])
         ),
-=======
-        # A new row's values of a kernel have no range to keep to.
-        None if isinstance(record.basis, Kernel) and record.basis.is_precomputed else ranges,
-        population=Deferred(partial(population_of, encoding, sample.X, sample.y[:, 0])),
->>>>>>> theirs
     )
 
 
