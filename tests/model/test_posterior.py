@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import slow
 from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
 
 import ridgekit as rk
 
@@ -66,3 +67,46 @@ def test_intervals_in_blocks_are_those_of_each_row(basis, monkeypatch):
     whole = model.predict_interval(2 * X)
     monkeypatch.setattr("ridgekit.model.intervals.BLOCK_ROWS", 7)
     assert_allclose(model.predict_interval(2 * X), whole, rtol=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("basis", "columns", "alpha"),
+    [
+        ("linear", 4, "auto"),
+        ("linear", 40, 2.0),
+        (rk.Kernel("matern32", 1.2), 2, "auto"),
+        (rk.Kernel("matern32", 1.2), 2, 0.3),
+    ],
+)
+def test_the_marginal_likelihood_is_the_normal_density(basis, columns, alpha, intercept, tmp_path):
+    X, y = slow.table(25, columns)
+    settings = {"alpha": alpha, "standardize": False, "fit_intercept": intercept}
+    rk.RidgeRegressor(basis, **settings).fit(X, y).save(tmp_path / "m")
+    model = rk.load(tmp_path / "m")
+    K = X @ X.T if basis == "linear" else slow.kernel_matrix(X, X, "matern32", 1.2)
+    contrasts = np.linalg.svd(np.ones((1, 25)))[2][1:] if intercept else np.eye(25)
+    covariance, seen = contrasts @ (K / model.alpha_ + np.eye(25)) @ contrasts.T, contrasts @ y
+    noise = seen @ np.linalg.solve(covariance, seen) / len(seen)
+    expected = multivariate_normal(cov=noise * covariance).logpdf(seen)
+    assert model.log_marginal_likelihood_ == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("basis", [["linear", "spline", "trees"], "trees"])
+def test_a_blend_has_a_deviation_even_with_members_that_have_no_posterior(basis):
+    random = np.random.default_rng(0)
+    X = random.uniform(-2, 2, (2500, 3))
+    y = np.sin(2 * X[:, 0]) + (X[:, 1] * X[:, 2] > 1) + 0.4 * random.normal(size=2500)
+    model = rk.RidgeRegressor(basis).fit(X[:500], y[:500])
+    predicted, deviation = model.predict(X[500:], return_std=True)
+    assert "trees" in str(model.basis_) and not hasattr(model, "log_marginal_likelihood_")
+    assert np.std((y[500:] - predicted) / deviation) == pytest.approx(1, abs=0.15)
+
+
+def test_the_default_is_surer_at_its_rows_than_between_them():
+    X = np.random.default_rng(0).uniform(-2, 2, (340, 3))
+    y = np.sin(2 * X[:, 0]) * X[:, 1] + np.abs(X[:, 2])
+    model = rk.RidgeRegressor().fit(X[:60], y[:60])
+    predicted, deviation = model.predict(X, return_std=True)
+    assert deviation[60:].mean() > 1.5 * deviation[:60].mean()
+    assert np.mean(np.abs(y - predicted)[60:] < 2 * deviation[60:]) > 0.75

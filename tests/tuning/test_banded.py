@@ -108,3 +108,33 @@ def test_the_score_of_several_patterns_is_the_scorers():
     assert_allclose(model.cv_score_, r2_score(y, model.cv_predictions_))
     fixed = rk.RidgeRegressor(alpha=dict(enumerate([1, 2, 3, 4, 5])), **settings).fit(X, y)
     assert_allclose(fixed.alpha_.min(axis=0), [1, 2, 3, 4, 5])
+
+
+@pytest.mark.parametrize("rows", [50, 200])
+def test_unpenalised_columns_are_a_last_group_without_a_penalty(rows):
+    X, y = slow.table(rows, 80)[0], slow.table(rows, 10)[1]
+    X[:, :10] = slow.table(rows, 10)[0]
+    penalty = rk.Banded(LABELS, unpenalised=[0, 79])
+    model, moved = (rk.RidgeRegressor(penalty=penalty).fit(X, y + size * X[:, 79]) for size in (0, 1000))
+    factors = model.alpha_[np.r_[2, LABELS[1:-1], 2]] * X.var(axis=0)
+    assert model.alpha_[2] == 0 and list(model.group_predictions(X)) == [0, 1, "unpenalised"]
+    assert_allclose(model.coef_, slow.ridge(X, y, 1.0, factors=factors)[0], atol=1e-7)
+    assert_allclose(moved.coef_[:-1], model.coef_[:-1], atol=1e-4)
+
+
+@pytest.mark.parametrize("per_target", [False, True])
+def test_the_tuned_alphas_can_be_passed_back(per_target):
+    X, y = slow.table(60, 7, targets=3)
+    settings = {"penalty": rk.Banded([0, 0, 1, 1, 2, 2, 2], [6]), "alpha_per_target": per_target}
+    tuned = rk.RidgeRegressor(**settings).fit(X, y)
+    assert_allclose(rk.RidgeRegressor(alpha=tuned.alpha_, **settings).fit(X, y).coef_, tuned.coef_, atol=1e-9)
+    assert_allclose(
+        rk.RidgeRegressor(alpha=tuned.alpha_, **settings).fit(X[:30], y[:30]).alpha_, tuned.alpha_
+    )
+
+
+def test_a_grid_of_alphas_is_still_searched():
+    model = rk.RidgeRegressor(penalty=rk.Banded([0, 1, 2]), alpha=np.logspace(-1, 1, 3)).fit(
+        *slow.table(40, 3)
+    )
+    assert_allclose(np.unique(model.cv_results_["alpha"]), [0.1, 1, 10])

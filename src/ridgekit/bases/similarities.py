@@ -30,7 +30,6 @@ class SimilarityMap:
     kernel: str | Callable[[Floats, Floats], Floats]
     centres: Floats  # encoded rows; of a precomputed kernel, only their `columns`
     columns: Indices | None = None  # where a precomputed kernel has its values at the centres
-    trend = None
 
     @property
     def size(self) -> int:
@@ -41,6 +40,10 @@ class SimilarityMap:
         return like(
             self.values(rows, self.centres) if self.columns is None else _floats(rows[:, self.columns]), X
         )
+
+    def with_trend(self, dual: Floats) -> Floats:
+        """It has no trend, so these are the coefficients of all its features."""
+        return dual
 
     def gram(self, centres: Array, convert: Convert = double) -> Array:
         """Among the centres, which come as an argument to say on which device."""

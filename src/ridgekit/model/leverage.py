@@ -1,11 +1,15 @@
 """How uncertain a fitted value is, as a multiple of the noise variance."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ridgekit.bases.kernel_features import KernelMap
+from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.model.predictor import Member
+from ridgekit.model.process import Process, has_process
 
 NEIGHBOURS = 12
 LEAST_SLACK = 1e-5
@@ -34,6 +38,10 @@ def sparseness(member: Member, X: Array, weight: float, trained_with: Floats | N
         )
         return (1 + local[:, None]) ** 0.25
     variance = leverage(member, X)
+    if variance is None and has_process(member):
+        # A kernel of the user's own may fall off in any way, so nothing short of all its centres will do.
+        with suppress(RidgekitError):
+            variance = Process.of(member).variance(to_numpy(X))
     if variance is None:
         return np.ones((X.shape[0], 1))
     if trained_with is not None:

@@ -1,40 +1,64 @@
 """Ridge as Bayes: with θ ~ N(0, σ²/α) and noise of variance σ², the fit is the posterior's mean."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 
 import numpy as np
 
-from ridgekit.bases.kernel_functions import KernelFunction
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import (
-    Array,
-    Floats,
-    NotPositiveDefiniteError,
-    add_to_diagonal,
-    cholesky,
-    dense,
-    row_squares,
-    solve_upper,
-    to_numpy,
-)
-from ridgekit.linalg.memory import Budget, block_rows, slices
-from ridgekit.linalg.threads import using_threads
+from ridgekit.linalg.backend import Array, Floats, dense, to_numpy
 from ridgekit.model.leverage import leverage
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Member
+from ridgekit.model.process import Process, has_process
+
+# The share of a normal distribution that lies within one deviation of its mean.
+ONE_DEVIATION = 0.6827
 
 
 def deviation_of(model: Model) -> Callable[[Array], Floats]:
-    """The posterior standard deviation of a new observation, as (rows, targets)."""
+    """The standard deviation of a new observation, as (rows, targets).
+
+    A blend averages its members' variances. Those without a posterior go by the model's intervals.
+    """
     if model.parts:
         return _side_by_side(model, [deviation_of(part) for part in model.parts])
-    member, noise = _member_and_noise(model)
+    members, shares = model.predictor.members, model.predictor.shares
+    if model.record.loss != "squared":
+        raise RidgekitError("a posterior deviation needs the squared loss; use predict_interval")
+    shares = np.ones((1, 1)) if shares is None else shares / shares.sum(axis=0)
+    # A member's noise includes whatever it cannot fit, and the blend may fit that.
+    most_noise = np.nan_to_num(model.record.errors, nan=np.inf) if len(members) > 1 else np.inf
+    known = np.array([_has_posterior(member) for member in members])
+    terms = [(share, _variance_of(one, most_noise)) for one, share, has in zip(members, shares, known) if has]
+    if not known.all():
+        terms.append((shares[~known].sum(axis=0), partial(_interval_variance, model)))
+    return lambda X: np.sqrt(sum(share * variance(X) for share, variance in terms))
+
+
+def _variance_of(member: Member, most_noise: Floats | float) -> Callable[[Array], Floats]:
+    assert member.solution.noise is not None
+    if (scale := member.log_scale) is not None:
+        # The slope of the way back carries a variance over from the log scale.
+        on_logs = _variance_of(replace(member, log_scale=None), np.inf)
+        return lambda X: on_logs(X) * (to_numpy(member.scores(X)) + scale.shift * scale.factor) ** 2
+    noise = np.minimum(member.solution.noise, most_noise)
     if member.solution.covariance is not None:
-        return lambda X: np.sqrt(noise * (1 + np.asarray(leverage(member, X))))
-    process = _Process.of(member)
-    return lambda X: np.sqrt(noise * (1 + process.variance(to_numpy(X))))
+        return lambda X: noise * (1 + np.asarray(leverage(member, X)))
+    process = Process.of(member)
+    return lambda X: noise * (1 + process.variance(to_numpy(X)))
+
+
+def _interval_variance(model: Model, X: Array) -> Floats:
+    low, high = model.interval(model.inspector.inspected(X), ONE_DEVIATION)
+    return ((high - low) / 2) ** 2
+
+
+def _has_posterior(member: Member) -> bool:
+    solution = member.solution
+    return solution.noise is not None and (solution.covariance is not None or has_process(member))
 
 
 def draws_of(model: Model, draws: int, seed: int | None) -> Callable[[Array], Floats]:
@@ -49,7 +73,7 @@ def draws_of(model: Model, draws: int, seed: int | None) -> Callable[[Array], Fl
     member, noise = _member_and_noise(model)
     covariance, targets = member.solution.covariance, len(noise)
     if covariance is None:
-        process = _Process.of(member)
+        process = Process.of(member)
 
         def deviations(X: Array) -> Floats:
             return process.root(X) @ random.standard_normal((X.shape[0], draws * targets))
@@ -75,63 +99,10 @@ def _side_by_side(model: Model, functions: list[Callable[[Array], Floats]]) -> C
 def _member_and_noise(model: Model) -> tuple[Member, Floats]:
     member = model.predictor.leader
     if model.predictor.shares is not None:
-        raise RidgekitError("a blend has no posterior; use predict_interval, or fit a single basis")
-    exact_kernel = member.row_weights is not None and len(member.alpha) == 1 and member.alpha[0] > 0
-    if member.solution.noise is None or (member.solution.covariance is None and not exact_kernel):
+        raise RidgekitError("a blend has no posterior to draw from; use return_std, or fit a single basis")
+    if member.solution.noise is None or member.log_scale or not _has_posterior(member):
         raise RidgekitError(
             "this fit kept no posterior, which takes the squared loss and an exact kernel or at most 2,000 "
             "features; use predict_interval"
         )
     return member, member.solution.noise
-
-
-@dataclass(frozen=True)
-class _Process:
-    """An exact kernel's posterior, rebuilt from its centres: a model file need not hold an n × n factor."""
-
-    kernel: KernelFunction
-    centres: Floats
-    alpha: float
-    factor: Floats  # R with RᵀR = K + α/w
-    ones: Floats | None  # R⁻ᵀ·1, if there is an intercept
-
-    @classmethod
-    def of(cls, member: Member) -> "_Process":
-        kernel, weights, alpha = member.kernel, member.row_weights, float(member.alpha[0])
-        assert kernel is not None and weights is not None
-        Budget().require(12 * len(weights) ** 2, "The posterior of this kernel", "use predict_interval")
-        with using_threads(None):
-            try:
-                factor = cholesky(add_to_diagonal(kernel.gram(kernel.centres), alpha / weights))
-            except NotPositiveDefiniteError:
-                raise RidgekitError(
-                    "this kernel's α is too small for a posterior; use predict_interval"
-                ) from None
-        ones = solve_upper(factor, np.ones(len(factor)), transposed=True)
-        return cls(
-            kernel.function, kernel.centres, alpha, factor, ones if member.solution.intercept.any() else None
-        )
-
-    def variance(self, X: Array) -> Floats:
-        variances = []
-        for rows in slices(max(X.shape[0], 1), block_rows(len(self.factor), least=1024)):
-            with using_threads(None):
-                explained, added = self._parts(X[rows])
-            variances.append(self.kernel.diagonal(X[rows]) - row_squares(explained) + added**2)
-        return np.asarray(np.concatenate(variances).clip(0)[:, None] / self.alpha)
-
-    def root(self, X: Array) -> Floats:
-        Budget().require(40 * X.shape[0] ** 2, f"A joint draw at {X.shape[0]:,} rows", "draw at fewer rows")
-        explained, added = self._parts(X)
-        values, vectors = np.linalg.eigh(
-            self.kernel.gram(X) - explained @ explained.T + np.outer(added, added)
-        )
-        root: Floats = vectors * np.sqrt(values.clip(0) / self.alpha)
-        return root
-
-    def _parts(self, X: Array) -> tuple[Floats, Floats]:
-        """Roots of what the training rows explain, and of what not knowing the intercept adds back."""
-        explained = solve_upper(self.factor, self.kernel.values(X, self.centres).T, transposed=True).T
-        if self.ones is None:
-            return explained, np.zeros(len(explained))
-        return explained, (1 - explained @ self.ones) / np.linalg.norm(self.ones)

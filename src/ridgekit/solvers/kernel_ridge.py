@@ -7,6 +7,7 @@ import numpy as np
 
 from ridgekit.bases.kernel_features import KernelMap
 from ridgekit.bases.kernel_functions import Convert
+from ridgekit.bases.similarities import SimilarityMap
 from ridgekit.data.sources.source import Block
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Array, Floats, double, join, like, to_numpy
@@ -20,7 +21,7 @@ class ExactKernel(Dual):
 
     def __init__(
         self,
-        kernel: KernelMap,
+        kernel: KernelMap | SimilarityMap,
         block: Block,
         intercept: bool,
         validation: Validation,
@@ -32,24 +33,21 @@ class ExactKernel(Dual):
         super().__init__(Gram.beside_intercept(matrix, len(block), intercept), block, validation, only_alpha)
 
     def solve(self, alpha: Floats) -> Solution:
-        solution, kernel = super().solve(alpha), self._kernel
-        if kernel.trend is None:
-            return solution
-        return replace(
-            solution, coef=np.vstack([solution.coef, kernel.trend(kernel.centres).T @ solution.coef])
-        )
+        solution = super().solve(alpha)
+        return replace(solution, coef=self._kernel.with_trend(solution.coef))
 
 
 @dataclass(frozen=True)
 class Whitened:
     """Kernel values times K^(−1/2) at the centres, which turns the penalty θᵀKθ into ‖θ‖²."""
 
-    kernel: KernelMap
+    kernel: KernelMap | SimilarityMap
     whitener: Floats
 
     @classmethod
-    def of(cls, kernel: KernelMap) -> "Whitened":
-        values, vectors = backend.eigh(kernel.radial.gram(kernel.centres))
+    def of(cls, kernel: KernelMap | SimilarityMap) -> "Whitened":
+        function = kernel.radial if isinstance(kernel, KernelMap) else kernel
+        values, vectors = backend.eigh(function.gram(kernel.centres))
         kept = values > 1e-12 * values[-1]
         return cls(kernel, vectors[:, kept] / np.sqrt(values[kept]))
 

@@ -14,7 +14,7 @@ import numpy as np
 from ridgekit.bases.feature_maps import FeatureMap
 from ridgekit.bases.specs import Linear
 from ridgekit.data.sources.source import with_targets
-from ridgekit.errors import ConvergenceError
+from ridgekit.errors import ConvergenceError, RidgekitError
 from ridgekit.linalg.backend import Floats, Indices, like
 from ridgekit.linalg.kmeans import k_means
 from ridgekit.linalg.moments import Summary
@@ -30,7 +30,7 @@ from ridgekit.tuning.search import (
     solved,
     tuned_alpha,
 )
-from ridgekit.tuning.settings import is_word
+from ridgekit.tuning.settings import is_word, non_negative
 from ridgekit.tuning.training import Training
 
 # Each pattern of ratios between the groups costs a decomposition, so targets with like patterns share one.
@@ -49,8 +49,61 @@ def banded_fit(training: Training, problem: Problem, route: FeatureRoute) -> Can
     present, bands = np.unique(
         np.array([found[name] for name in encoding.used])[encoding.owners], return_inverse=True
     )
+    free = (present == len(names) - 1) & (training.settings.penalty.unpenalised is not None)
+    if free.all():
+        raise RidgekitError("Banded leaves no column to penalise; use alpha=0 without it")
+    if (given := _given_alphas(training, len(present))) is None:
+        ratios, labels = _proposed(training, problem, np.where(free[bands], -1, bands))
+        ratios = np.vstack([ratios, np.zeros((free.sum(), len(labels)))])
+    else:
+        levels = np.where(given > 0, given, given.max(axis=0).clip(1e-300)).min(axis=0)
+        ratios, alpha = (
+            given / levels * ~free[:, None],
+            dict(enumerate(levels)) if len(levels) > 1 else levels[0],
+        )
+        training = replace(training, settings=replace(training.settings, alpha=alpha))
+        labels = np.unique(np.log(ratios.clip(1e-300)).round(9), axis=1, return_inverse=True)[1].ravel()
+    members = sorted((np.flatnonzero(labels == label) for label in np.unique(labels)), key=len, reverse=True)
+    summaries, patterns = shared_summaries(problem), []
+    for targets in members:
+        some = _for_targets(training, targets) if len(members) > 1 else training
+        theirs = partial(_summaries_of, summaries, targets) if len(members) > 1 else summaries
+        start = np.exp(np.log(ratios[:, targets].clip(1e-300)).mean(axis=1)) * ratios[:, targets].any(axis=1)
+        solver_for = partial(
+            _solver, some, route, some.problem(problem.features, problem.penalty), theirs, bands
+        )
+        patterns.append(_Pattern(some, problem.features, solver_for, start))
+    if given is None and (~free).sum() > 1 and not is_word(training.settings.cv, "evidence"):
+        order = np.argsort(np.log(ratios[~free]).mean(axis=1), kind="stable")
+        _validate(patterns, order[:MOST_MOVED_GROUPS])
+    for targets, pattern in zip(members, patterns):
+        ratios[:, targets] = pattern.ratios[:, None]
+    fits = [pattern.fit for pattern in patterns]
+    fit = fits[0] if len(fits) == 1 else _side_by_side(fits, np.argsort(np.concatenate(members)))
+    described = Bands(tuple(names[number] for number in present), bands, ratios * fit.member.alpha)
+    return replace(fit, member=replace(fit.member, bands=described))
+
+
+def _given_alphas(training: Training, groups: int) -> Floats | None:
+    """An `alpha` that is shaped as `alpha_` is, as (groups, 1 or targets). Other values are for the level."""
+    alpha, targets = training.settings.alpha, training.dataset.target.count
+    if not isinstance(alpha, np.ndarray) or not alpha.ndim or (alpha.ndim == 1 and len(alpha) != groups):
+        return None
+    if alpha.ndim > 1 and alpha.shape not in [(groups, 1), (groups, targets)]:
+        raise RidgekitError(
+            f"alpha needs a row for each group and a column for each target, so shape {groups, targets}"
+        )
+    values = non_negative("alpha", alpha.ravel().tolist(), "numbers").reshape(groups, -1)
+    is_grid = (
+        alpha.ndim == 1 and groups > 2 and values.all() and abs(np.log(values[1] / values[0])).item() > 0
+    )
+    return None if is_grid and np.allclose(np.diff(np.log(values[:, 0]), 2), 0) else values
+
+
+def _proposed(training: Training, problem: Problem, bands: Indices) -> tuple[Floats, Indices]:
+    """The ratios between the penalised groups' α as (groups, 1 or targets), and each target's pattern."""
     wide = is_wide(training, len(bands))
-    need = 8 * (training.rows**2 * (len(present) + 4) if wide else 5 * len(bands) ** 2)
+    need = 8 * (training.rows**2 * (int(bands.max()) + 5) if wide else 5 * len(bands) ** 2)
     training.budget.require(need, f"Banded ridge on {len(bands):,} features", "use fewer rows or features")
     # A scorer of classes needs all their scores at once.
     apart = training.alpha_per_target and (
@@ -59,25 +112,7 @@ def banded_fit(training: Training, problem: Problem, route: FeatureRoute) -> Can
     alphas = band_alphas(problem, bands, wide, apart, training.seed)
     # A pattern is told apart by the groups that matter, not by how firmly the others are shut out.
     ratios = alphas / alphas.min(axis=0)
-    _, labels = k_means(np.log(ratios / (1 + ratios / 300)).T, MOST_PATTERNS, training.seed)
-    members = sorted((np.flatnonzero(labels == label) for label in np.unique(labels)), key=len, reverse=True)
-    summaries, patterns = shared_summaries(problem), []
-    for targets in members:
-        some = _for_targets(training, targets) if len(members) > 1 else training
-        theirs = partial(_summaries_of, summaries, targets) if len(members) > 1 else summaries
-        start = np.exp(np.log(ratios[:, targets]).mean(axis=1))
-        solver_for = partial(
-            _solver, some, route, some.problem(problem.features, problem.penalty), theirs, bands
-        )
-        patterns.append(_Pattern(some, problem.features, solver_for, start))
-    if len(present) > 1 and not is_word(training.settings.cv, "evidence"):
-        _validate(patterns, np.argsort(np.log(ratios).mean(axis=1), kind="stable")[:MOST_MOVED_GROUPS])
-    for targets, pattern in zip(members, patterns):
-        ratios[:, targets] = pattern.ratios[:, None]
-    fits = [pattern.fit for pattern in patterns]
-    fit = fits[0] if len(fits) == 1 else _side_by_side(fits, np.argsort(np.concatenate(members)))
-    described = Bands(tuple(names[number] for number in present), bands, ratios * fit.member.alpha)
-    return replace(fit, member=replace(fit.member, bands=described))
+    return ratios, k_means(np.log(ratios / (1 + ratios / 300)).T, MOST_PATTERNS, training.seed)[1]
 
 
 class _Pattern:
@@ -98,7 +133,7 @@ class _Pattern:
             ratios[group] = (
                 ratios[group] * factor if factor > 1 else min(ratios[group], WITHIN_REACH) * factor
             )
-            ratios /= ratios.min()
+            ratios /= ratios[ratios > 0].min()
             try:
                 tuned = tuned_alpha(self._training, Linear(), solver := self._solver_for(ratios))
             except ConvergenceError:
@@ -174,6 +209,9 @@ def _side_by_side(fits: list[CandidateFit], order: Indices) -> CandidateFit:
         joined([one.solution.coef for one in members]), joined([one.solution.intercept for one in members])
     )
     member = Member(Linear(), largest.member.features, solution, joined([one.alpha for one in members]))
+    likelihoods = [one.log_likelihood for one in members if one.log_likelihood is not None]
+    if len(likelihoods) == len(members):
+        member = replace(member, log_likelihood=joined(likelihoods))
     errors = joined([fit.errors for fit in fits])
     table = {k: v for k, v in largest.path.items() if k != "coef"}
     merit = float(np.average([one.merit for one in fits], weights=[len(one.errors) for one in fits]))

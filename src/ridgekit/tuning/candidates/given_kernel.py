@@ -14,6 +14,7 @@ from ridgekit.errors import RidgekitError
 from ridgekit.losses.regression import Squared
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.learnt_kernel import learnt_kernels
+from ridgekit.tuning.candidates.own_kernel import own_kernel
 from ridgekit.tuning.candidates.width_search import search_scale
 from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route
 from ridgekit.tuning.search import Search
@@ -32,6 +33,8 @@ def kernel(training: Training, basis: Kernel) -> Candidate:
         raise RidgekitError(
             "a kernel's penalty is θᵀKθ; use `penalty` with a linear, polynomial, spline or RBF basis"
         )
+    if basis.is_own:
+        return own_kernel(training, basis)
     learnt, fixed, widths = list[Candidate](), list[tuple[Kernel, KernelRoute]](), choices(basis.width)
     if any(is_word(width, "auto") for width in widths) and not np.ptp(training.columns.sample, axis=0).any():
         widths = [1.0]  # no column varies, so there is no width to learn
