@@ -218,3 +218,19 @@ def test_new_groups_are_covered_where_few_chose_the_model(basis, count, draws):
         model = rk.RidgeRegressor(basis).fit(x[:rows], y[:rows], groups=group[:rows])
         shares.append(covered(model, x[rows:], y[rows:]).mean())
     assert 0.86 < np.mean(shares) < 0.95
+
+
+@pytest.mark.parametrize("basis", ["linear", "spline"])
+@pytest.mark.parametrize(
+    ("curve", "widest"),
+    [(lambda x: 2 * x**3, 3), (lambda x: -((x - 1) ** 2), 15), (lambda x: np.tanh(3 * x), 6)],
+    ids=["cubic", "parabola", "levelling off"],
+)
+def test_rows_far_outside_the_range_are_covered_without_waste(basis, curve, widest):
+    random = np.random.default_rng(0)
+    X = np.c_[np.r_[random.uniform(-1, 1, 200), random.uniform(2, 5, 200)], random.uniform(-1, 1, 400)]
+    y = curve(X[:, 0]) + X[:, 1] + 0.1 * random.normal(size=400)
+    model = rk.RidgeRegressor(basis).fit(X[:200], y[:200])
+    assert covered(model, X[200:], y[200:]).mean() > 0.9
+    reach = -np.subtract(*model.predict_interval(X[200:])) / 2
+    assert np.median(reach / np.abs(model.predict(X[200:]) - y[200:])) < widest

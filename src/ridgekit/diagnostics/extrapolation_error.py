@@ -10,14 +10,15 @@ from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import Ranges, filled_rows, rounded
 from ridgekit.diagnostics.edges import MOST_COLUMNS, Edges
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
-from ridgekit.linalg.backend import Floats, Indices, add_to_diagonal, dense, is_sparse
+from ridgekit.linalg.backend import Floats, Indices, Mask, add_to_diagonal, dense, is_sparse
 from ridgekit.losses.links import Link
 from ridgekit.model.added_variance import Background, Extrapolation
 from ridgekit.model.predictor import Predictor
 
 # A bend is measured on the way to the edge, and past it may be sharper, for up to so many widths.
-BEND_GROWTH, BENDS_FOR = 1.5, 1.5
-BEND_EVIDENCE = 3.0  # standard errors
+BEND_GROWTH, BENDS_FOR = 1.5, 2.0
+BEND_EVIDENCE, CUBIC_EVIDENCE = 3.0, 4.0  # standard errors
+BINS, OUTER_SHARE = 16, 0.2
 BACKGROUND_ROWS = 24
 
 
@@ -46,21 +47,80 @@ def fitted_extrapolation(
     independent = kept.worth * len(values)
     spans = widths / np.maximum(values.std(axis=0), 0.02 * widths).clip(1e-300)
     slope_errors = np.outer(spans**2 / independent, noise**2)
-    variance = 4 * ((kept.predicted - straight) ** 2).mean(axis=0) + slope_errors
-    variance, edges = np.tile(variance, (2, 1)), Edges.of(values, ranges.columns)
+    curving = 2 * np.sqrt(np.tile(_curvature_by_column(values, kept.predicted - straight), (2, 1)))
+    rates = np.stack([np.hypot(curving, np.sqrt(np.tile(slope_errors, (2, 1)))), 2 * curving, 0 * curving])
+    edges = Edges.of(values, ranges.columns)
     if len(places := edges.places(ranges.columns)):
+        judged, spans, misses = (
+            places[: len(places) // 2],
+            np.tile(widths, 2)[places, None],
+            kept.y - straight,
+        )
         # A straight model's errors hold its misfit too, so the noise may be well below them.
-        bends, errors = edges.slopes((kept.y - straight)[edges.rows], noise / 2)
-        bends *= np.abs(bends) > BEND_EVIDENCE * errors
-        variance[places] += (BEND_GROWTH * bends * np.tile(widths, 2)[places, None]) ** 2
+        bends, errors = edges.slopes(misses[edges.rows], noise / 2)
+        smooth, cubes = _cubics(values[:, judged], ranges[judged], misses, kept.worth)
+        bends = np.maximum(np.abs(bends) * spans * (np.abs(bends) > BEND_EVIDENCE * errors), np.abs(smooth))
+        slopes = (predictor.leader.solution.coef if line is None else line)[edges.inner.columns]
+        # A curve that levels off can miss by no more than a slope. Any other may go on bending, as does a
+        # parabola whose top lies at the edge.
+        level = _levels_off(values[:, judged], misses, slopes) & (cubes != 0)
+        if line is not None:
+            # How far a curved model departs from the line is added for each row, so one slope is left.
+            slope = np.abs(np.tile(slopes, (2, 1))) * spans / BEND_GROWTH
+            bends = np.where(level, np.minimum(bends, slope), bends)
+        rates[:, places] = np.hypot(rates[:, places], BEND_GROWTH * np.stack([bends, 2 * bends, cubes]))
+        rates[1:, places] *= ~level
     line = None if is_sparse(kept.X) or line is None else line[ranges.columns]
-    found = Extrapolation(ranges, np.sqrt(variance), np.zeros(targets), BENDS_FOR, line)
+    found = Extrapolation(ranges, rates, np.zeros(targets), BENDS_FOR, line)
     # Each row's own overshoot, of the range of the other rows.
     others = Ranges(
         np.arange(values.shape[1]), *np.sort(values, axis=0)[[min(1, len(values) - 1), -2 % len(values)]]
     )
     ordinary = np.quantile(found.of_overshoot(others.overshoot(values)), 0.75, axis=0)
-    return Extrapolation(ranges, found.rates, ordinary, BENDS_FOR, line)
+    return Extrapolation(ranges, rates, ordinary, BENDS_FOR, line)
+
+
+def _curvature_by_column(values: Floats, curved: Floats) -> Floats:
+    """The mean square of the `curved` part of the predictions, without what other columns explain alone."""
+    whole = (curved**2).mean(axis=0)
+    if not whole.any() or len(values) < 4 * BINS or values.shape[1] > MOST_COLUMNS:
+        return np.tile(whole, (values.shape[1], 1))
+    own = np.zeros((values.shape[1], len(whole)))
+    for place, order in enumerate(np.argsort(values, axis=0).T):
+        own[place] = np.mean([one.mean(axis=0) ** 2 for one in np.array_split(curved[order], BINS)], axis=0)
+    own = (own - whole * BINS / len(values)).clip(0)
+    return np.asarray(own + (whole - own.sum(axis=0)).clip(0))
+
+
+def _levels_off(values: Floats, misses: Floats, slopes: Floats) -> Mask:
+    """For each edge, whether its rows are clearly flatter than the line with these `slopes`."""
+    orders, count = np.argsort(values, axis=0).T, max(int(OUTER_SHARE * len(values)), 3)
+    level = []
+    for rows in (orders[:, :count], orders[:, -count:]):
+        for column, some, slope in zip(values.T, rows, slopes):
+            x, y = column[some] - column[some].mean(), misses[some] - misses[some].mean(axis=0)
+            bend = x @ y / (squares := max(x @ x, 1e-100))
+            error = np.sqrt(((y - np.outer(x, bend)) ** 2).sum(axis=0) / (count - 2) / squares)
+            level.append(np.abs(slope + bend) + 2 * error < np.abs(slope))
+    return np.array(level)
+
+
+def _cubics(values: Floats, ranges: Ranges, misses: Floats, worth: float) -> tuple[Floats, Floats]:
+    """For each edge, per width: the slope of a cubic in its column, and its third coefficient, if clear."""
+    powers = ((values - (ranges.low + ranges.high) / 2) / ranges.widths).T[:, None] ** np.arange(4)[:, None]
+    inverse = np.linalg.inv(add_to_diagonal(powers @ powers.swapaxes(1, 2), 1e-9))
+    coef = inverse @ (moments := powers @ misses)
+    noise = ((misses**2).sum(axis=0) - (coef * moments).sum(axis=1)).clip(0) / max(
+        worth * len(values) - 4, 1e-9
+    )
+
+    def if_clear(*weights: float) -> Floats:
+        found, variance = weights @ coef, (weights @ inverse @ weights)[:, None] * noise
+        return np.asarray(found * (found**2 > CUBIC_EVIDENCE**2 * variance))
+
+    return np.vstack([if_clear(0, 1, -1, 0.75), if_clear(0, 1, 1, 0.75)]), np.tile(
+        if_clear(0, 0, 0, 1), (2, 1)
+    )
 
 
 def is_line(predictor: Predictor) -> bool:

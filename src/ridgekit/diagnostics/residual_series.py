@@ -88,4 +88,4 @@ def _correlation(values: Floats) -> float:
 def _without_trend(values: Floats) -> Floats:
     pieces = np.array_split(values, min(PIECES, len(values) // FEWEST_IN_PIECE))
     lines = (np.polyval(np.polyfit(np.arange(len(one)), one, 1), np.arange(len(one))) for one in pieces)
-    return values - np.concatenate(list(lines))
+    return np.asarray(values - np.concatenate(list(lines)))

@@ -22,9 +22,10 @@ class Extrapolation:
     """Outside the training range."""
 
     ranges: Ranges
-    rates: Floats  # (2·columns, targets): the deviation that one width below, or above, each range brings
+    # (powers, 2·columns, targets): the deviation for each power of the widths below, or above, a range
+    rates: Floats
     ordinary: Floats  # the variance that held-out rows met too: in a wide table each is extreme somewhere
-    bends_for: float = 0.0  # widths over which a curve may keep bending, so that the error grows as a square
+    bends_for: float = 0.0  # widths over which a curve may keep bending, so that the higher powers grow
     line: Floats | None = None  # (columns, targets): slopes that the curves should not stray from
 
     def variance(self, predictor: Predictor, X: Array, predicted: Floats) -> Floats:
@@ -37,8 +38,11 @@ class Extrapolation:
 
     def of_overshoot(self, overshoot: Floats) -> Floats:
         widths = np.abs(overshoot) / np.tile(self.ranges.widths, 2)
-        variance: Floats = (widths * (1 + 2 * widths.clip(max=self.bends_for))) ** 2 @ self.rates**2
-        return variance
+        bent, terms = widths.clip(max=self.bends_for), list(enumerate(np.array(self.rates, ndmin=3)))
+        # The square of each edge's sum over the powers.
+        return np.asarray(
+            sum((widths**2 * bent ** (j + k)) @ (one * other) for j, one in terms for k, other in terms)
+        )
 
 
 @dataclass(frozen=True)
