@@ -12,7 +12,18 @@ from importlib import import_module
 from harness import JOBS
 from threadpoolctl import threadpool_info
 
-SUITES = ("linear", "kernels", "losses", "large", "commands", "interfaces", "features", "growth", "gpu")
+SUITES = (
+    "linear",
+    "kernels",
+    "losses",
+    "glms",
+    "large",
+    "commands",
+    "interfaces",
+    "features",
+    "growth",
+    "gpu",
+)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ridgekit.bases.kernel_shapes import Shape
 from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, scipy_module
+from ridgekit.linalg.sparse_products import RowProducts
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Overlap:
     def toward(self, centres: Array, shape: Shape, dtype: type) -> "CentreOverlap":
         columns = self.columns(centres)
         near, trend = (
-            columns.multiply(weights).T.tocsr().astype(dtype)
+            RowProducts(columns.multiply(weights).tocsr().astype(dtype))
             for weights in (-shape.factor * self.near, self.trend)
         )
         return CentreOverlap(shape, shape.factor * self.apart, near, trend)
@@ -40,8 +41,8 @@ class CentreOverlap:
 
     shape: Shape
     apart: float
-    near: Array  # (sparse columns, centres)
-    trend: Array
+    near: RowProducts
+    trend: RowProducts
 
     def values(self, argument: Array, columns: Array, first: int | None = None) -> Array:
         """The kernel, given the shape's argument from the dense columns, which is overwritten.
@@ -49,10 +50,10 @@ class CentreOverlap:
         `first` says that the rows are the centres from that one on, and that earlier centres are left out.
         """
         columns = columns.astype(argument.dtype)
-        argument += (columns @ self.near).toarray()[:, first:]
+        argument += self.near(columns, first)
         argument += self.apart
         if first is not None:
             add_to_diagonal(argument[:, : len(argument)], -argument.diagonal())
         values = self.shape.value(argument)
-        values += (columns @ self.trend).toarray()[:, first:]
+        values += self.trend(columns, first)
         return values

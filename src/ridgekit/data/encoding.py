@@ -23,6 +23,8 @@ from ridgekit.linalg.threads import parallel_map
 
 DAY = 86_400.0
 CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+# Waves that are equal but for rounding have to be equal, or a tree would split between them.
+WAVE_DECIMALS = 12
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Date:
             for cycle in dict(self.waves)
         }
         powers = (reduce(np.multiply, [turns[cycle]] * k) for cycle, k in self.waves)
-        waves = [side for power in powers for side in (power.imag, power.real)]
+        waves = [side.round(WAVE_DECIMALS) for power in powers for side in (power.imag, power.real)]
         return np.column_stack([seconds / DAY, *waves, *[missing] * self.flagged])
 
 

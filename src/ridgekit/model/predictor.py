@@ -28,6 +28,7 @@ from ridgekit.model.effects import ColumnEffect
 from ridgekit.model.fence import Fence
 from ridgekit.model.log_scale import LogScale
 from ridgekit.model.logits import Calibration
+from ridgekit.model.repeats import Repeats
 from ridgekit.solvers.solver import Solution
 
 POOLED_NUMBERS = 4_000_000
@@ -91,9 +92,8 @@ class Predictor:
     # Of targets that were fitted apart: their own predictors, and each target's place among all their scores.
     parts: tuple["Predictor", ...] = ()
     order: Indices | None = None
-    floor: Floats | None = (
-        None  # of each target's scores, so that a positive target gets positive predictions
-    )
+    floor: Floats | None = None  # of each target, so that a positive one gets positive predictions
+    repeats: Repeats | None = None
 
     @property
     def leader(self) -> Member:
@@ -134,6 +134,7 @@ class Predictor:
         if self.parts:
             return self.by_target(lambda part: part.scores(X))
         scores = self._blended(X) if self.fence is None else self.fence.around(self._blended, X)
+        scores = scores if self.repeats is None else self.repeats.added_to(scores, X)
         return scores if self.floor is None else namespace(scores).maximum(scores, like(self.floor, scores))
 
     def _blended(self, X: Array) -> Array:

@@ -37,6 +37,13 @@ class _Predictions:
         losses = self.loss.value(self.y, np.tensordot(shares, self.predicted, 1)) @ self.target_weights
         return np.asarray(losses * self.weight / self.weight.mean() - self.irreducible)
 
+    def mean_loss_and_gradient(self, shares: Floats) -> tuple[float, Floats]:
+        losses, slopes = self.loss.value_and_gradient(self.y, np.tensordot(shares, self.predicted, 1))
+        weights = np.outer(self.weight / self.weight.sum(), self.target_weights)
+        return float(np.vdot(losses, weights)) - self.irreducible, np.tensordot(
+            self.predicted, slopes * weights
+        )
+
 
 def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | None) -> tuple[Floats, Floats]:
     """The (fits, targets) shares, and held-out predictions that do not profit from how those were chosen.
@@ -131,12 +138,18 @@ def _least_loss(rows: _Predictions) -> Callable[[Indices], tuple[Floats, float]]
     unit = min(abs(rows.losses(option).mean()) for option in options) or 1.0
 
     def solve(members: Indices) -> tuple[Floats, float]:
+        def objective(some: Floats) -> tuple[float, Floats]:
+            value, gradient = rows.mean_loss_and_gradient(some @ options[members])
+            return value / unit, gradient[members] / unit
+
         found = minimize(
-            lambda some: rows.losses(some @ options[members]).mean() / unit,
+            objective,
             np.full(len(members), 1 / len(members)),
+            jac=True,
+            tol=1e-5,
             method="SLSQP",
             bounds=[(0, 1)] * len(members),
-            constraints={"type": "eq", "fun": lambda some: some.sum() - 1},
+            constraints={"type": "eq", "fun": lambda some: some.sum() - 1, "jac": np.ones_like},
         )
         shares = np.where(found.x > 1e-6, found.x, 0) @ options[members]
         return shares / shares.sum(), float(found.fun)

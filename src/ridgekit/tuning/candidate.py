@@ -33,3 +33,7 @@ class Candidate:
     routes: Sequence[Route]  # of its settings; none if it has nothing to try on this table
     # Takes the fits of the simpler candidates too, and gives None if it finds nothing to fit.
     fit: Callable[[Training, Sequence[CandidateFit]], CandidateFit | None]
+
+    @classmethod
+    def absent(cls, name: str) -> "Candidate":
+        return cls(name, [], lambda training, simpler: None)

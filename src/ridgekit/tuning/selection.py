@@ -9,7 +9,6 @@ from ridgekit.linalg.backend import Floats, Mask
 from ridgekit.model.predictor import Predictor
 from ridgekit.tuning.blend import blend_shares
 from ridgekit.tuning.candidate import CandidateFit
-from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.tuning.training import Training
 
 
@@ -36,7 +35,7 @@ class Selection:
 def selected(training: Training, fits: list[CandidateFit]) -> Selection:
     if len(fits) == 1:
         return alone(training, fits[0])
-    if training.dataset.target.classes is None or not training.has_closed_form:
+    if not training.has_coded_classes:
         return blended(training, fits)
     return _by_log_loss(training, fits)
 
@@ -64,8 +63,8 @@ def _weighted(predictor: Predictor, fits: list[CandidateFit], shares: Floats) ->
 
 def _by_log_loss(training: Training, fits: list[CandidateFit]) -> Selection:
     """Squared error favours scores near ±1, but a candidate that is further from them may separate better."""
-    logistic = replace(training, loss=chosen_loss("logistic", training.dataset))
-    return blended(logistic, [fit if fit.gives_logits else _as_logits(training, fit) for fit in fits])
+    logits = [fit if fit.gives_logits else _as_logits(training, fit) for fit in fits]
+    return blended(training.logistic, logits)
 
 
 def _as_logits(training: Training, fit: CandidateFit) -> CandidateFit:

@@ -15,6 +15,7 @@ from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.diagnostics.held_out_scores import Scoring
 from ridgekit.linalg.backend import Floats, Indices, to_numpy
 from ridgekit.linalg.memory import Budget, block_rows
+from ridgekit.losses.classification import Logistic, Softmax
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.columns import DenseColumns
@@ -92,6 +93,15 @@ class Training:
     @property
     def has_closed_form(self) -> bool:
         return self.loss.is_squared and not self.settings.is_iterative
+
+    @property
+    def has_coded_classes(self) -> bool:
+        """Whether classes are fitted as ±1 by the squared loss, for which their likelihood may stand in."""
+        return self.dataset.target.classes is not None and self.has_closed_form
+
+    @property
+    def logistic(self) -> "Training":
+        return replace(self, loss=Logistic() if self.dataset.target.count == 1 else Softmax())
 
     @property
     def alpha_per_target(self) -> bool:

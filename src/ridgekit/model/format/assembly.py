@@ -29,6 +29,7 @@ def model_from(sections: Any) -> Model:
                 fit.clamp,
                 prediction.link,
                 floor=fit.floor,
+                repeats=fit.repeats,
             ),
             prediction.calibration,
             intervals,

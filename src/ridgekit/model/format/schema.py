@@ -50,6 +50,7 @@ from ridgekit.model.model import Model
 from ridgekit.model.population import Histograms, MadeUpRows, Population
 from ridgekit.model.predictor import Bands, Member
 from ridgekit.model.quantiles import Quantiles
+from ridgekit.model.repeats import Repeats
 from ridgekit.model.tuning_record import Backtest, CandidateSummary, Diagnostics, LeadingColumn, TuningRecord
 from ridgekit.solvers.solver import Covariance, Inference
 
@@ -165,11 +166,13 @@ TERM = Struct(
 CLAMP = Struct(
     "clamp", Fence, low=ARRAY, high=ARRAY, slopes=("straight", ARRAY), limited_slopes=("limited", ARRAY)
 )
+REPEATS = Struct("repeats", Repeats, centres=MATRIX, coefficients=("coef", ARRAY))
 FIT = Struct(
     "fit",
     terms=("predictor.members", ListOf(TERM)),
     weights=("predictor.shares", MAYBE_ARRAY),
     clamp=("predictor.fence", Nullable(CLAMP)),
+    repeats=("predictor.repeats", Nullable(REPEATS)),
     floor=("predictor.floor", MAYBE_ARRAY),
 )
 PREDICTION = Struct(

@@ -62,6 +62,7 @@ def converted(tree: Json, arrays: ArrayStore) -> Json:
                     "terms": terms,
                     "weights": predictor["shares"],
                     "clamp": fence and _clamp(fence, arrays),
+                    "repeats": None,
                     "floor": None,
                 }
             ],

@@ -17,11 +17,12 @@ from ridgekit.solvers.solver import AlphaRange, Path, Solution, Solver
 from ridgekit.solvers.split_predictions import held_out_layers
 from ridgekit.validation.splits import Folds
 
-DIRECTIONS, MOST_STEPS = 48, 50
+DIRECTIONS, MOST_STEPS, MOST_SECANTS = 48, 30, 8
 # The steps end with one that lowers the objective by less than this share.
 TOLERANCE = 5e-4
 # Below this α, at a mean weight of 1, float32 products lose the scores.
-LEAST_ALPHA = 1e-5
+LEAST_ALPHA = 1e-4
+ALPHA_STEP, WORTHWHILE = 3.0, 4e-3
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class _Point:
 class KernelDescent(Solver):
     """The intercept is that of a model without features. The kernel's own breadth makes up the rest."""
 
-    def __init__(self, kernel: KernelMap, block: Block, loss: Loss, folds: Folds, guess: float) -> None:
-        self._kernel, self._block, self._loss, self._folds, self._guess = kernel, block, loss, folds, guess
+    def __init__(self, kernel: KernelMap, block: Block, loss: Loss, folds: Folds) -> None:
+        self._kernel, self._block, self._loss, self._folds = kernel, block, loss, folds
         self._matrix = kernel.gram(like(kernel.centres, block.y), single)
         y, weights = double(to_numpy(block.y)), to_numpy(block.weights)
         counts = [train for partition in folds.partitions for train, _ in partition.splits(block)]
@@ -56,13 +57,24 @@ class KernelDescent(Solver):
         self._points: dict[float, _Point] = {}
 
     def range(self) -> AlphaRange:
-        guess, least = self._guess, LEAST_ALPHA * float(self._weights[:, -1].mean())
-        guess = max(guess, 10 * least)
-        return AlphaRange(guess, least, guess / 3, guess, 1e5 * guess, per_decade=2, tolerance=5e-3, reach=1)
+        weights = self._weights[:, -1]
+        slopes = self._loss.gradient(self._y[:, 0], self._constants[-1] + 0 * self._y[:, 0])
+        unit = float(self._values[-1] * (weights * slopes**2).mean())
+        return AlphaRange(unit, LEAST_ALPHA * float(weights.mean()), unit / 30, unit / 30, unit)
+
+    def descending_alphas(self) -> Floats:
+        """From a strong penalty down, for as long as that pays. Each fit starts from the one before."""
+        bounds = self.range()
+        alphas = np.array([max(bounds.first, bounds.lowest)])
+        while alphas[-1] > bounds.lowest:
+            alphas = np.append(alphas, alphas[-1] / ALPHA_STEP)
+            before, after = self.held_out(alphas[-2:]).sum(axis=1)
+            if after > (1 - WORTHWHILE) * before:
+                break
+        return alphas
 
     def held_out(self, alphas: Floats) -> Floats:
-        # Strong penalties converge fastest, and give the others their start.
-        scores = {alpha: self.predictions(np.array([alpha])) for alpha in sorted(alphas, reverse=True)}
+        scores = {alpha: self.predictions(np.array([alpha])) for alpha in alphas}
         losses = np.array([self._loss.value(self._y[:, 0], scores[alpha]) for alpha in alphas])
         weights = ~np.isnan(losses[0, ..., :1]) * self._weights[:, -1]
         return np.asarray(np.nansum(weights * losses, axis=(1, 2)) / weights.sum())
@@ -120,14 +132,19 @@ class KernelDescent(Solver):
 
     def _length(self, scores: Floats, change: Floats, slope: Floats, level: Floats, rise: Floats) -> Floats:
         """Secants on the objective's slope along the direction. The penalty's is `level` + length·`rise`."""
-        length = np.where(slope < 0, 1.0, 0.0)
-        for _ in range(3):
+        short, falling, long, rising = 0 * slope, slope.clip(max=-1e-300), 0 * slope, 0 * slope
+        length = 1.0 * (slope < 0)
+        for _ in range(MOST_SECANTS):
             slopes = self._weights * self._loss.gradient(self._y, scores + length * change)
             there = _dot(slopes, change) + level + length * rise
-            length = length * (factor := (-slope / (there - slope).clip(1e-300)).clip(0.05, 4))
-            if np.abs(factor - 1).max() < 0.5:
+            short, falling = np.where(there < 0, [length, there], [short, falling])
+            long, rising = np.where(there < 0, [long, rising], [length, there])
+            within = short + (long - short) * (falling / (falling - rising)).clip(0.1, 0.9)
+            beyond = length * (-slope / (there - slope).clip(1e-300)).clip(1, 4)
+            length = np.where(long > 0, within, beyond)
+            if (np.abs(there) <= 0.7 * np.abs(slope)).all():
                 break
-        return length
+        return np.asarray(length)
 
 
 def _dot(one: Floats, other: Floats) -> Floats:

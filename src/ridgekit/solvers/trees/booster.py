@@ -12,8 +12,9 @@ from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
 
+ROWS_PER_BIN = 60
 FIELDS = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
-BINNING = {"max_bin": 255, "use_missing": False, "feature_pre_filter": False, "verbosity": -1}
+BINNING = {"use_missing": False, "feature_pre_filter": False, "verbosity": -1}
 # The same trees whatever the number of threads.
 REPEATABLE = {"deterministic": True, "force_col_wise": True}
 
@@ -52,7 +53,12 @@ def binned(inputs: Floats, seed: int, threads: int) -> Any:
     """Several boosters may share the result."""
     from lightgbm import Dataset
 
-    settings = BINNING | {"seed": seed, "num_threads": threads}
+    # With few rows, going through the bins costs more than filling them.
+    settings = BINNING | {
+        "max_bin": int(np.clip(len(inputs) // ROWS_PER_BIN, 48, 255)),
+        "seed": seed,
+        "num_threads": threads,
+    }
     return Dataset(inputs, np.zeros(len(inputs)), params=settings).construct()
 
 
@@ -67,7 +73,7 @@ class Booster:
             settings["num_threads"],
         )
         fixed = {"objective": "none", "metric": "none", "num_class": self._outputs}
-        self._booster = lightgbm.Booster(BINNING | REPEATABLE | fixed | settings, rows)
+        self._booster = lightgbm.Booster(rows.params | REPEATABLE | fixed | settings, rows)
         self.rounds = [0]  # in all, after each call of `grow`
 
     def grow(self, rounds: int, tested: Floats) -> Floats:

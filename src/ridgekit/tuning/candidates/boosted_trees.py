@@ -25,23 +25,41 @@ from ridgekit.tuning.training import Training
 from ridgekit.tuning.validation_choice import Ability
 from ridgekit.validation.outer_folds import as_folds
 
-SHALLOW = {"num_leaves": 6, "feature_fraction_bynode": 0.4, "learning_rate": 0.08}
-DEEP = {"num_leaves": MOST_LEAVES, "feature_fraction_bynode": 0.6, "learning_rate": 0.06, "extra_trees": True}
+SHALLOW = {"num_leaves": 6, "feature_fraction": 0.4, "learning_rate": 0.12}
+DEEP = {
+    "num_leaves": MOST_LEAVES,
+    "feature_fraction": 0.6,
+    "learning_rate": 0.1,
+    "extra_trees": True,
+    "min_data_in_leaf": 3,
+    "lambda_l2": 1,
+}
+KINDS = (SHALLOW, DEEP)
 MIXES = (0.5, 0.25, 0.75, 0.0, 1.0)
 # From here on, one split is judge enough.
 MANY_ROWS = 50_000
+FEWEST_ROWS, MOST_OUTPUTS, MOST_INPUTS = 100, 10, 3000
 LEAF_PENALTY = 3.0
 BYTES_PER_INPUT = 24
 
 
 def trees(training: Training) -> Candidate:
-    if (objection := objection_to_trees(training)) is not None:
+    if (objection := _objection(training)) is not None:
         raise RidgekitError(f"the tree basis {objection}")
     ability = Ability.SAMPLE if training.rows > MANY_ROWS else Ability.GROUPS
     return Candidate("tree", [Route("boosting in each fold", ability)], _fit)
 
 
-def objection_to_trees(training: Training) -> str | None:
+def trees_if_affordable(training: Training) -> Candidate:
+    """Each round grows a tree for every class or target, on every column."""
+    rows, outputs = len(training.block), training.dataset.target.count
+    suits = (
+        rows >= FEWEST_ROWS and outputs <= MOST_OUTPUTS and outputs * training.columns.count <= MOST_INPUTS
+    )
+    return trees(training) if suits and _objection(training) is None else Candidate.absent("tree")
+
+
+def _objection(training: Training) -> str | None:
     settings = training.settings
     if not is_word(settings.alpha, "auto") or settings.penalty is not None or settings.is_iterative:
         return "is held back by stopping early, so it takes no alpha, penalty or solver"
@@ -51,6 +69,8 @@ def objection_to_trees(training: Training) -> str | None:
 
 
 def _fit(training: Training, _: Sequence[CandidateFit]) -> CandidateFit:
+    if training.has_coded_classes:
+        return replace(_fit(training.logistic, ()), gives_logits=True)
     block, splits = _on_host(training.block), _splits(training)
     need = BYTES_PER_INPUT * len(block) * training.columns.count
     training.budget.require(need, f"Growing trees on {len(block):,} rows", "use fewer rows or columns")
@@ -63,7 +83,8 @@ def _fit(training: Training, _: Sequence[CandidateFit]) -> CandidateFit:
         tested = Tested.of(held_out, block)
         return float(training.merit(tested.mean(training.loss.value(tested.y, tested.pick(held_out)))))
 
-    shallow, deep = (boosting.run(_settings(training, kind), error_of) for kind in (SHALLOW, DEEP))
+    runs = [boosting.run(_settings(training, kind), error_of) for kind in KINDS]
+    shallow, deep = runs[0], runs[-1]
     mix = min(MIXES, key=lambda mix: error_of(mix * deep.held_out + (1 - mix) * shallow.held_out))
     held_out, targets = mix * deep.held_out + (1 - mix) * shallow.held_out, block.y.shape[1]
     forest = forest_of(projector.learnt(block.weights), targets, shallow.trees(1 - mix) + deep.trees(mix))
@@ -78,13 +99,13 @@ def _fit(training: Training, _: Sequence[CandidateFit]) -> CandidateFit:
 
 def _settings(training: Training, kind: dict[str, Any]) -> dict[str, Any]:
     rows = len(training.block)
-    return kind | {
-        "learning_rate": kind["learning_rate"] * float(np.clip((rows / 10_000) ** 0.4, 1, 3)),
+    return {
+        "learning_rate": kind["learning_rate"] * float(np.clip((rows / 200_000) ** 0.5, 1, 3)),
         "min_data_in_leaf": int(np.clip(rows // 100, 3, 10)),
         "lambda_l2": LEAF_PENALTY,
         "bagging_fraction": 0.8,
         "bagging_freq": 1,
-    }
+    } | {k: v for k, v in kind.items() if k != "learning_rate"}
 
 
 def _splits(training: Training) -> list[Split]:

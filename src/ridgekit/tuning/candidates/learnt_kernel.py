@@ -1,6 +1,6 @@
 """Kernels whose warps, metric, trend and α are learnt from the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,42 +14,58 @@ from ridgekit.solvers.solver import Solution
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.kernel_screening import gains_nothing, is_smooth, small_route
 from ridgekit.tuning.candidates.metric_learning import Learnt, learn_metrics, widths_by_name
-from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route
+from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route, logistic_route
 from ridgekit.tuning.search import Search, on_blind_rows, with_path_moved
 from ridgekit.tuning.training import Training
 from ridgekit.validation.outer_folds import blind_sets
 
 
 def learnt_kernels(
-    training: Training, shapes: list[str], centers: Any = "auto", may_stay_small: bool = False
+    training: Training,
+    shapes: list[str],
+    centers: Any = "auto",
+    may_stay_small: bool = False,
+    logistic: Collection[str] = (),
 ) -> list[Candidate]:
-    """One for each shape. `may_stay_small` skips the full fit where a few centres show no gain."""
-    route, metrics = kernel_route(training, centers, learnt=True), _Metrics(shapes)
-    small = small_route(training) if may_stay_small else None
+    """One for each shape. `may_stay_small` skips the full fit where a few centres show no gain.
 
-    def fit(shape: str, training: Training, simpler: Sequence[CandidateFit]) -> CandidateFit | None:
+    Classes are fitted by their likelihood with the `logistic` shapes, where that is affordable.
+    """
+    metrics, small = _Metrics(shapes), small_route(training) if may_stay_small else None
+    by_likelihood = logistic_route(training) if logistic and training.has_coded_classes else None
+
+    def fit(
+        shape: str, route: KernelRoute, training: Training, simpler: Sequence[CandidateFit]
+    ) -> CandidateFit | None:
         blind, found = metrics.of(training, shape)
         if not found:
             return None
+        if route is by_likelihood:
+            training = training.logistic
         widths = widths_by_name(
             training.dataset.encoding.used, np.mean([one.spreads for one in found], axis=0)
         )
         basis, fits = Kernel(shape, widths, centers), []
         for one in found:
-            setting = KernelSetting(
-                basis, one.metric.embedding, one.metric.trend, one.alpha, one.metric.overlap
-            )
-            quick = _fitted(training, small, setting) if small and is_smooth(training, setting) else None
+            metric = one.metric
+            setting = KernelSetting(basis, metric.embedding, metric.trend, one.alpha, metric.overlap)
+            may_skip = small and route is not by_likelihood and is_smooth(training, setting)
+            quick = fitted_kernel(training, small, setting) if small and may_skip else None
             fits.append(
                 quick
                 if quick and gains_nothing(training, quick, simpler)
-                else _fitted(training, route, setting)
+                else fitted_kernel(training, route, setting)
             )
-        # The search's optimism is in every α's error, and is known at the chosen one.
-        return with_path_moved(fits[0], on_blind_rows(training, _averaged(fits, blind), blind))
+        whole = cross_fitted(training, fits, blind)
+        return replace(whole, gives_logits=route is by_likelihood)
 
-    routes = [route, small] if small else [route]
-    return [Candidate(f"{shape} kernel", routes, partial(fit, shape)) for shape in shapes]
+    def candidate(shape: str) -> Candidate:
+        if by_likelihood and shape in logistic:
+            return Candidate(f"logistic {shape} kernel", [by_likelihood], partial(fit, shape, by_likelihood))
+        route = kernel_route(training, centers, learnt=True)
+        return Candidate(f"{shape} kernel", [route, small] if small else [route], partial(fit, shape, route))
+
+    return list(map(candidate, shapes))
 
 
 class _Metrics:
@@ -67,9 +83,14 @@ class _Metrics:
         return self._blind, self._found.get(shape, [])
 
 
-def _fitted(training: Training, route: KernelRoute, setting: KernelSetting) -> CandidateFit:
+def fitted_kernel(training: Training, route: KernelRoute, setting: KernelSetting) -> CandidateFit:
     route.offer(search := Search(training), setting)
     return search.result()
+
+
+def cross_fitted(training: Training, fits: list[CandidateFit], blind: list[Mask]) -> CandidateFit:
+    # The search's optimism is in every α's error, and is known at the chosen one.
+    return with_path_moved(fits[0], on_blind_rows(training, _averaged(fits, blind), blind))
 
 
 def _averaged(fits: list[CandidateFit], blind: list[Mask]) -> CandidateFit:

@@ -82,7 +82,12 @@ def logistic_route(training: Training) -> KernelRoute | None:
     """For classes, by their likelihood. None where the whole kernel matrix would cost too much."""
     rows, targets = training.rows, training.dataset.target.count
     affordable = rows**2 * max(targets, 4) <= 4 * LOGISTIC_ROWS**2 and training.budget.allows(6 * rows**2)
-    if not (affordable and training.dataset.in_memory):
+    if not (
+        affordable
+        and training.dataset.in_memory
+        and _takes_learnt_alpha(training)
+        and training.settings.fit_intercept
+    ):
         return None
     return KernelRoute("exact, by conjugate gradients in each fold", Ability.GROUPS, _logistic)
 
@@ -163,10 +168,8 @@ def _logistic(search: Search, setting: KernelSetting) -> None:
     training, block = search.training, search.training.block
     kernel = setting.on(block.X if setting.overlap else training.columns.all_rows)
     folds = as_folds(training.validation, block, True, training.seed)
-    assert setting.alpha is not None
-    # A logit moves by about 1/(2·p·(1 − p)) for each unit of a score that is fitted to ±1.
-    solver = KernelDescent(kernel, block, training.loss, folds, 0.05 * setting.alpha)
-    search.offer(replace(setting.basis, centers="rows"), kernel, solver)
+    solver = KernelDescent(kernel, block, training.loss, folds)
+    search.offer(replace(setting.basis, centers="rows"), kernel, solver, solver.descending_alphas())
 
 
 def _direct(count: int | None, route: FeatureRoute, search: Search, setting: KernelSetting) -> None:

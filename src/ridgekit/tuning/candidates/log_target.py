@@ -1,4 +1,4 @@
-"""Any candidate, fitted on another scale than that of the squared loss: log odds, or a target's logarithm."""
+"""Any candidate, fitted to the logarithm of a skewed target and judged on the target's own scale."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,37 +11,12 @@ from ridgekit.diagnostics.held_out_scores import Tested, only
 from ridgekit.linalg.backend import Floats, like, namespace, to_numpy
 from ridgekit.model.log_scale import LogScale
 from ridgekit.tuning.candidate import Candidate, CandidateFit
-from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.tuning.search import rescored, with_path_moved
 from ridgekit.tuning.training import Training
-from ridgekit.tuning.validation_choice import Ability
-from ridgekit.validation.outer_folds import as_folds
-from ridgekit.validation.splits import LeaveOut
 
 Candidates = Callable[[Training], Iterable[Candidate]]
 
 SKEWED = 1.0
-
-
-def by_likelihood(training: Training, candidates: Candidates) -> Iterator[Candidate]:
-    """With the logistic loss. They use folds of their own where that cannot leave out what the others do."""
-    loss = chosen_loss("logistic", training.dataset)
-
-    def fit(candidate: Candidate, training: Training, _: Sequence[CandidateFit]) -> CandidateFit | None:
-        validation, ability = training.validation, min(route.ability for route in candidate.routes)
-        if isinstance(validation, LeaveOut) and ability < (
-            Ability.ROWS if validation.units is None else Ability.GROUPS
-        ):
-            validation = as_folds(validation, training.block, True, training.seed)
-        found = candidate.fit(replace(training, loss=loss, validation=validation), ())
-        return found and replace(found, gives_logits=True)
-
-    for candidate in candidates(replace(training, loss=loss)):
-        routes = [
-            route if route.ability is Ability.SAMPLE else replace(route, ability=Ability.GROUPS)
-            for route in candidate.routes
-        ]
-        yield Candidate(f"logistic {candidate.name}", routes, partial(fit, candidate))
 
 
 def is_skewed(training: Training) -> bool:
