@@ -14,6 +14,7 @@ from ridgekit.tuning.candidates.linear import linear
 from ridgekit.tuning.candidates.log_target import is_skewed, on_log_scale
 from ridgekit.tuning.candidates.polynomial_degrees import low_polynomial
 from ridgekit.tuning.level_residuals import with_levels_added
+from ridgekit.tuning.monotone import directions
 from ridgekit.tuning.recipe import Recipe, named_recipe
 from ridgekit.tuning.repeated_rows import with_repeats
 from ridgekit.tuning.safeguards import fenced, fenced_line, kept_positive
@@ -52,6 +53,10 @@ def _suits_curves(dataset: Dataset) -> bool:
 def _candidates(training: Training) -> Iterator[Candidate]:
     """Simplest first: a blend has to beat the first clearly, and drops the last ones first."""
     yield linear(training)
+    if directions(training).any():
+        # Polynomials and kernels cannot be held to a direction.
+        yield from [spline_if_curved(training, most_features=400), trees_if_affordable(training)]
+        return
     # Products of a date's trend and waves fit their own period well, and run wild after it.
     if not training.dataset.encoding.dates or training.dataset.times is not None:
         yield low_polynomial(training, highest_degree=5, most_terms=260)

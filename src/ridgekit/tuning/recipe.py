@@ -14,13 +14,14 @@ from ridgekit.tuning.candidates.given_kernel import kernel
 from ridgekit.tuning.candidates.linear import linear
 from ridgekit.tuning.candidates.polynomial_degrees import polynomial
 from ridgekit.tuning.candidates.rbf import rbf
+from ridgekit.tuning.monotone import directions
 from ridgekit.tuning.selection import Selection, selected
 from ridgekit.tuning.training import Training
 
 CANDIDATES: dict[type[Named], Callable[[Training, Any], Candidate]] = {
     Linear: lambda training, _: linear(training),
     Polynomial: polynomial,
-    Spline: lambda training, _: spline(training),
+    Spline: spline,
     RBF: rbf,
     Kernel: kernel,
     Trees: lambda training, _: trees(training),
@@ -41,6 +42,7 @@ def named_recipe(bases: Sequence[Named]) -> Recipe:
 
 
 def _candidates(bases: Sequence[Named], training: Training) -> Iterator[Candidate]:
+    directions(training)  # refuses what cannot keep to them
     if not training.is_linear:
         _check_curved(training)
     return (CANDIDATES[type(basis)](training, basis) for basis in bases)

@@ -22,7 +22,12 @@ WORTHWHILE = 0.01  # of the error on all rows
 def with_repeats(training: Training, selection: Selection) -> Selection:
     """A known row gets a mean of its copies' targets and its held-out prediction. The stated error stays."""
     dataset, block = training.dataset, training.block
-    if training.validation.units is None or dataset.grouped or dataset.target.offset is not None:
+    if (
+        training.validation.units is None
+        or dataset.grouped
+        or dataset.target.offset
+        or training.settings.monotone
+    ):
         return selection
     if (
         not (dataset.in_memory and training.has_closed_form)

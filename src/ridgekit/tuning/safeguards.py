@@ -9,6 +9,7 @@ from ridgekit.diagnostics.sparse_edges import sparse_fence
 from ridgekit.linalg.backend import to_numpy
 from ridgekit.losses.links import Link
 from ridgekit.tuning.candidate import CandidateFit
+from ridgekit.tuning.monotone import keeping_directions
 from ridgekit.tuning.selection import Selection
 from ridgekit.tuning.training import Training
 
@@ -23,7 +24,9 @@ def fenced(training: Training, selection: Selection, straight: CandidateFit) -> 
     if selection.has_logits and (calibration := selection.fits[0].member.calibration):
         slopes = np.dot(slopes, calibration.matrix)
         scoring = replace(scoring, loss=training.logistic.loss)
-    fence = fitted_fence(scoring, selection.predictor, slopes, selection.held_out)
+    fence = keeping_directions(
+        training, fitted_fence(scoring, selection.predictor, slopes, selection.held_out)
+    )
     if not selection.shares[1:].any() and (fence.straight == np.tile(slopes, (2, 1))).all():
         return selection
     return replace(selection, predictor=replace(selection.predictor, fence=fence))

@@ -18,6 +18,7 @@ from ridgekit.solvers.trees.booster import forest_of
 from ridgekit.solvers.trees.boosting import Boosting, Split
 from ridgekit.solvers.trees.projections import Projector
 from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.monotone import directions
 from ridgekit.tuning.routes.feature_routes import Route
 from ridgekit.tuning.search import rescored
 from ridgekit.tuning.settings import CRITERIA, is_word
@@ -25,21 +26,25 @@ from ridgekit.tuning.training import Training
 from ridgekit.tuning.validation_choice import Ability
 from ridgekit.validation.outer_folds import as_folds
 
-SHALLOW = {"num_leaves": 6, "feature_fraction": 0.4, "learning_rate": 0.12}
+SHALLOW = {
+    "num_leaves": 6,
+    "feature_fraction": 0.4,
+    "learning_rate": 0.12,
+    "min_data_in_leaf": 8,
+    "lambda_l2": 3,
+}
 DEEP = {
     "num_leaves": MOST_LEAVES,
     "feature_fraction": 0.6,
     "learning_rate": 0.1,
-    "extra_trees": True,
     "min_data_in_leaf": 3,
     "lambda_l2": 1,
+    "extra_trees": True,
 }
-KINDS = (SHALLOW, DEEP)
 MIXES = (0.5, 0.25, 0.75, 0.0, 1.0)
 # From here on, one split is judge enough.
 MANY_ROWS = 50_000
 FEWEST_ROWS, MOST_OUTPUTS, MOST_INPUTS = 100, 10, 3000
-LEAF_PENALTY = 3.0
 BYTES_PER_INPUT = 24
 
 
@@ -83,12 +88,13 @@ def _fit(training: Training, _: Sequence[CandidateFit]) -> CandidateFit:
         tested = Tested.of(held_out, block)
         return float(training.merit(tested.mean(training.loss.value(tested.y, tested.pick(held_out)))))
 
-    runs = [boosting.run(_settings(training, kind), error_of) for kind in KINDS]
-    shallow, deep = runs[0], runs[-1]
+    shallow, deep = (boosting.run(_settings(training, kind), error_of) for kind in (SHALLOW, DEEP))
     mix = min(MIXES, key=lambda mix: error_of(mix * deep.held_out + (1 - mix) * shallow.held_out))
     held_out, targets = mix * deep.held_out + (1 - mix) * shallow.held_out, block.y.shape[1]
     forest = forest_of(projector.learnt(block.weights), targets, shallow.trees(1 - mix) + deep.trees(mix))
-    member = Member(Trees(), forest, Solution(np.eye(targets), deep.intercept), np.array([LEAF_PENALTY]))
+    member = Member(
+        Trees(), forest, Solution(np.eye(targets), deep.intercept), np.array([float(DEEP["lambda_l2"])])
+    )
     fit = rescored(training, CandidateFit(member, held_out, np.zeros(targets), 0.0, {}, ()))
     path = {"alpha": member.alpha, "error": fit.errors.mean(keepdims=True), "errors": fit.errors[None]}
     path |= dict.fromkeys(["train_error", "df", "norm"], np.full(1, np.nan))
@@ -98,14 +104,15 @@ def _fit(training: Training, _: Sequence[CandidateFit]) -> CandidateFit:
 
 
 def _settings(training: Training, kind: dict[str, Any]) -> dict[str, Any]:
-    rows = len(training.block)
-    return {
-        "learning_rate": kind["learning_rate"] * float(np.clip((rows / 200_000) ** 0.5, 1, 3)),
-        "min_data_in_leaf": int(np.clip(rows // 100, 3, 10)),
-        "lambda_l2": LEAF_PENALTY,
+    pace = float(np.clip((len(training.block) / 200_000) ** 0.5, 1, 3))
+    settings = kind | {
+        "learning_rate": pace * kind["learning_rate"],
         "bagging_fraction": 0.8,
         "bagging_freq": 1,
-    } | {k: v for k, v in kind.items() if k != "learning_rate"}
+    }
+    if (signs := directions(training)[: training.columns.count]).any():
+        settings["monotone_constraints"] = signs.astype(int).tolist()
+    return settings
 
 
 def _splits(training: Training) -> list[Split]:

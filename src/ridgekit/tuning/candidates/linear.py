@@ -17,8 +17,9 @@ from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.banded import banded_fit
 from ridgekit.tuning.columns import per_column
+from ridgekit.tuning.monotone import directions
 from ridgekit.tuning.resuming import kept_rows
-from ridgekit.tuning.routes.feature_routes import FeatureRoute, linear_route
+from ridgekit.tuning.routes.feature_routes import FeatureRoute, elastic_route, linear_route
 from ridgekit.tuning.search import fitted
 from ridgekit.tuning.settings import non_negative
 from ridgekit.tuning.training import Training
@@ -50,6 +51,8 @@ def linear_problem(training: Training) -> Problem:
 
 
 def _route(training: Training) -> FeatureRoute:
+    if (signs := directions(training)).any():
+        return elastic_route(training, len(signs), signs)
     return linear_route(
         training, bool(penalty_factors(training, len(training.dataset.encoding.owners)).all())
     )

@@ -21,7 +21,11 @@ SKEWED = 1.0
 
 def is_skewed(training: Training) -> bool:
     """Whether every target has no negative value and a long upper tail."""
-    if training.dataset.target.classes is not None or not training.has_closed_form:
+    if (
+        training.dataset.target.classes is not None
+        or training.dataset.target.offset
+        or not training.has_closed_form
+    ):
         return False
     if (training.target_range.low < 0).any() or not training.null_errors.all():
         return False
