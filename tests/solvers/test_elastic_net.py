@@ -79,12 +79,12 @@ def test_other_losses_reach_their_minimum(loss, shape, container):
     assert (model.coef_ == 0).any()
 
 
-@pytest.mark.parametrize("loss", ["squared", "poisson"])
-def test_coordinate_descent_agrees_with_active_sets(loss, monkeypatch):
+@pytest.mark.parametrize(("loss", "container"), [("squared", np.asarray), ("poisson", sparse.csr_array)])
+def test_coordinate_descent_agrees_with_active_sets(loss, container, monkeypatch):
     X, y = rows(60, 150)
-    model, X, y = net(0.8, loss=loss, alpha=2, cv=2), sparse.csr_array(X), np.exp(y / 3)
+    model, X, y = net(0.2, loss=loss, alpha=2, cv=2), container(X), np.exp(y / 3)
     exact, error = model.fit(X, y).coef_, model.cv_error_
-    monkeypatch.setattr(by_rows, "LARGEST_SPARSE_SET", 5)
+    monkeypatch.setattr(by_rows, "LARGEST_FACTORED", 5)
     assert_allclose(model.fit(X, y).coef_, exact, atol=1e-5)
     assert_allclose(model.cv_error_, error, rtol=0.01)
 

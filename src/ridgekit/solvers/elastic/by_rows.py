@@ -3,9 +3,8 @@
 The runs step together, so that one pass over the rows serves them all. θ is (runs, coordinates × classes).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from operator import add
 
 import numpy as np
 
@@ -16,9 +15,7 @@ from ridgekit.linalg.backend import (
     Floats,
     Indices,
     add_to_diagonal,
-    dense,
     is_sparse,
-    product,
     to_numpy,
 )
 from ridgekit.linalg.memory import TRIVIAL_BYTES, block_rows
@@ -27,10 +24,10 @@ from ridgekit.losses.loss import Loss
 from ridgekit.solvers.elastic import coordinate_descent
 from ridgekit.solvers.elastic.active_set import Terms, minimum
 from ridgekit.solvers.elastic.elastic_solver import Fitter, Runs
+from ridgekit.solvers.elastic.row_sums import Point, added, hessians_at, point_at, run_weights
 from ridgekit.solvers.primal.primal_solver import partitions_of
 from ridgekit.solvers.smooth.coordinates import Coordinates
 from ridgekit.solvers.solver import Problem, Solution
-from ridgekit.validation.splits import Partition
 
 # What is left to gain, as a share of the loss without features. A split's fit serves only its error.
 SPLIT_TOLERANCE, TOLERANCE, FINAL_TOLERANCE = 1e-9, 1e-12, 1e-17
@@ -42,21 +39,8 @@ DAMPING = 1e-10
 NEARLY, FEWEST_ADDED = 0.85, 50
 # Up to this size, on tall data, one Hessian of all coefficients serves much of the path.
 SMALL, ROWS_PER_COEFFICIENT = 300, 5
-# Past this size, coordinate descent on sparse columns is faster than a factor.
-LARGEST_SPARSE_SET = 800
-
-
-@dataclass(frozen=True)
-class _Point:
-    """Sums over the rows, for each run."""
-
-    value: Floats
-    gradient: Floats
-    losses: Floats  # on the rows that it is tested on
-    weights: Floats
-
-    def __add__(self, other: "_Point") -> "_Point":
-        return _Point(*map(add, vars(self).values(), vars(other).values()))
+# Past this size, coordinate descent is faster than a factor, if the columns are sparse or outnumber the rows.
+LARGEST_FACTORED = 800
 
 
 class RowFitter(Fitter):
@@ -71,10 +55,11 @@ class RowFitter(Fitter):
         self._signs = np.repeat(np.append(signs, [0.0] * problem.intercept), self._width)
         self._count = sum(len(partition.train) for partition in self._partitions) + 1
         self._hessians: dict[int, tuple[Indices, Floats]] = {}
-        self._latest: tuple[Runs, _Point] | None = None
+        self._latest: tuple[Runs, Point] | None = None
         self._null_loss = 0.0
         X = problem.source.resident.block.X
-        self._sparse = is_sparse(X) and isinstance(problem.source, MemorySource)
+        self._sparse = is_sparse(X)
+        # Slicing a sparse matrix costs more than a pass over it.
         self._rows = problem.source.count if self._sparse else 4 * block_rows(X.shape[1], least=256)
         self.is_wide = ROWS_PER_COEFFICIENT * X.shape[1] > problem.source.count or X.shape[1] > SMALL
         sample = problem.source.resident.sample(5000, 0)
@@ -126,10 +111,9 @@ class RowFitter(Fitter):
             if not (moving := gains > enough).any():
                 break
             theta, point, cut = self._searched(theta, steps * moving[:, None], gains * moving, point, terms)
-            for run in np.flatnonzero(
-                moving & (cut | (gains > SLOW * previous)) & (not self._loss.is_squared)
-            ):
-                self._hessians.pop(int(run), None)
+            if not self._loss.is_squared:
+                slow = moving & (cut | (gains > SLOW * previous))
+                self._hessians = {run: kept for run, kept in self._hessians.items() if not slow[run]}
         else:
             raise self._stuck()
         slopes = terms.usable(-point.gradient[-1]) * (self._squares > 0)
@@ -151,45 +135,32 @@ class RowFitter(Fitter):
         parts = self._factors[runs.used] * ((1 - ratio) * theta**2 + 2 * ratio * np.abs(theta))
         return np.asarray(np.bincount(runs.used % self._width, parts, self._width), dtype=np.float64)
 
-    def _at(self, theta: Floats) -> _Point:
-        summarise = partial(_point, self._loss, self._partitions, theta)
-        return self._problem.source.reduce(summarise, _Point.__add__, self._rows)
+    def _at(self, theta: Floats) -> Point:
+        summarise = partial(point_at, self._loss, self._partitions, theta)
+        return self._problem.source.reduce(summarise, Point.__add__, self._rows)
 
     def _steps(
         self, runs: list[int], theta: Floats, gradient: Floats, terms: Terms, final: bool
     ) -> tuple[Floats, Floats]:
         """To the minimum of each run's quadratic model, and about twice what that gains."""
         steps, gains = np.zeros_like(theta), np.zeros(len(theta))
-        new = {
-            run: cells
-            for run in runs
-            if (cells := self._new_set(run, theta[run], gradient[run], terms)) is not None
-        }
-        for run in [run for run, cells in new.items() if self._suits_descent(cells)]:
-            block, cells = self._problem.source.resident.block, new.pop(run)
-            weights = _run_weights(self._partitions, block)[0][:, run]
-            steps[run, cells], gains[run] = coordinate_descent.step(
-                self._loss,
-                block,
-                weights,
-                cells,
-                theta[run, cells],
-                terms[cells],
-                final and run == len(theta) - 1,
-            )
+        sets = {}
+        for run in runs:
+            if (cells := self._new_set(run, theta[run], gradient[run], terms)) is None:
+                continue
             self._hessians.pop(run, None)
-        self._renew(new, theta)
-        for run in filter(self._hessians.__contains__, runs):
+            if self._suits_descent(cells):
+                block, exact = self._problem.source.resident.block, final and run == len(theta) - 1
+                weights, start = run_weights(self._partitions, block)[0][:, run], theta[run, cells]
+                found = coordinate_descent.step(self._loss, block, weights, cells, start, terms[cells], exact)
+                steps[run, cells], gains[run] = found
+            else:
+                sets[run] = cells
+        self._renew(sets, theta)
+        for run in self._hessians.keys() & runs:
             cells, hessian = self._hessians[run]
-            start, own = theta[run, cells], terms[cells]
-            steps[run, cells] = step = (
-                minimum(hessian, hessian @ start - gradient[run, cells], own, start) - start
-            )
-            gains[run] = step @ (hessian @ step + own.ridge * step)
-            # A step along collinear columns gains by the penalty alone.
-            gains[run] = max(
-                gains[run],
-                own.value(start) * (1 - 1e-13) - own.value(start + step) - gradient[run, cells] @ step,
+            steps[run, cells], gains[run] = _step(
+                hessian, gradient[run, cells], terms[cells], theta[run, cells]
             )
         return steps, gains
 
@@ -207,7 +178,9 @@ class RowFitter(Fitter):
 
     def _suits_descent(self, cells: Indices) -> bool:
         """Its library takes one penalty for all columns, and no bounds."""
-        if not self._sparse or len(cells) <= LARGEST_SPARSE_SET or self._width > 1 or self._signs.any():
+        source = self._problem.source
+        large = len(cells) > LARGEST_FACTORED and (self._sparse or len(cells) > source.count)
+        if not large or not isinstance(source, MemorySource) or self._width > 1 or self._signs.any():
             return False
         factors = self._factors[: len(self._factors) - self._problem.intercept]
         return bool(factors.min() == factors.max() > 0)
@@ -219,18 +192,15 @@ class RowFitter(Fitter):
             self._problem.budget.require(
                 need, f"A fit with {most:,} coefficients in use", "raise α, or use fewer"
             )
-        summarise = partial(_hessians, self._loss, self._partitions, sets, theta)
-        for (run, cells), hessian in zip(
-            sets.items(), self._problem.source.reduce(summarise, _added, self._rows)
-        ):
-            self._hessians[run] = (
-                cells,
-                add_to_diagonal(hessian, DAMPING * self._typical * self._squares[cells]),
-            )
+        summarise = partial(hessians_at, self._loss, self._partitions, sets, theta)
+        hessians = self._problem.source.reduce(summarise, added, self._rows)
+        for (run, cells), hessian in zip(sets.items(), hessians):
+            damping = DAMPING * self._typical * self._squares[cells]
+            self._hessians[run] = cells, add_to_diagonal(hessian, damping)
 
     def _searched(
-        self, theta: Floats, steps: Floats, gains: Floats, point: _Point, terms: Terms
-    ) -> tuple[Floats, _Point, Array]:
+        self, theta: Floats, steps: Floats, gains: Floats, point: Point, terms: Terms
+    ) -> tuple[Floats, Point, Array]:
         """Each run's step, cut until it lowers the objective; and whether it was cut."""
         before, shares = point.value + terms.value(theta), np.ones(len(theta))
         for _ in range(MOST_CUTS):
@@ -249,6 +219,13 @@ class RowFitter(Fitter):
         return ConvergenceError(f"the {self._loss.name} loss did not converge with this penalty; raise α")
 
 
+def _step(hessian: Floats, gradient: Floats, terms: Terms, start: Floats) -> tuple[Floats, float]:
+    step = minimum(hessian, hessian @ start - gradient, terms, start) - start
+    # This difference is lost in rounding first, but it alone sees a step along collinear columns.
+    gain = terms.value(start) * (1 - 1e-13) - terms.value(start + step) - gradient @ step
+    return step, max(float(gain), float(step @ (hessian @ step + terms.ridge * step)))
+
+
 def _on_host(coordinates: Coordinates, block: Block) -> Block:
     block = coordinates(block)
     return replace(
@@ -258,63 +235,3 @@ def _on_host(coordinates: Coordinates, block: Block) -> Block:
         weight=to_numpy(block.weights),
         offset=None if block.offset is None else to_numpy(block.offset),
     )
-
-
-def _run_weights(partitions: tuple[Partition, ...], block: Block) -> tuple[Floats, Floats]:
-    """Each row's weight in each run's fit, and in its test, as (rows, runs)."""
-    splits = [split for partition in partitions for split in partition.splits(block)]
-    trained, tested = (np.array([*side, np.ones(len(block))]) * block.weights for side in zip(*splits))
-    return trained.T, tested.T
-
-
-def _scores(block: Block, theta: Floats) -> Floats:
-    """As (rows, runs, classes)."""
-    X, width = block.X, block.y.shape[1]
-    coef = theta.reshape(len(theta), -1, width).swapaxes(0, 1).reshape(X.shape[1], -1)
-    if not is_sparse(X) and 8 * len(used := np.flatnonzero(coef.any(axis=1))) < len(coef):
-        X, coef = X.take(used, axis=1), coef[used]
-    return np.asarray(block.with_offset(X @ coef).reshape(len(block), len(theta), width))
-
-
-def _point(loss: Loss, partitions: tuple[Partition, ...], theta: Floats, block: Block) -> _Point:
-    (trained, tested), scores = _run_weights(partitions, block), _scores(block, theta)
-    # A wild trial step may overflow. The line search then rejects it.
-    with np.errstate(over="ignore", invalid="ignore"):
-        values, slopes = loss.value_and_gradient(np.broadcast_to(block.y[:, None], scores.shape), scores)
-        gradient = (slopes * trained[..., None]).reshape(len(block), -1).T @ block.X
-        return _Point(
-            np.einsum("ir,irk->r", trained, values),
-            gradient.reshape(len(theta), scores.shape[-1], -1).swapaxes(1, 2).reshape(theta.shape),
-            np.einsum("ir,irk->rk", tested, values),
-            tested.sum(axis=0),
-        )
-
-
-def _hessians(
-    loss: Loss, partitions: tuple[Partition, ...], sets: dict[int, Indices], theta: Floats, block: Block
-) -> list[Floats]:
-    trained, scores = _run_weights(partitions, block)[0], _scores(block, theta)
-    hessians = []
-    for run, cells in sets.items():
-        columns, classes = np.divmod(cells, block.y.shape[1])
-        X = block.X[:, columns] if is_sparse(block.X) else block.X.take(columns, axis=1)
-        curvature, roots = loss.curvature(block.y, scores[:, run]).clip(min=0), np.sqrt(trained[:, [run]])
-        hessian = _gram(X, roots * np.sqrt(curvature), classes)
-        if loss.couples_targets:
-            hessian = hessian * (classes == classes[:, None]) - _gram(X, roots * curvature, classes)
-        hessians.append(hessian)
-    return hessians
-
-
-def _gram(X: Array, factors: Floats, classes: Indices) -> Floats:
-    """Of X with each cell times the factor of its row and its column's class."""
-    if is_sparse(X):
-        X = X.tocoo(copy=True)
-        X.data *= factors[X.row, classes[X.col]]
-    else:
-        X = X * (factors if factors.shape[1] == 1 else factors[:, classes])
-    return np.asarray(dense(product(X.T, X)))
-
-
-def _added(ours: list[Floats], theirs: list[Floats]) -> list[Floats]:
-    return list(map(add, ours, theirs))

@@ -1,4 +1,4 @@
-"""A Newton step on thousands of sparse columns, by scikit-learn's coordinate descent."""
+"""A Newton step on thousands of columns, by scikit-learn's coordinate descent."""
 
 import warnings
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ridgekit.data.sources.source import Block
-from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.linalg.backend import Floats, Indices, is_sparse
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.elastic.active_set import Terms
 
@@ -39,8 +39,9 @@ def step(
         warm_start=True,
     )
     net.coef_ = theta[:size].copy()
-    X = block.X[:, :size].tocsc()
-    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    if is_sparse(X := block.X[:, :size]):
+        X = X.tocsc()
+        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         net.fit(X, fitted - loss.gradient(block.y, scores)[:, 0] / curvature, weights)

@@ -102,9 +102,10 @@ class ElasticSolver(Solver):
         weak = top if ratio == 1 else min(top, curvature)
         highest = top / ratio
         last = highest if ratio == 1 else min(highest, 1e3 * curvature)
-        lowest, first, settled = (
-            (1e-4 * weak, last / 4, 1e-2 * weak) if wide else (1e-9 * weak, *[1e-3 * weak] * 2)
-        )
+        lowest, first, settled = 1e-9 * weak, 1e-3 * weak, 1e-3 * weak
+        if wide:
+            # The weak end costs the most there, so it is reached only as the error calls for it.
+            lowest, first, settled = 1e-4 * weak, last / 4, last / 100
         return AlphaRange(highest, lowest, first, last, highest, None, PER_DECADE, TOLERANCE, 3, settled)
 
     def held_out(self, alphas: Floats) -> Floats:
