@@ -105,6 +105,7 @@ def _spec(table: Table, options: dict[str, Any]) -> Settings:
         cv=int(cv) if cv.isdecimal() else cv,
         loss=_loss(loss),
         effort=options["effort"],
+        private=options.get("private", False),
         threshold=_number_or_word(options["threshold"]),
         device=options["device"],
         memory=options["memory"],

@@ -28,7 +28,7 @@ from ridgekit.tuning.settings import Progress, Settings, is_word
 
 SETTINGS = (
     *("basis", "alpha", "cv", "loss", "penalty", "monotone", "solver", "standardize", "fit_intercept"),
-    *("alpha_per_target", "blend", "effort", "device", "memory", "n_jobs", "random_state"),
+    *("alpha_per_target", "blend", "effort", "private", "device", "memory", "n_jobs", "random_state"),
 )
 
 
@@ -57,6 +57,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         alpha_per_target: bool = False,
         blend: bool = True,
         effort: str = "normal",
+        private: bool = False,
         device: str | None = None,
         memory: str | float | None = None,
         n_jobs: int | None = None,
@@ -76,6 +77,7 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         self.alpha_per_target = alpha_per_target
         self.blend = blend
         self.effort = effort
+        self.private = private
         self.device = device
         self.memory = memory
         self.n_jobs = n_jobs
@@ -177,6 +179,7 @@ class RidgeRegressor(FittedRegressor, RegressorMixin, _Ridge):  # type: ignore[m
     solver: "auto" or `GradientDescent(...)`.
     blend: whether the bases that were compared may be mixed.
     effort: "normal" or "quick": how much the default basis tries.
+    private: whether a kernel must have made-up centres, so that the model holds no training row.
     device, memory, n_jobs: "cuda"; a budget such as "2GB"; the number of threads.
     """
 
@@ -212,6 +215,7 @@ class RidgeClassifier(FittedClassifier, ClassifierMixin, _Ridge):  # type: ignor
         alpha_per_target: bool = False,
         blend: bool = True,
         effort: str = "normal",
+        private: bool = False,
         class_weight: Any = None,
         threshold: float | str = 0.5,
         device: str | None = None,

@@ -38,6 +38,7 @@ class Settings:
     alpha_per_target: bool = False
     blend: bool = True
     effort: str = "normal"
+    private: bool = False
     class_weight: Any = None
     threshold: Any = 0.5
     device: str | None = None
@@ -48,7 +49,7 @@ class Settings:
     announce: Callable[[str], None] | None = None  # told the plan, before anything is fitted
 
     def __post_init__(self) -> None:
-        for name in ("standardize", "fit_intercept", "alpha_per_target", "blend"):
+        for name in ("standardize", "fit_intercept", "alpha_per_target", "blend", "private"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise RidgekitError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if not is_word(self.effort, "normal", "quick"):
