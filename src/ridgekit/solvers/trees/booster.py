@@ -73,13 +73,9 @@ class Booster:
             settings["num_threads"],
         )
         fixed = {"objective": "none", "metric": "none", "num_class": self._outputs}
-<<<<<<< ours
-        self._booster = lightgbm.Booster(rows.params | REPEATABLE | fixed | settings, rows)
-=======
         if signs := settings.get("monotone_constraints"):
             settings = settings | {"monotone_constraints": signs + [0] * (rows.num_feature() - len(signs))}
-        self._booster = lightgbm.Booster(BINNING | REPEATABLE | fixed | settings, rows)
->>>>>>> theirs
+        self._booster = lightgbm.Booster(rows.params | REPEATABLE | fixed | settings, rows)
         self.rounds = [0]  # in all, after each call of `grow`
 
     def grow(self, rounds: int, tested: Floats) -> Floats:
