@@ -69,6 +69,11 @@ def test_the_real_error_and_coverage_stand_beside_the_stated_ones(model):
     assert model.check(new.to_dict("records")) == model.check(new)
 
 
+def test_a_feature_is_not_taken_for_a_target_of_the_same_name():
+    kinds = table(100, 0)[["kind"]]
+    assert rk.RidgeRegressor("linear").fit(kinds, kinds.kind == "flat").check(kinds)["errors"] is None
+
+
 def test_the_command_on_several_files_agrees_with_python(model, tmp_path, capsys):
     new = table(300, 1).assign(kind="yurt")
     model.save(saved := str(tmp_path / "m"))

@@ -111,6 +111,7 @@ def ridgekit() -> None:
 @click.option(
     "--threshold", default="0.5", metavar="P", help="Two classes: a probability, or a measure such as f1."
 )
+@click.option("--private", is_flag=True, help="Keep no training row in the model.")
 @click.option("--weight", metavar="COL", help="The rows' weights.")
 @click.option("--group", metavar="COL", help="Hold out whole groups of rows.")
 @click.option("--time", metavar="COL", help="Predict later rows from earlier ones.")
@@ -174,6 +175,17 @@ def show(**options: Any) -> None:
     from ridgekit.cli.using import run_show
 
     run_show(**options)
+
+
+@ridgekit.command()
+@click.argument("model")
+@click.option("-o", "--output", required=True, metavar="FILE", help="A name that ends in .onnx or .sql.")
+@click.option("--allow-rows", is_flag=True, help="Even if the model holds training rows.")
+def export(**options: Any) -> None:
+    """Write a saved model as an ONNX graph or an SQL query."""
+    from ridgekit.cli.using import run_export
+
+    run_export(**options)
 
 
 @ridgekit.command()

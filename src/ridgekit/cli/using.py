@@ -1,4 +1,4 @@
-"""The commands that use a saved model: `predict`, `score`, `check` and `show`."""
+"""The commands that use a saved model: `predict`, `score`, `check`, `show` and `export`."""
 
 from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from ridgekit.model.checking import checked
 from ridgekit.model.evaluation import measured
 from ridgekit.model.explained_rows import Explanation, explainer_for, explanation_of
 from ridgekit.model.explanation import Explainer
+from ridgekit.model.export import export_model
 from ridgekit.model.format.archive import load_model
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
@@ -141,6 +142,11 @@ def run_show(model: str, coefficients: bool, effects: bool, report: str | None, 
         click.echo(
             summary_text(loaded, coefficients or None) + (f"\n\n{effects_text(loaded)}" if effects else "")
         )
+
+
+def run_export(model: str, output: str, allow_rows: bool) -> None:
+    check_outputs([output], [model])
+    export_model(load_model(model), output, allow_rows)
 
 
 def _opened(model: Model, table: str, reading: dict[str, Any]) -> "Table":

@@ -19,6 +19,7 @@ from ridgekit.model.checking import checked
 from ridgekit.model.effects import Effect
 from ridgekit.model.evaluation import held_out_measures, measured
 from ridgekit.model.explained_rows import Explanation, explained, explainer_for
+from ridgekit.model.export import export_model
 from ridgekit.model.format.archive import load_model, save_model
 from ridgekit.model.model import Model
 from ridgekit.model.named_effects import effects_of
@@ -43,6 +44,10 @@ class Fitted(Attributes):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `ridgekit.load` opens. A failure leaves an earlier file whole."""
         save_model(self.model_, path)
+
+    def export(self, path: str | os.PathLike[str], allow_rows: bool = False) -> None:
+        """Write the model as an `.onnx` graph or an `.sql` query, unless it holds training rows."""
+        export_model(self.model_, path, allow_rows)
 
     @property
     def cv_measures_(self) -> dict[str, float]:

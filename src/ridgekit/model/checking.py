@@ -161,7 +161,7 @@ def _is_clear(distances: Floats, chance: Floats, *rows: Floats | int) -> Mask:
 
 def _own_target(model: Model, X: Any) -> list[str] | str | None:
     """The names of the model's targets, if the table has them all."""
-    if not (names := list(model.target.names or ())):
+    if not (names := list(model.target.names or ())) or set(names) & set(model.encoding.used):
         return None
     try:
         if is_stored(X):

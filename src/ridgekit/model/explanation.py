@@ -6,8 +6,9 @@ from numbers import Integral
 
 import numpy as np
 
-from ridgekit.bases.feature_maps import LinearMap
+from ridgekit.bases.feature_maps import FeatureMap, LinearMap
 from ridgekit.bases.forest import Forest
+from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.data.encoding import Encoding
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, dense, double, is_sparse, to_numpy
@@ -20,15 +21,18 @@ from ridgekit.model.shapley import Shapley
 from ridgekit.model.single_precision import in_single_precision
 from ridgekit.model.walks import NUMBERS_AT_ONCE, LinearWalker, Walker
 
-# A row's evaluations are this much work, counted in features and trees, within these limits.
+# A row's evaluations are this much work, within these limits.
 WORK, FEWEST_EVALUATIONS, MOST_EVALUATIONS = 2_500_000, 100, 1000
-LINEAR_EVALUATIONS = 5000
+LINEAR_EVALUATIONS, OVERLAP_WORK = 5000, 3
 PROBED_ROWS, NEAR_ENOUGH = 32, 2e-3
 
 
 def linear_member(predictor: Predictor) -> Member | None:
     """The only member, if the scores are linear in the encoded columns."""
-    member, alone = predictor.leader, len(predictor.members) == 1 and predictor.fence is None
+    member, alone = (
+        predictor.leader,
+        len(predictor.members) == 1 and not (predictor.fence or predictor.repeats),
+    )
     plain = isinstance(member.features, LinearMap) and not (member.log_scale or member.calibration)
     return member if alone and plain else None
 
@@ -55,9 +59,19 @@ def evaluations_for(predictor: Predictor) -> int:
     """What one row may cost."""
     if linear_member(predictor):
         return LINEAR_EVALUATIONS
-    maps = [member.features for member in predictor.members if not isinstance(member.features, LinearMap)]
-    size = sum(len(one.outputs) if isinstance(one, Forest) else one.size for one in maps)
-    return int(np.clip(WORK // max(size, 1), FEWEST_EVALUATIONS, MOST_EVALUATIONS))
+    work = sum(_work(member.features) for member in predictor.members)
+    return int(np.clip(WORK // max(work, 1), FEWEST_EVALUATIONS, MOST_EVALUATIONS))
+
+
+def _work(features: FeatureMap) -> int:
+    """Of one evaluation, in units of a kernel's value."""
+    if isinstance(features, KernelStack):
+        return sum(map(_work, features.kernels))
+    if isinstance(features, KernelMap):
+        return features.size * (OVERLAP_WORK if features.overlap else 1)
+    if isinstance(features, Forest):
+        return len(features.outputs)
+    return 0 if isinstance(features, LinearMap) else features.size
 
 
 def _outputs(predictor: Predictor, calibration: Calibration | None, scores: Floats) -> Floats:

@@ -23,8 +23,8 @@ GOAL = 0.02
 # With few columns it goes past the budget, for some more pairs, until its error is small enough.
 FEW_COLUMNS, ENOUGH, MOST_PAIRS = 10, 0.1, 128
 FEWEST_PAIRS, USUAL_PAIRS, MOST_HERDED = 2, 8, 256
-# A larger background is thinned, unless it costs no more than explaining this many rows.
-BACKGROUND_ROWS, ROWS_WORTH = 100, 100
+# A background is thinned until it costs no more than explaining this many rows, but keeps some rows.
+ROWS_WORTH, FEWEST_STARTS = 100, 8
 ROUNDING = 1e-9
 
 
@@ -97,6 +97,8 @@ class Shapley:
             affordable = spent + (until - done) * _pair_cost(wanted) <= self.budget
             insists = self.insists and columns <= FEW_COLUMNS and done < MOST_PAIRS
             wanted &= (affordable & (left > self.goal**2) | insists & (left > ENOUGH**2))[:, None]
+        # The rows that thinning left out of the background are one more source of error.
+        variances += control.variances * (1 / len(control.starts) - 1 / len(self.background))
         # What is missing from the sum goes to the columns in proportion to their uncertainty.
         doubt = variances + ROUNDING * (control.variances + values**2)
         doubt += ~doubt.any(axis=1, keepdims=True)
@@ -105,7 +107,7 @@ class Shapley:
 
     @cached_property
     def _control(self) -> "_Control":
-        count = max(BACKGROUND_ROWS, ROWS_WORTH * self.budget // (2 * self.walker.columns))
+        count = max(FEWEST_STARTS, ROWS_WORTH * self.budget // (2 * self.walker.columns))
         # Evenly spread over the outputs, the rows that are kept have nearly the mean of all.
         kept = np.argsort(self.background.output[:, 0], kind="stable")[evenly(len(self.background), count)]
         return _Control.of(self.quick, self.quick.points(self.background.X[kept]))

@@ -51,7 +51,7 @@ def waterfall(
     )
     margin = 0.2 * np.ptp(ends) or 1
     ax.set(xlim=(ends.min() - margin, ends.max() + margin), ylim=(len(ends) + 0.5, -0.5))
-    return labelled(ax, "prediction, or a class's logit")
+    return labelled(ax, "prediction (for classes, the logit)")
 
 
 def overview(

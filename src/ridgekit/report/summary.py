@@ -1,5 +1,6 @@
 """The result of a fit as a few lines of text, and as plain data."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ FEW_TERMS, FEATURES_SHOWN, BAR_WIDTH = 20, 6, 24
 def summary_text(model: Model, with_coefficients: bool | None = None, with_notes: bool = True) -> str:
     """By default, coefficients are listed where there are few."""
     verdicts = wording.verdicts(model)
+    rated = has_rates(model) and (with_coefficients or len(model.encoding.owners) <= FEW_TERMS)
     sections = [
         [wording.task_line(model)],
         [f"Candidates, by {model.record.validation}:", *_candidate_lines(model)],
@@ -35,7 +37,7 @@ def summary_text(model: Model, with_coefficients: bool | None = None, with_notes
         ],
         _relevance_lines(model),
         listed := _coefficient_lines(model, with_coefficients),
-        *(_rate_lines(model, target) for target in range(model.target.count) if listed and has_rates(model)),
+        *(_rate_lines(model, target) for target in range(model.target.count) if listed and rated),
         wording.notes(model) if with_notes else [],
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)
@@ -54,6 +56,7 @@ def summary_data(model: Model, with_coefficients: bool = False) -> dict[str, Any
         "basis": record.basis.name,
         "model": str(record.basis),
         "alpha": alpha.tolist() if len(alpha) > 1 else float(alpha[0]),
+        "l1_ratio": float(record.path["l1_ratio"][0]) if "l1_ratio" in record.path else None,
         "loss": record.loss,
         "validation": record.validation,
         "cv_error": float(record.errors.mean()),
@@ -158,7 +161,9 @@ def _coefficient_lines(model: Model, wanted: bool | None) -> list[str]:
             if wanted
             else []
         )
-    if not (len(found.slopes) <= FEW_TERMS and model.target.count == 1 if wanted is None else wanted):
+    # Unless all are asked for, a lasso lists the terms that it uses.
+    shown = np.asarray(found.slopes.any(axis=1)) | (wanted or "l1_ratio" not in model.record.path)
+    if not (shown.sum() <= FEW_TERMS and model.target.count == 1 if wanted is None else wanted):
         return []
     errors, target = model_coefficients(model, standard_errors), model.target
     labels = target.labels if target.classes is None else [str(label) for label in target.classes]
@@ -173,4 +178,4 @@ def _coefficient_lines(model: Model, wanted: bool | None) -> list[str]:
     rows = [
         [printable(name), *(f"{value:.6g}" for value in values)] for name, *values in zip(names, *columns)
     ]
-    return ["Coefficients, in the columns' own units:", *aligned([header, *rows])]
+    return ["Coefficients, in the columns' own units:", *aligned([header, *compress(rows, [True, *shown])])]

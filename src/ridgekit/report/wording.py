@@ -212,6 +212,10 @@ def choice_line(model: Model) -> str:
         if np.ptp(alpha) == 0
         else f"α from {number(alpha.min())} to {number(alpha.max())}"
     )
+    if (ratios := model.record.path.get("l1_ratio")) is not None:
+        used = np.asarray(predictor.leader.solution.coef.any(axis=1))
+        name = "lasso" if ratios[0] == 1 else f"elastic net with l1_ratio {ratios[0]:g}"
+        alphas = f"{name}, {alphas}, using {used.sum():,} of {counted(len(used), 'term')}"
     return f"{predictor.leader.basis}, {alphas}"
 
 
