@@ -32,16 +32,17 @@ MOST_FEATURES = 2000
 # Tuning inverts a matrix of the features at every step, and for other losses one for each target.
 MOST_TUNED_FEATURES, MOST_TUNED_TARGETS, FEWEST_ROWS = 2500, 32, 12
 MOST_ROUNDS, SETTLED_DF, SETTLED_SHARE = 6, 0.5, 0.05
+MOST_QUICK_CURVES, QUICK_ROUNDS = 16, 2
 OUTER_FOLDS = 3
 CONSTRAINED_ALPHAS = np.array([0.1, 0.3, 1, 3])
 # With fewer rows to a term, one penalty for all may do better. With more, tuning flatters no held-out error.
-FEW_ROWS_PER_TERM, MANY_ROWS_PER_TERM = 15, 500
+FEW_ROWS_PER_TERM, MANY_ROWS_PER_TERM = 15, 200
 CLEAR_NATS = 1.5
 # A removed line keeps its place among the features, with this many degrees of freedom.
 NO_DF = 1e-7
 
 
-def spline(training: Training, basis: Spline = Spline()) -> Candidate:
+def spline(training: Training, basis: Spline) -> Candidate:
     """The best of its numbers of knots."""
     options = [_Additive.of(training, knots, MOST_FEATURES) for knots in choices(basis.knots)]
 
@@ -55,11 +56,19 @@ def spline(training: Training, basis: Spline = Spline()) -> Candidate:
 def spline_if_curved(training: Training, most_features: int) -> Candidate:
     """Nothing to try if no column has three values, or if the columns are too many for even small curves."""
     option = _Additive.of(training, "auto", most_features)
-    features = option.layout.features
-    useful = bool(features.curves) and min(features.size, training.rows) <= MOST_FEATURES
+    layout = option.layout
     # Beside other candidates, tuning has to be quick, and to have the rows for it.
-    pays = features.size <= most_features and training.rows >= FEW_ROWS_PER_TERM * len(option.layout.starts)
-    fit = option.fit if pays else option.plain
+    if (
+        len(layout.flexible) <= MOST_QUICK_CURVES
+        and layout.features.size <= most_features
+        and training.rows >= FEW_ROWS_PER_TERM * len(layout.starts)
+    ):
+        fit = replace(option, rounds=QUICK_ROUNDS + (not training.loss.is_squared)).fit
+    else:
+        # No features need be kept back for finer curves.
+        option = _Additive.of(training, "auto", 2 * most_features)
+        fit = option.plain
+    useful = bool(layout.flexible) and min(option.layout.features.size, training.rows) <= MOST_FEATURES
     return Candidate("spline", [option.route] * useful, lambda training, _: fit(training))
 
 
@@ -104,6 +113,7 @@ class _Additive:
     basis: Spline
     layout: SplineLayout
     route: FeatureRoute
+    rounds: int = MOST_ROUNDS
 
     @classmethod
     def of(cls, training: Training, knots: int | str, most_features: int) -> "_Additive":
@@ -172,7 +182,7 @@ class _Additive:
         squared, binned = training.loss.is_squared, None
         if squared and training.dataset.in_memory and not partitions and training.validation.units is None:
             binned = Binned.if_faster(training.block, layout.features)
-        for _ in range(MOST_ROUNDS):
+        for _ in range(self.rounds):
             if binned and binned.resolves(layout.features):
                 working = WorkingProblem.of_bins(training, layout.features, binned)
             else:
@@ -209,12 +219,12 @@ def _rows_are_independent(training: Training) -> bool:
     return not training.dataset.grouped and (not isinstance(validation, Folds) or validation.shuffled)
 
 
-def _alphas(training: Training) -> Floats | None:
-    """The marginal likelihood's choice, as it is steadier than a validation's. None asks for a search."""
+def _alphas(training: Training) -> Floats:
+    """The marginal likelihood's choice of 1, as it is steadier than a validation's; or values around it."""
     settings = training.settings
     open_choice = is_word(settings.alpha, "auto") and is_word(settings.cv, "auto") and settings.scorer is None
     if not open_choice or training.alpha_per_target or not _rows_are_independent(training):
-        return None
+        return np.append(np.logspace(-1.5, 3, 19 if training.loss.is_squared else 10), [1e4, 1e6])
     # It knows nothing of constraints, which do some of the penalty's work.
     return CONSTRAINED_ALPHAS if directions(training).any() else np.ones(1)
 
