@@ -1,7 +1,7 @@
 """Encoded rows behind a `Source`, with what is known of the table that they came from."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from ridgekit.data.sources.source import MemorySource, Source
 from ridgekit.data.targets import Target, TargetValues
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask, is_sparse
+
+if TYPE_CHECKING:
+    from ridgekit.data.text_typing import TextFormats
+    from ridgekit.tables.reading.table import Table
 
 FEWEST_FILLED = 30
 
@@ -54,13 +58,27 @@ class Dataset:
         return Ranges(ranges.columns, low, high)
 
 
+def reader_notices(reading: "TextFormats | Table | None") -> tuple[str, ...]:
+    return tuple(
+        f"{notice[0].upper()}{notice[1:]}." for notice in (() if reading is None else reading.notices)
+    )
+
+
+def left_out_rows(offered: int, used: int, without_target: int) -> tuple[str, ...]:
+    return tuple(f"Left out {rows}." for rows in _counted(offered, used, without_target))
+
+
+def _counted(offered: int, used: int, without_target: int) -> list[str]:
+    reasons = {"without a target": without_target, "with a weight of zero": offered - used - without_target}
+    return [f"{count:,} row{'s' * (count > 1)} {reason}" for reason, count in reasons.items() if count]
+
+
 def row_notices(offered: int, used: int, without_target: int) -> tuple[str, ...]:
     """What to tell the user about rows that were left out. Refuses a table with too few left."""
-    reasons = {"without a target": without_target, "with a weight of zero": offered - used - without_target}
-    left_out = [f"{count:,} row{'s' * (count > 1)} {reason}" for reason, count in reasons.items() if count]
     if used < 2:
+        left_out = _counted(offered, used, without_target)
         besides = f", besides {' and '.join(left_out)}" if left_out else ""
         raise RidgekitError(
             f"the table has {used} sample(s){besides}; checking a model takes at least two rows"
         )
-    return tuple(f"Left out {rows}." for rows in left_out)
+    return left_out_rows(offered, used, without_target)
