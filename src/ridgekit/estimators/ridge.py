@@ -1,5 +1,6 @@
 """The two scikit-learn estimators."""
 
+import re
 import sys
 import warnings
 from dataclasses import replace
@@ -104,8 +105,8 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         with progress_bar(self.verbose) as progress:
             self._model = fit(self._spec(progress), inputs, self._task)
         self.__dict__.pop("_seen", None)
-        for notice in table_notices(self._model):
-            warnings.warn(notice, RidgekitWarning, stacklevel=2)
+        self._said: frozenset[str] = frozenset()
+        self._warn(table_notices(self._model))
         if not self.converged_:
             message = f"{self.solver} stopped short of the minimum; take more steps, or set accelerate=True"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -119,7 +120,9 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
         spec, seen = self._spec(None), self.__dict__.get("_seen")
         if seen is None and "_model" in self.__dict__:
             seen = RowsSoFar.after_fit(spec, self._model)
-        self._seen = add_rows(spec, seen, self._inputs(X, y, sample_weight, groups), self._task, classes)
+        inputs = self._inputs(X, y, sample_weight, groups)
+        self._seen, notices = add_rows(spec, seen, inputs, self._task, classes)
+        self._warn(notices)
         # The model is made when it is next wanted, not after every chunk.
         self.__dict__.pop("_model", None)
         return self
@@ -130,7 +133,17 @@ class _Ridge(Fitted, BaseEstimator):  # type: ignore[misc]
             if "_seen" not in self.__dict__:
                 raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call `fit` first")
             self._model = model_of(self._spec(None), self._seen)
+            self._warn(table_notices(self._model))
         return self._model
+
+    def _warn(self, notices: list[str]) -> None:
+        """Each once for a model, though its figures change as rows are added."""
+        said = self.__dict__.get("_said", frozenset())
+        kinds = {re.sub(r"\d+\.\d+", "", notice): notice for notice in notices}
+        self._said = said.union(kinds)
+        for kind, notice in kinds.items():
+            if kind not in said:
+                warnings.warn(notice, RidgekitWarning, stacklevel=3)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__ or "_seen" in self.__dict__

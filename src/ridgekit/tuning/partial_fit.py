@@ -11,7 +11,7 @@ import numpy as np
 
 from ridgekit.bases.specs import Linear
 from ridgekit.data.column_formats import reading_formats
-from ridgekit.data.dataset import Dataset
+from ridgekit.data.dataset import Dataset, left_out_rows, reader_notices
 from ridgekit.data.frames import Labels
 from ridgekit.data.hashing import scramble
 from ridgekit.data.ranges import Ranges
@@ -132,7 +132,8 @@ class RowsSoFar:
 
 def add_rows(
     settings: Settings, seen: RowsSoFar | None, inputs: Inputs, task: Task, classes: Any = None
-) -> RowsSoFar:
+) -> tuple[RowsSoFar, list[str]]:
+    """With the notices about this chunk."""
     if (
         not is_word(settings.loss, "squared")
         or settings.is_iterative
@@ -145,8 +146,10 @@ def add_rows(
     stored = None if seen is None else reading_formats(seen.formats, seen.coding.encoding, seen.coding.target)
     (inputs, reading), folds = typed_inputs(inputs, task, stored), _folds(settings)
     rows = Rows(inputs, task)
+    notices = [*reader_notices(reading), *left_out_rows(rows.offered, len(rows), rows.without_target)]
     if seen is None:
         layout = rows.layout()
+        notices += layout.notices
         coding = _coding(settings, rows.survey(layout).encoding(layout), _target(rows, classes))
         seen = RowsSoFar(coding, Folding(folds, settings.seed()), reading.formats if reading else {}, {})
     elif folds != seen.folding.folds:
@@ -155,7 +158,9 @@ def add_rows(
         )
     _check_chunk(rows, seen.coding)
     check_threshold(settings.threshold, seen.coding.target)
-    return seen.adding(rows.block(seen.coding, seen.count), rows.has_target_gaps) if len(rows) else seen
+    if len(rows):
+        seen = seen.adding(rows.block(seen.coding, seen.count), rows.has_target_gaps)
+    return seen, notices
 
 
 def model_of(settings: Settings, seen: RowsSoFar) -> Model:

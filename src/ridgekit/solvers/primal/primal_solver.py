@@ -13,7 +13,7 @@ from ridgekit.solvers.primal.leave_one_out import LeaveOneOut
 from ridgekit.solvers.primal.summary_fit import CANCELLED, Cells, PrimalFit, pooled, summarise
 from ridgekit.solvers.solver import AlphaRange, Covariance, Path, Problem, Solution, Solver
 from ridgekit.solvers.spectral import LARGEST_COVARIANCE, noise_variance, spectral_range
-from ridgekit.validation.splits import Folds, Partition
+from ridgekit.validation.splits import Folds, LeaveOut, Partition
 
 # Moments give way to a QR factor past this growth of rounding. Least squares is held to more digits.
 CONDITION_LIMIT, LEAST_SQUARES_LIMIT = 1e9, 1e4
@@ -137,7 +137,13 @@ class Primal(Solver):
         by_moments = 2 * whole.spectrum.span()[1] / CONDITION_LIMIT
         floor = by_moments if self._problem.penalty.alike else 0.0
         found = spectral_range(whole.spectrum, whole.trace, whole.path, self._problem.validation, floor)
-        if found.guesses is None or found.guesses.min() < 100 * by_moments:
+        if found.first >= 10 * by_moments:
+            return found
+        # Folds give no guesses of their own, but GCV shows just as well whether a tiny α is promising.
+        guesses = found.guesses
+        if isinstance(self._problem.validation, Folds):
+            guesses = spectral_range(whole.spectrum, whole.trace, whole.path, LeaveOut(), floor).guesses
+        if guesses is None or guesses.min() < 100 * by_moments:
             return found
         # A factor takes many times as long, so do not start at an α that needs one and promises nothing.
         return replace(found, first=max(found.first, 10 * by_moments))
