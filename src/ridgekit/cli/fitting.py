@@ -98,14 +98,14 @@ def _spec(table: Table, options: dict[str, Any]) -> Settings:
     basis, alpha, cv, loss = (options[name] for name in ("basis", "alpha", "cv", "loss"))
     ratio = options["l1_ratio"]
     return Settings(
-        basis=_bases(basis, options.get("knots")),
-        monotone=dict(_direction(table, text) for text in options.get("monotone", ())) or None,
+        basis=_bases(basis, options["knots"]),
+        monotone=dict(_direction(table, text) for text in options["monotone"]) or None,
         alpha=_numbers("--alpha", alpha, "auto", "1se"),
         penalty=None if ratio is None else ElasticNet(_numbers("--l1-ratio", ratio, "auto")),
         cv=int(cv) if cv.isdecimal() else cv,
         loss=_loss(loss),
         effort=options["effort"],
-        private=options.get("private", False),
+        private=options["private"],
         threshold=_number_or_word(options["threshold"]),
         device=options["device"],
         memory=options["memory"],

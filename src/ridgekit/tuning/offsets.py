@@ -1,12 +1,13 @@
 """Fitting beside an offset. Held-out scores always include it.
 
-Newton's method adds it to the scores. Other solvers get rows that have absorbed it, if the loss allows.
+Solvers that iterate add it to the scores. The others get rows that have absorbed it, if the loss allows.
 """
 
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ class _AsGiven(Scoring):
         return given.scores(given.block.with_offset(held_out), per_target)
 
 
-def _fields(value: Training | Scoring) -> dict:  # type: ignore[type-arg]
+def _fields(value: Training | Scoring) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
@@ -104,6 +105,7 @@ def _weight_ratio(training: Training, held_out: Floats) -> float:
     if not (power := training.loss.offset_power):
         return 1.0
     if training.dataset.in_memory:
+        # Only the tested rows count. The columns are left behind, as they would be copied.
         sums = _weights(
             power, replace(training.block, X=training.block.y)[Tested.of(held_out, training.block).rows]
         )
