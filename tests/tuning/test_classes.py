@@ -102,6 +102,12 @@ def test_the_threshold_decides_and_is_saved(threshold, tmp_path):
         assert model.threshold_ == threshold
 
 
+def test_candidates_are_compared_at_the_models_threshold():
+    model = rk.RidgeClassifier(["linear", rk.Polynomial(2)], threshold=0.05).fit(X, Y)
+    assert all(one.error == pytest.approx(model.cv_error_, abs=0.1) for one in model.model_.record.candidates)
+    assert model.cv_error_ > 0.2
+
+
 def test_a_rare_class_is_the_one_sought_however_its_name_sorts():
     plain = rk.RidgeClassifier("linear", threshold="f1").fit(X, Y)
     named = rk.RidgeClassifier("linear", threshold="f1").fit(X, np.where(Y, "fraud", "genuine"))

@@ -42,8 +42,8 @@ def answer(model: Model) -> Answer:
     if left >= 1 - LEAST_GAIN:
         verdict = "It is no better than the baseline"
         if wording.ranks_well(model):
-            verdict = "A count of mistakes does not show its skill"
-    verdict += f": {wording.verdicts(model)[0].removesuffix(': no better')}."
+            verdict = "Mistakes alone hide its skill"
+    verdict += f": {wording.against_baseline(model, error, baseline)}."
     details = [verdict, *wording.further_measures(model), *wording.caveats(model)]
     if model.target.classes is not None:
         ranking = [(number(found[name]), MEASURES[name]) for name in RANKING if not math.isnan(found[name])]

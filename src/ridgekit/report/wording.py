@@ -89,7 +89,7 @@ def verdicts(model: Model, most: int = 8) -> list[str]:
         return ["unknown"]
     lines = []
     for label, error, plain in list(zip(target.labels, record.errors, record.baseline_errors))[:most]:
-        line = _against_baseline(model, error, plain)
+        line = against_baseline(model, error, plain)
         if plain and error >= (1 - LEAST_GAIN) * plain:
             line += _by_probabilities(model) if ranks_well(model) else ": no better"
         lines.append(f"{printable(label)}: {line}" if len(record.errors) > 1 else line)
@@ -171,7 +171,7 @@ def caveats(model: Model) -> list[str]:
     """What anyone who relies on the model, or passes it on, has to know."""
     lines = []
     if later := model.on_later_dates:
-        errors = _against_baseline(model, later.errors.mean(), later.baseline_errors.mean())
+        errors = against_baseline(model, later.errors.mean(), later.baseline_errors.mean())
         column = printable(later.column)
         lines.append(f"On later dates: {errors}. That is the latest fifth by {column!r}, fitted without it.")
     if centres := centres_held(model):
@@ -181,7 +181,7 @@ def caveats(model: Model) -> list[str]:
     return lines
 
 
-def _against_baseline(model: Model, error: float, plain: float) -> str:
+def against_baseline(model: Model, error: float, plain: float) -> str:
     ours, name = error_text(model, error), measure_name(model)
     if model.target.classes is not None:
         return f"{ours} {name}, against {error_text(model, plain)} for always guessing the commonest class"

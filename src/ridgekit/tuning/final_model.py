@@ -10,9 +10,10 @@ from ridgekit.bases.specs import Basis, Blend, Kernel
 from ridgekit.data.column_formats import pruned_formats
 from ridgekit.data.column_statistics import ColumnMeans
 from ridgekit.data.sources.source import Block, sample_rows
+from ridgekit.data.targets import class_numbers
 from ridgekit.diagnostics.conformal import fitted_intervals
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
-from ridgekit.diagnostics.held_out_scores import only
+from ridgekit.diagnostics.held_out_scores import Tested, only
 from ridgekit.diagnostics.last_value import last_value_errors
 from ridgekit.diagnostics.population import population_of
 from ridgekit.diagnostics.relevance import gathered_diagnostics, shown_values, worst_rows
@@ -169,7 +170,13 @@ def _candidates(
     def error(fit: CandidateFit) -> float:
         if len(selection.fits) == 1:
             return statistics.fmean(stated.errors.tolist())
-        return float(training.scoring.expected_errors(only(fit.held_out, stated.rows)).mean())
+        held_out = only(fit.held_out, stated.rows)
+        if stated.calibration is None:
+            return float(training.scoring.mean_losses(held_out).mean())
+        # At the model's own threshold, so that the errors can be compared with its error.
+        tested = Tested.of(held_out, training.block)
+        decided = stated.calibration.decided(training.scoring.class_logits(tested, held_out)[1])
+        return float(tested.mean(1.0 * (decided != class_numbers(tested.y))))
 
     shares = list(map(statistics.fmean, selection.shares.tolist()))
     shares[0] *= not selection.levels_added
