@@ -7,6 +7,7 @@ from ridgekit.bases.similarities import SimilarityMap
 from ridgekit.bases.specs import RBF, Basis
 from ridgekit.model.deferred import known
 from ridgekit.model.model import Model
+from ridgekit.model.predictor import Member
 from ridgekit.model.tuning_record import CandidateSummary
 
 
@@ -23,9 +24,23 @@ def without_rows(model: Model) -> Model:
 
 
 def centres_held(model: Model) -> int:
-    """The most centres that a member has. They are training rows, or means of possibly few."""
-    kernels = (one.kernel or one.features for one in model.predictor.members)
-    return max(one.centres.shape[0] if isinstance(one, KernelMap | SimilarityMap) else 0 for one in kernels)
+    """The most centres that any part has which are training rows, or means of possibly few."""
+    repeats = [fit.predictor.repeats.centres.shape[0] for fit in model.fits if fit.predictor.repeats]
+    return max([*map(rows_held, model.predictor.members), *repeats])
+
+
+def rows_held(member: Member) -> int:
+    if isinstance(member.features, SimilarityMap):
+        return member.features.size
+    return max(
+        (kernel.centre_count for kernel in kernels_of(member) if not getattr(kernel, "made_up", False)),
+        default=0,
+    )
+
+
+def kernels_of(member: Member) -> tuple[KernelMap, ...]:
+    features = member.features
+    return (features,) if isinstance(features, KernelMap) else getattr(features, "kernels", ())
 
 
 def _without_centres(candidate: CandidateSummary) -> CandidateSummary:

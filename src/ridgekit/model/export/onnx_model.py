@@ -2,12 +2,13 @@
 
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 from onnx import GraphProto, TensorProto, ValueInfoProto, checker, helper
 
 from ridgekit.bases.embedding import Embedding
-from ridgekit.bases.feature_maps import Affine
+from ridgekit.bases.feature_maps import Affine, leading_columns
 from ridgekit.bases.forest import Forest
 from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.bases.kernel_shapes import SHAPES, right_factor
@@ -19,10 +20,13 @@ from ridgekit.model.export.graph import Columns
 from ridgekit.model.export.onnx_graph import ML, OPSETS, OnnxGraph
 from ridgekit.model.export.prediction import FORMULAS, Products, outputs_of, scaled
 from ridgekit.model.model import Model
+from ridgekit.model.repeats import Repeats
 from ridgekit.version import VERSION
 
 OUTPUTS = ("prediction", "probabilities")
 IR_VERSION = 10
+# A date's waves may be rounded the other way here.
+LAST_DIGITS = 2e-12
 
 
 def serialised(model: Model) -> bytes:
@@ -157,4 +161,18 @@ def _forest(forest: Forest, rows: Encoded, coef: Floats) -> Columns:
     return Columns(graph, sums, forest.size) @ coef
 
 
-PRODUCTS: Products = {**FORMULAS, KernelMap: _kernel, KernelStack: _stack, Forest: _forest}
+def _repeats(repeats: Repeats, rows: Encoded, coef: Floats) -> Columns:
+    graph, known = rows.dense.graph, leading_columns(repeats.centres, rows.dense.width)
+    slack = LAST_DIGITS * np.abs(known).max(axis=0)
+    apart = [
+        (rows.dense[[k]] - known[:, k]).apply("Abs").apply("Greater", slack[k]) for k in range(len(slack))
+    ]
+    for levels in rows.sparse:
+        own = repeats.centres[:, levels.start : levels.start + levels.size]
+        numbers = np.r_[1.0 : levels.size + 1, 0]
+        apart.append((graph.looked_up(levels.place, numbers[:, None]) - own @ numbers[:-1]).apply("Abs"))
+    differences: Columns = reduce(add, apart)
+    return differences.apply("Equal", 0) @ coef
+
+
+PRODUCTS: Products = {**FORMULAS, Repeats: _repeats, KernelMap: _kernel, KernelStack: _stack, Forest: _forest}

@@ -20,6 +20,7 @@ from ridgekit.model.fence import Fence
 from ridgekit.model.logits import Calibration, logit
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Member, Predictor
+from ridgekit.model.repeats import Repeats
 
 Products = Mapping[type, Callable[[Any, Encoded, Floats], Columns]]
 """For each kind of feature map: from the map, the rows and the coefficients, to features · coefficients."""
@@ -54,10 +55,11 @@ def _scores(predictor: Predictor, rows: Encoded, products: Products) -> Columns:
     if predictor.order is not None:
         parts = [_scores(part, rows, products) for part in predictor.parts]
         return rows.dense.graph.joined(parts)[predictor.order]
+    known = [] if (repeats := predictor.repeats) is None else [products[Repeats](repeats, rows, repeats.coef)]
     rows, beyond = (rows, []) if predictor.fence is None else _fenced(predictor.fence, rows)
     shares = np.ones(1) if predictor.shares is None else predictor.shares
     terms = [_term(member, rows, products) * share for member, share in zip(predictor.members, shares)]
-    scores: Columns = reduce(add, terms + beyond)
+    scores: Columns = reduce(add, terms + beyond + known)
     return scores.clip(predictor.floor)
 
 

@@ -60,6 +60,11 @@ def query(model: Model) -> str:
             f"SQL takes linear, polynomial and spline models, but this one has "
             f"{others[0].basis.name!r} features; export it as .onnx, or fit it with one of those bases"
         )
+    if any(fit.predictor.repeats for fit in model.fits):
+        raise RidgekitError(
+            "this model recognises training rows that come again, which SQL cannot; export it as .onnx, "
+            "or fit it with private=True (--private)"
+        )
     found, target = outputs_of(graph := SqlGraph(), model, FORMULAS), model.target
     names, cells = ["prediction"], found.prediction.handle
     if found.probabilities is not None and target.classes is not None:

@@ -1,0 +1,77 @@
+"""One small kernel on made-up centres, in place of all those of the default that hold training rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ridgekit.bases.embedding import Embedding
+from ridgekit.bases.specs import Kernel
+from ridgekit.diagnostics.held_out_scores import only
+from ridgekit.linalg.backend import Floats, is_tensor
+from ridgekit.model.predictor import Member
+from ridgekit.model.privacy import kernels_of, rows_held
+from ridgekit.tuning.candidate import Candidate, CandidateFit
+from ridgekit.tuning.candidates.learnt_kernel import cross_fitted, fitted_kernel
+from ridgekit.tuning.candidates.log_target import on_log_scale
+from ridgekit.tuning.routes.kernel_routes import KernelSetting, kernel_route
+from ridgekit.tuning.selection import Selection, selected
+from ridgekit.tuning.training import Training
+from ridgekit.validation.outer_folds import blind_sets
+
+TOLERATED = 0.01  # of the held-out loss
+# These keep the try to about a tenth of the fit's time.
+CENTRES_PER_ROOT_OF_ROWS, MOST_CENTRES, MOST_OPERATIONS = 6, 500, 3e10
+
+
+def with_stand_in(training: Training, selection: Selection) -> Selection:
+    """The blend is chosen again with the stand-in, and kept if its held-out loss is hardly higher."""
+    suits = training.has_closed_form and training.dataset.in_memory and not is_tensor(training.block.X)
+    if not suits or training.settings.scorer is not None or selection.levels_added:
+        return selection
+    if not any(map(rows_held, selection.predictor.members)):
+        return selection
+    free = [fit for fit in selection.fits if not rows_held(fit.member)]
+    dropped = [fit for fit in selection.fits if rows_held(fit.member)]
+    other = selected(training, [*free, *_stand_ins(training, selection)])
+    if (_losses(training, other, selection) > (1 + TOLERATED) * _losses(training, selection, other)).any():
+        return selection
+    return replace(other, fits=other.fits + dropped, shares=np.pad(other.shares, [(0, len(dropped)), (0, 0)]))
+
+
+def _stand_ins(training: Training, selection: Selection) -> list[CandidateFit]:
+    """For the heaviest kernel with a learnt metric, if there is one."""
+    learnt = [
+        (share.sum(), -fit.merit, number)
+        for number, (fit, share) in enumerate(zip(selection.fits, selection.shares))
+        if fit.member.kernel is not None and isinstance(fit.member.kernel.embedding, Embedding)
+    ]
+    if not learnt:
+        return []
+    member = selection.fits[max(learnt)[-1]].member
+    candidates = [Candidate("small kernel", [], lambda training, _: _refitted(member, training))]
+    if member.log_scale is not None:
+        candidates = list(on_log_scale(training, lambda _: candidates))
+    return list(filter(None, [candidates[0].fit(training, ())]))
+
+
+def _refitted(member: Member, training: Training) -> CandidateFit:
+    basis, rows = member.basis, training.rows
+    assert isinstance(basis, Kernel)
+    training = replace(training, settings=replace(training.settings, private=True))
+    count = int(min(CENTRES_PER_ROOT_OF_ROWS * rows**0.5, MOST_CENTRES, (MOST_OPERATIONS / rows) ** 0.5))
+    route = kernel_route(training, count, learnt=True)
+    settings = [
+        KernelSetting(basis, one.embedding, one.trend, None, one.overlap) for one in kernels_of(member)
+    ]
+    # The rows that each metric never saw are still the ones to judge it.
+    classes = training.dataset.target.classes is not None
+    blind = blind_sets(training.block, training.validation, classes, training.seed)
+    return cross_fitted(training, [fitted_kernel(training, route, one) for one in settings], blind)
+
+
+def _losses(training: Training, selection: Selection, rival: Selection) -> Floats:
+    """Of each target, or of the classes together, on the rows that both can be trusted on."""
+    held_out = only(only(selection.held_out, selection.trusted), rival.trusted)
+    if training.dataset.target.classes is None:
+        return training.scoring.mean_losses(held_out)
+    return np.asarray(training.logistic.scoring.mean_losses(held_out).sum(keepdims=True))
