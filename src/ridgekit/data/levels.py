@@ -17,8 +17,7 @@ MOST_DENSE_LEVELS = 128  # of one category
 MOST_DENSE_COLUMNS = 1024  # of all categories together
 MOST_LEVELS = 2_000_000
 SAMPLED_TEXTS, MOST_TERMS_OF_COLUMN = 20_000, 4500
-# Where this share of the rows have a value of their own, the values are taken to be about individuals.
-PERSONAL_SHARE = 0.5
+PERSONAL_SHARE = 0.5  # of the rows, that have a value of their own
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,12 @@ class LevelCounts:
 
     @property
     def is_personal(self) -> bool:
+        """Whether a rare value may name a person. Of such a column, a model keeps the common values alone."""
         total, alone = self.rows.total(), sum(count == 1 for count in self.rows.values())
-        return self.is_free_text or (total >= FEWEST_ROWS_TO_JUDGE and alone > PERSONAL_SHARE * total)
+        addresses = sum("@" in level for level in self.rows) > len(self.rows) / 2
+        return self.is_free_text or (
+            total >= FEWEST_ROWS_TO_JUDGE and (addresses or alone > PERSONAL_SHARE * total)
+        )
 
     @property
     def may_have_terms(self) -> bool:

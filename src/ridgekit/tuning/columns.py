@@ -56,7 +56,7 @@ class DenseColumns:
     @cached_property
     def sample(self) -> Floats:
         """Some rows, for knots and centres."""
-        size = int(np.clip(SAMPLE_NUMBERS // self.count, 2000, 20_000))
+        size = int(np.clip(SAMPLE_NUMBERS // (self.count or 1), 2000, 20_000))
         rows = self.dataset.source.resident.sample(size, self.seed)
         return np.where(self.scales.variance > 0, self.of(rows.X), self.scales.mean)
 

@@ -45,7 +45,7 @@ def _suits_curves(dataset: Dataset) -> bool:
     encoding, target = dataset.encoding, dataset.target
     return (
         dataset.source.count >= FEWEST_ROWS
-        and 0 < encoding.dense_size <= MOST_COLUMNS
+        and encoding.dense_size <= MOST_COLUMNS
         and (target.classes is not None or target.count <= MOST_TARGETS)
     )
 

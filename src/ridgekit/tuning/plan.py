@@ -51,7 +51,8 @@ class Plan:
                     raise
                 notices.append(f"The {candidate.name} basis was not tried. {error}.")
         training.tell("Choosing", 0.97)
-        return replace(self.recipe.combine(training, fits), notices=tuple(notices))
+        selection = self.recipe.combine(training, fits)
+        return replace(selection, notices=(*notices, *selection.notices))
 
 
 def planned(training: Training, recipe: Recipe) -> Plan:

@@ -23,7 +23,9 @@ def likeliest_scales(
         return np.asarray(np.exp(first + p[1] + p[2:][groups]))
 
     def objective(p: Floats) -> tuple[float, Floats]:
-        value, d_alpha, d_columns = _evidence(X * factors(p), y, np.exp(p[0]) / weights, shape, intercept)
+        value, d_alpha, d_columns = minus_log_evidence(
+            X * factors(p), y, np.exp(p[0]) / weights, shape, intercept
+        )
         gradient = np.array([d_alpha, d_columns.sum(), *np.bincount(groups, d_columns)])
         return (value + precisions @ p**2 / 2) / len(y), (gradient + precisions * p) / len(y)
 
@@ -38,7 +40,7 @@ def likeliest_scales(
     return factors(found.x), float(np.exp(found.x[0]))
 
 
-def _evidence(
+def minus_log_evidence(
     Z: Floats, y: Floats, noise: Floats, shape: Shape, intercept: bool
 ) -> tuple[float, float, Floats]:
     """Minus the log likelihood at each target's best scale, and its slopes in log α and each log factor."""

@@ -1,0 +1,115 @@
+import subprocess
+import sys
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
+
+import ridgekit as rk
+from ridgekit.bases.forest import TreeInputs
+from ridgekit.losses.regression import Squared
+from ridgekit.solvers.trees.booster import Booster, Objective, binned, forest_of
+
+
+def steps(rows, seed=0, noise=0.3):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, 4))
+    truth = 2.0 * (X[:, 0] > 0.3) * (X[:, 1] < 0.5) + (X[:, 2] > -1)
+    return X, truth + noise * random.normal(size=rows), truth
+
+
+@pytest.mark.parametrize(("leaves", "outputs"), [(2, 1), (8, 2), (9, 1), (17, 1), (32, 3)])
+def test_a_forest_predicts_what_lightgbm_does(leaves, outputs):
+    random = np.random.default_rng(leaves)
+    X = random.normal(size=(900, 5)).round(1)
+    y = np.sin(X[:, :outputs] * X[:, 4:]) * 50 + random.normal(size=(900, outputs))
+    settings = {"num_leaves": leaves, "min_data_in_leaf": 2, "num_threads": 1}
+    booster = Booster(binned(X, 0, 1), Objective(Squared(), y, np.ones(900)), settings)
+    new = np.vstack([random.normal(size=(300, 5)) * 2, X[:50]])
+    expected = booster.grow(100, new) + booster.grow(60, new)
+    forest = forest_of(TreeInputs(5, ()), outputs, booster.trees(2, 1.0))
+    assert forest.split_counts.max() == leaves - 1
+    assert_allclose(forest(new), expected, atol=1e-9)
+    assert forest(new[:0]).shape == (0, outputs)
+
+
+def test_trees_find_steps_and_state_their_error():
+    (X, y, _), (new, actual, _) = steps(1500), steps(4000, 1)
+    model = rk.RidgeRegressor("trees").fit(X, y)
+    error = np.mean((model.predict(new) - actual) ** 2)
+    assert error < 0.125 and 0.9 < model.cv_error_ / error < 1.2
+    low, high = model.predict_interval(new)
+    assert 0.87 < np.mean((low <= actual) & (actual <= high)) < 0.94
+
+
+def test_the_default_takes_trees_where_they_win():
+    X, y, _ = steps(800, noise=0.1)
+    shares = {one.basis.name: one.share for one in rk.RidgeRegressor().fit(X, y).model_.record.candidates}
+    assert shares["trees"] > 0.4
+
+
+def test_the_mean_targets_of_levels_do_not_give_noise_away():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": [f"s{k}" for k in random.integers(400, size=1200)]})
+    table = table.assign(a=random.normal(size=1200), y=random.normal(size=1200))
+    assert rk.RidgeRegressor("trees").fit(table, "y").cv_error_ > 0.98 * table.y.var()
+
+
+def test_groups_are_held_out_whole():
+    random = np.random.default_rng(0)
+    groups = np.arange(600) // 15
+    X, y = random.normal(size=(40, 3))[groups], random.normal(size=40)[groups]
+    assert rk.RidgeRegressor("trees").fit(X, y, groups=groups).cv_error_ > 0.8 * y.var()
+
+
+def test_with_time_the_model_has_seen_the_latest_rows():
+    time = np.arange(600.0)
+    y = 3.0 * (time > 520) + np.sin(time**2) / 10
+    model = rk.RidgeRegressor("trees").fit(np.column_stack([time, np.cos(time)]), y + (time > 150), time=time)
+    assert model.predict([[590.0, 0.0]])[0] > 3
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e15])
+def test_the_targets_unit_does_not_matter(unit):
+    X, y, _ = steps(300)
+    plain, scaled = (rk.RidgeRegressor("trees").fit(X, y * factor).predict(X) for factor in (1, unit))
+    assert_allclose(scaled / unit, plain, atol=0.05)
+
+
+def test_other_losses():
+    (X, y, truth), (new, actual, mean) = steps(1200), steps(2000, 1)
+    upper = rk.RidgeRegressor("trees", loss=rk.Quantile(0.9)).fit(X, y).predict(new)
+    assert 0.84 < np.mean(actual <= upper) < 0.95
+    counts = np.random.default_rng(0).poisson(np.exp(truth))
+    rates = rk.RidgeRegressor("trees", loss="poisson").fit(X, counts).predict(new)
+    assert np.mean(np.abs(np.log(rates) - mean)) < 0.2
+
+
+@pytest.mark.parametrize("edges", [[1.5], [0.5, 1.5, 2.5]])
+def test_classes_get_probabilities(edges):
+    (X, y, _), (new, actual, _) = steps(800), steps(1000, 1)
+    model = rk.RidgeClassifier("trees").fit(X, np.digitize(y, edges))
+    assert model.score(new, np.digitize(actual, edges)) > 0.88
+    assert log_loss(np.digitize(actual, edges), model.predict_proba(new)) < 0.4
+
+
+def test_a_saved_model_predicts_without_lightgbm(tmp_path):
+    X, y, _ = steps(300)
+    (model := rk.RidgeRegressor("trees").fit(X, y)).save(tmp_path / "m")
+    program = (
+        f"import sys; sys.modules[{lightgbm.__name__!r}] = None; import ridgekit as rk; "
+        "print(rk.load(sys.argv[1]).predict([[1.0, 0, 0, 0]])[0])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "m"])
+    assert float(printed) == pytest.approx(model.predict([[1.0, 0, 0, 0]])[0])
+
+
+@pytest.mark.parametrize("settings", [{"alpha": 1.0}, {"cv": "loo"}, {"fit_intercept": False}])
+def test_settings_that_trees_cannot_keep(settings):
+    X, y, _ = steps(120)
+    with pytest.raises(rk.RidgekitError, match="the tree basis"):
+        rk.RidgeRegressor("trees", **settings).fit(X, y)
+    assert "trees" not in rk.RidgeRegressor(**settings).fit(X, y).cv_results_["basis"]
