@@ -17,6 +17,8 @@ SUITES = (
     "kernels",
     "losses",
     "glms",
+    "additive",
+    "explanations",
     "large",
     "commands",
     "interfaces",

@@ -13,7 +13,7 @@ from ridgekit.data.arrays import as_weights
 from ridgekit.data.census import Census, taken_census
 from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE, ColumnKinds, Profile
 from ridgekit.data.column_statistics import MOST_TERMS
-from ridgekit.data.dataset import Dataset, row_notices
+from ridgekit.data.dataset import Dataset, reader_notices, row_notices
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.sources.parts import (
@@ -118,8 +118,7 @@ def _with_reading(dataset: Dataset, reading: "TextFormats | Table | None") -> Da
     """The dataset with the formats that it was read by, and the reader's notices."""
     if reading is None:
         return dataset
-    notices = [f"{notice[0].upper()}{notice[1:]}." for notice in reading.notices]
-    return replace(dataset, notices=(*notices, *dataset.notices), formats=reading.formats)
+    return replace(dataset, notices=(*reader_notices(reading), *dataset.notices), formats=reading.formats)
 
 
 def _held(inputs: Inputs, loading: Loading) -> Dataset:

@@ -15,10 +15,12 @@ from ridgekit.validation.significance import gains_clearly
 
 MOST_NUMBERS = 200_000
 MOST_TARGETS_APART = 16
-# A member stays if it lowers the error by this share, and by more than fitting its weight to noise would.
+# A member stays if it lowers the error by this share, with the pull towards even weights counted in.
 WORTHWHILE = 1e-3
 # A blend must beat the simplest candidate, which extrapolates best, by this many standard errors.
 EVIDENCE = 0.75
+# Weights are drawn towards even ones, as few rows cannot tell good members apart. It is worth so many rows.
+PRIOR_ROWS = 30.0
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,30 @@ class _Predictions:
     loss: Loss
     irreducible: float
     target_weights: Floats
+    trusted: Mask
 
     def __getitem__(self, rows: Indices) -> "_Predictions":
-        return replace(self, predicted=self.predicted[:, rows], y=self.y[rows], weight=self.weight[rows])
+        return replace(
+            self,
+            predicted=self.predicted[:, rows],
+            y=self.y[rows],
+            weight=self.weight[rows],
+            trusted=self.trusted[rows],
+        )
 
     def losses(self, shares: Floats) -> Floats:
         losses = self.loss.value(self.y, np.tensordot(shares, self.predicted, 1)) @ self.target_weights
         return np.asarray(losses * self.weight / self.weight.mean() - self.irreducible)
+
+    def honest_losses(self, shares: Floats) -> Floats:
+        return self.losses(shares)[self.trusted if self.trusted.any() else slice(None)]
+
+    @property
+    def pull(self) -> Floats:
+        """‖pull·shares‖² is the penalty, as a share of the best member's error. The simplest is not drawn up."""
+        count = len(self.predicted)
+        even = np.append(0, np.full(count - 1, 1 / max(count - 1, 1)))
+        return np.asarray((PRIOR_ROWS / len(self.y)) ** 0.5 * (np.eye(count) - even[:, None]))
 
     def mean_loss_and_gradient(self, shares: Floats) -> tuple[float, Floats]:
         losses, slopes = self.loss.value_and_gradient(self.y, np.tensordot(shares, self.predicted, 1))
@@ -48,7 +67,7 @@ class _Predictions:
 def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | None) -> tuple[Floats, Floats]:
     """The (fits, targets) shares, and held-out predictions that do not profit from how those were chosen.
 
-    Fits come simplest first. Only the `trusted` rows have a say.
+    Fits come simplest first. All rows set the weights, but only the `trusted` ones can show a gain.
     """
     held_out = np.stack([fit.held_out for fit in fits])
     tested, targets = Tested.of(held_out[0], training.block), held_out.shape[-1]
@@ -57,14 +76,14 @@ def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | N
     )
     shares, honest = np.empty((len(fits), targets)), np.full(held_out.shape[1:], np.nan)
     predicted, folds = held_out[:, tested.layers, tested.rows], training.scoring.inner_folds()[tested.rows]
-    voters = np.arange(len(folds)) if trusted is None else np.flatnonzero(trusted[tested.rows])
+    honest_rows = np.ones(len(folds), dtype=bool) if trusted is None else trusted[tested.rows]
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
         loss, weights = training.loss.of_targets(part), training.target_weights[part]
         irreducible = float(np.broadcast_to(training.irreducible, targets)[part] @ weights)
         rows = _Predictions(
-            predicted[:, :, part], tested.y[:, part], tested.weight, loss, irreducible, weights
+            predicted[:, :, part], tested.y[:, part], tested.weight, loss, irreducible, weights, honest_rows
         )
-        some = voters[sample_rows(len(voters), max(MOST_NUMBERS // rows.y.shape[1], 1000), training.seed)]
+        some = sample_rows(len(folds), max(MOST_NUMBERS // rows.y.shape[1], 1000), training.seed)
         choose = _blend if training.settings.blend else _single
         shares[:, part] = choose(rows[some])[:, None]
         for fold in np.unique(folds):
@@ -86,7 +105,7 @@ def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | N
 def _single(rows: _Predictions) -> Floats:
     """The simplest member within a standard error of the best."""
     options = np.eye(len(rows.predicted))
-    losses = np.array([rows.losses(option) for option in options])
+    losses = np.array([rows.honest_losses(option) for option in options])
     gaps = losses - losses[losses.mean(axis=1).argmin()]
     chosen: Floats = options[[gains_clearly(gap, 1.0) for gap in gaps].index(False)]
     return chosen
@@ -96,15 +115,14 @@ def _blend(rows: _Predictions) -> Floats:
     solve = _least_squares(rows) if rows.loss.is_squared else _least_loss(rows)
     shares, error = solve(np.arange(len(rows.predicted)))
     simplest = np.eye(len(shares))[0]
-    if not gains_clearly(rows.losses(simplest) - rows.losses(shares), EVIDENCE):
+    if not gains_clearly(rows.honest_losses(simplest) - rows.honest_losses(shares), EVIDENCE):
         return np.asarray(simplest)
-    allowance = max(WORTHWHILE, 0.5 / len(rows.y))
     for member in reversed(range(len(shares))):
         others = np.flatnonzero((shares > 0) & (np.arange(len(shares)) != member))
         if (
             shares[member] > 0
             and len(others)
-            and (without := solve(others))[1] <= error + allowance * abs(error)
+            and (without := solve(others))[1] <= error + WORTHWHILE * abs(error)
         ):
             shares, error = without
     return shares
@@ -117,7 +135,8 @@ def _least_squares(rows: _Predictions) -> Callable[[Indices], tuple[Floats, floa
     root = np.asarray(np.linalg.qr(residuals.T, mode="r"))
     # Errors below the target's rounding count as equal.
     rounding = 1e-7 * np.sqrt(rows.weight.sum() * rows.y.var(axis=0) @ rows.target_weights)
-    unit = max(np.linalg.norm(root, axis=0).min(), rounding, 1e-150)
+    least = np.linalg.norm(root, axis=0).min()
+    root, unit = np.vstack([root, least * rows.pull]), max(least, rounding, 1e-150)
 
     def solve(members: Indices) -> tuple[Floats, float]:
         # With a row of ones, non-negative least squares gives a multiple of the best weights that sum to 1.
@@ -136,11 +155,13 @@ def _least_loss(rows: _Predictions) -> Callable[[Indices], tuple[Floats, float]]
     minimize = scipy_module("optimize").minimize
     options = np.eye(len(rows.predicted))
     unit = min(abs(rows.losses(option).mean()) for option in options) or 1.0
+    pull = rows.pull
 
     def solve(members: Indices) -> tuple[Floats, float]:
         def objective(some: Floats) -> tuple[float, Floats]:
             value, gradient = rows.mean_loss_and_gradient(some @ options[members])
-            return value / unit, gradient[members] / unit
+            apart = pull[:, members] @ some
+            return value / unit + apart @ apart, gradient[members] / unit + 2 * apart @ pull[:, members]
 
         found = minimize(
             objective,
