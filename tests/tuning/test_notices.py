@@ -191,3 +191,16 @@ def test_a_table_that_is_merely_sorted_has_no_series():
     assert not said(rk.RidgeClassifier("linear").fit, X[rows], y[rows] > 2)
     X[:, 0].sort()
     assert said(linear().fit, X, X[:, 1] + random.normal(size=600).cumsum())
+
+
+def test_partial_fit_warns_once_of_each_thing():
+    X, y = slow.table(300, 2)
+    y[150] = 9999
+    model = linear()
+    assert said(model.partial_fit, X[:100], y[:100], np.arange(100) != 3) == [
+        "Left out 1 row with a weight of zero."
+    ]
+    assert not said(model.partial_fit, X[100:200], y[100:200])
+    with pytest.warns(rk.RidgekitWarning, match="far from what the other rows suggest"):
+        model.predict(X)
+    assert not said(model.partial_fit(X[200:], y[200:]).predict, X)

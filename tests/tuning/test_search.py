@@ -102,3 +102,12 @@ def test_gcv_on_wide_rows_that_are_not_in_memory_does_not_mistake_rounding_for_a
         for given in ((X, y), (array.from_array(X, 10), array.from_array(y, 10)))
     )
     assert_allclose(spread.cv_error_, resident.cv_error_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_a_tiny_alpha_that_promises_nothing_costs_no_factor(cv, monkeypatch):
+    X, y = slow.table(200, 20, noise=5)
+    X = np.c_[X, X[:, 0] + 1e-5 * np.sin(np.arange(200) ** 2)]
+    listed = rk.RidgeRegressor("linear", cv=cv, alpha=np.logspace(-12, 4, 65)).fit(X, y)
+    monkeypatch.setattr("ridgekit.linalg.spectrum.Spectrum.of_factor", None)
+    assert rk.RidgeRegressor("linear", cv=cv).fit(X, y).cv_error_ <= listed.cv_error_
