@@ -93,8 +93,8 @@ def number_results(case, model, X, y):
     results = [model.predict(X), *model.predict_interval(X, 0.8)]
     _, low, high = results
     assert (low <= high).all()
-    # An explicit `cv` does not look for copies.
-    if case.table != "copies" or case.cv == "auto":
+    # A `cv` that fixes the splits parts the copies, and the fit says so.
+    if case.table != "copies" or case.cv == "auto" or isinstance(case.cv, int):
         assert np.mean((low <= y) & (y <= high)) > (0.3 if case.table in ("few", "wide") else 0.5)
     try:
         results += [model.predict(X, return_std=True)[1], model.sample_posterior(X, 2)[:, 1]]

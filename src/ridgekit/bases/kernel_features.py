@@ -25,6 +25,7 @@ class KernelMap:
     centres: Array  # encoded rows: their dense columns, or with an `overlap` all columns, as a sparse matrix
     trend: Affine | None = None
     overlap: Overlap | None = None
+    made_up: bool = False  # whether the centres keep clear of every training row
 
     @property
     def centre_count(self) -> int:

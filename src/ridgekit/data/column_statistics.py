@@ -98,14 +98,14 @@ class ColumnStatistics:
         numbers, dates = self.numbers.merge(other.numbers), self.dates.merge(other.dates)
         return ColumnStatistics(numbers, dates, np.array(found).min(axis=0), earliest, levels)
 
-    def encoding(self, layout: ColumnKinds, most_terms: int = MOST_TERMS) -> Encoding:
-        """`most_terms` is for all text columns together."""
+    def encoding(self, layout: ColumnKinds, most_terms: int = MOST_TERMS, private: bool = False) -> Encoding:
+        """`most_terms` is for all text columns together. `private` pools the levels of a few rows."""
         left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0
         if names is None:
             return Encoding(None, None, self.numbers.means, np.flatnonzero(self.numbers.gaps))
         dates = self._dates(layout)
         levels = dict(zip(layout.categories, self.levels))
-        categories, texts = categories_and_texts(levels, most_terms)
+        categories, texts = categories_and_texts(levels, most_terms, private)
         numbers = tuple(name for name, present in zip(names, kept) if present)
         used = {*numbers, *(date.name for date in dates), *(category.name for category in categories)}
         left_out |= {

@@ -56,14 +56,15 @@ class LevelCounts:
             return self.is_free_text
         return has_several_words(map(word_breaks, self.rows))
 
-    def category(self, name: str) -> Category:
-        fewest = FEWEST_ROWS if self.is_personal else 1
+    def category(self, name: str, private: bool) -> Category:
+        hides = self.is_personal or (private and any(count < FEWEST_ROWS for count in self.rows.values()))
+        fewest = FEWEST_ROWS if hides else 1
         levels = tuple(sorted(level for level, count in self.rows.items() if count >= fewest))
         return Category(name, levels, self.has_gaps, sparse=False, pooled=fewest > 1)
 
 
 def categories_and_texts(
-    columns: Mapping[str, LevelCounts], most_terms: int
+    columns: Mapping[str, LevelCounts], most_terms: int, private: bool = False
 ) -> tuple[tuple[Category, ...], tuple[Terms, ...]]:
     """The categories with many levels come last, the largest at the very end."""
     wordy = [name for name, counts in columns.items() if counts.may_have_terms]
@@ -71,7 +72,7 @@ def categories_and_texts(
     texts = {
         name: terms for name in wordy if (terms := Terms.learnt(name, _sampled(columns[name].rows), most))
     }
-    categories = [counts.category(name) for name, counts in columns.items()]
+    categories = [counts.category(name, private) for name, counts in columns.items()]
     categories = [category for category in categories if category.levels or category.name in texts]
     room, sparse = MOST_DENSE_COLUMNS, set()
     for category in sorted(categories, key=lambda category: category.size):

@@ -80,6 +80,7 @@ class Loading:
     class_weight: Any = None
     device: str | None = None
     seed: int = 0
+    private: bool = False
     may_assume_complete: bool = False  # skip the survey of a numeric table; see `with_dataset`
 
     @property
@@ -248,7 +249,9 @@ def _coding(census: Census, layout: ColumnKinds, loading: Loading, streamed: boo
     factors = class_weight_factors(loading.class_weight, target, census.classes)
     # A stream's moments have a row and a column for each term.
     terms = min(math.isqrt(loading.budget.bytes // (32 * SUMMARIES)), MOST_TERMS) if streamed else MOST_TERMS
-    return Coding(census.survey.encoding(layout, terms), target, factors, loading.device, streamed)
+    return Coding(
+        census.survey.encoding(layout, terms, loading.private), target, factors, loading.device, streamed
+    )
 
 
 def _row_numbers(encoding: Encoding) -> int:

@@ -126,13 +126,6 @@ class Scoring:
         tested = Tested.of(held_out, self.block)
         return tested.mean(self.loss.value(tested.y, tested.pick(held_out)))
 
-    def expected_errors(self, held_out: Floats) -> Floats:
-        """The mean loss for each target, or the share misclassified."""
-        if self.dataset.target.classes is None:
-            return self.mean_losses(held_out)
-        tested = Tested.of(held_out, self.block)
-        return misclassified(tested, self.class_logits(tested, held_out)[1])
-
     def scores(self, held_out: Floats, per_target: bool) -> Floats:
         """The user's scorer, averaged over the folds: one value, or one for each target."""
         scorer, target, tested = self.scorer, self.dataset.target, Tested.of(held_out, self.block)
@@ -204,7 +197,3 @@ def per_row(held_out: Floats) -> Floats:
         return np.asarray(held_out[0])
     counts = (~np.isnan(held_out)).sum(axis=0)
     return np.asarray(np.nansum(held_out, axis=0) / np.where(counts > 0, counts, np.nan))
-
-
-def misclassified(tested: Tested, logits: Floats) -> Floats:
-    return tested.mean((class_numbers(logits) != class_numbers(tested.y))[:, None].astype(np.float64))

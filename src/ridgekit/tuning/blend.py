@@ -51,7 +51,7 @@ class _Predictions:
 
     @property
     def pull(self) -> Floats:
-        """‖pull·shares‖² is the penalty, as a share of the best member's error. The simplest is not drawn up."""
+        """‖pull·shares‖² is the penalty, as a share of the least error. The simplest is not drawn up."""
         count = len(self.predicted)
         even = np.append(0, np.full(count - 1, 1 / max(count - 1, 1)))
         return np.asarray((PRIOR_ROWS / len(self.y)) ** 0.5 * (np.eye(count) - even[:, None]))
@@ -161,7 +161,9 @@ def _least_loss(rows: _Predictions) -> Callable[[Indices], tuple[Floats, float]]
         def objective(some: Floats) -> tuple[float, Floats]:
             value, gradient = rows.mean_loss_and_gradient(some @ options[members])
             apart = pull[:, members] @ some
-            return value / unit + apart @ apart, gradient[members] / unit + 2 * apart @ pull[:, members]
+            return value / unit + float(apart @ apart), gradient[members] / unit + 2 * apart @ pull[
+                :, members
+            ]
 
         found = minimize(
             objective,

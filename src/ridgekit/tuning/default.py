@@ -20,6 +20,7 @@ from ridgekit.tuning.repeated_rows import with_repeats
 from ridgekit.tuning.safeguards import fenced, fenced_line, kept_positive
 from ridgekit.tuning.selection import Selection, selected
 from ridgekit.tuning.settings import Settings, is_word
+from ridgekit.tuning.stand_in import with_stand_in
 from ridgekit.tuning.training import Training
 
 FEWEST_ROWS, MOST_COLUMNS, MOST_TARGETS = 10, 5000, 500
@@ -79,5 +80,5 @@ def _kernels(training: Training, *shapes: str) -> list[Candidate]:
 def _combined(training: Training, fits: list[CandidateFit]) -> Selection:
     selection = selected(training, fits)
     if len(fits) > 1:
-        selection = fenced(training, with_levels_added(training, selection), fits[0])
+        selection = fenced(training, with_stand_in(training, with_levels_added(training, selection)), fits[0])
     return with_repeats(training, kept_positive(training, selection))

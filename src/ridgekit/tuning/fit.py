@@ -33,7 +33,9 @@ def fit(settings: Settings, inputs: Inputs, task: Task | None) -> Model:
     """With no task given, the target decides."""
     budget = Budget.parse(settings.memory)
     too_large = partial(needs_parts, settings, recipe_for(settings).bases, budget)
-    loading = Loading(task, budget, too_large, settings.class_weight, settings.device, settings.seed())
+    loading = Loading(
+        task, budget, too_large, settings.class_weight, settings.device, settings.seed(), settings.private
+    )
     with using_threads(settings.threads()), without_autocast():
         return with_dataset(inputs, loading, partial(_fitted, settings, seed=loading.seed))
 

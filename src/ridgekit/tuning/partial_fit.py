@@ -150,7 +150,9 @@ def add_rows(
     if seen is None:
         layout = rows.layout()
         notices += layout.notices
-        coding = _coding(settings, rows.survey(layout).encoding(layout), _target(rows, classes))
+        coding = _coding(
+            settings, rows.survey(layout).encoding(layout, private=settings.private), _target(rows, classes)
+        )
         seen = RowsSoFar(coding, Folding(folds, settings.seed()), reading.formats if reading else {}, {})
     elif folds != seen.folding.folds:
         raise RidgekitError(

@@ -21,6 +21,8 @@ WORTHWHILE = 0.01  # of the error on all rows
 
 def with_repeats(training: Training, selection: Selection) -> Selection:
     """A known row gets a mean of its copies' targets and its held-out prediction. The stated error stays."""
+    if training.settings.private:
+        return selection
     dataset, block = training.dataset, training.block
     if (
         training.validation.units is None

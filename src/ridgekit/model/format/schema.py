@@ -119,6 +119,7 @@ KERNEL = Struct(
     centres=MATRIX,
     trend=Nullable(SCALED),
     overlap=Nullable(OVERLAP),
+    made_up=FLAG,
 )
 PROJECTION = Struct("projection", Projection, start=INTEGER, matrix=ARRAY)
 TREE_INPUTS = Struct("tree_inputs", TreeInputs, columns=INTEGER, projections=ListOf(PROJECTION))

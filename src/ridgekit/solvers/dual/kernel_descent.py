@@ -13,6 +13,7 @@ from ridgekit.data.sources.source import Block
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Floats, double, like, single, to_numpy
 from ridgekit.losses.loss import Loss
+from ridgekit.solvers.projected_kernel import ProjectedKernel
 from ridgekit.solvers.solver import AlphaRange, Path, Solution, Solver
 from ridgekit.solvers.split_predictions import held_out_layers
 from ridgekit.validation.splits import Folds
@@ -36,7 +37,7 @@ class _Point:
 class KernelDescent(Solver):
     """The intercept is that of a model without features. The kernel's own breadth makes up the rest."""
 
-    def __init__(self, kernel: KernelMap, block: Block, loss: Loss, folds: Folds) -> None:
+    def __init__(self, kernel: KernelMap | ProjectedKernel, block: Block, loss: Loss, folds: Folds) -> None:
         self._kernel, self._block, self._loss, self._folds = kernel, block, loss, folds
         self._matrix = kernel.gram(like(kernel.centres, block.y), single)
         y, weights = double(to_numpy(block.y)), to_numpy(block.weights)

@@ -10,12 +10,13 @@ from ridgekit.bases.feature_maps import Penalty
 from ridgekit.bases.kernel_features import KernelMap
 from ridgekit.bases.specs import RBF, choices
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, Mask, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Mask, to_numpy
 from ridgekit.linalg.kmeans import k_means
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.linear import penalty_factors
 from ridgekit.tuning.candidates.metric_learning import learn_metrics, widths_by_name
 from ridgekit.tuning.candidates.width_search import search_scale
+from ridgekit.tuning.made_up_centres import with_made_up_centres
 from ridgekit.tuning.routes.feature_routes import FeatureRoute, feature_route
 from ridgekit.tuning.search import (
     Search,
@@ -30,6 +31,8 @@ ROWS_PER_CENTRE = 30
 
 
 def rbf(training: Training, basis: RBF) -> Candidate:
+    if training.settings.private and basis.has_given_centers:
+        raise RidgekitError("private=True makes up the centers itself; give their number")
     given = _given_centres(training, basis) if basis.has_given_centers else None
     counts = _counts(training, basis) if given is None else [len(given)]
     routes = [feature_route(training, count or training.rows) for count in counts]
@@ -48,6 +51,8 @@ def rbf(training: Training, basis: RBF) -> Candidate:
                 centres = (
                     given
                     if given is not None
+                    else _made_up(training, start, count)
+                    if training.settings.private
                     else _clustered(training, start, count)
                     if count
                     else _rows(training)
@@ -70,7 +75,9 @@ def _merit(search: Search, route: FeatureRoute, centres: Floats, width: Any, fac
         if isinstance(width, Mapping)
         else factor * width
     )
-    features = KernelMap(training.columns.scaled_by(width), "gaussian", centres)
+    features = KernelMap(
+        training.columns.scaled_by(width), "gaussian", centres, made_up=training.settings.private
+    )
     penalty = Penalty(penalty_factors(training, len(centres), by_column=False), alike=True)
     search.offer(
         RBF(centres, width), features, route.solver(training, training.problem(features, penalty), None)
@@ -109,6 +116,11 @@ def _rows(training: Training) -> Floats:
     if not training.dataset.in_memory:
         raise RidgekitError("a bump on every row needs the rows in memory; give a number of centers")
     return training.columns.all_rows
+
+
+def _made_up(training: Training, width: Any, count: int) -> Array:
+    bumps = KernelMap(training.columns.scaled_by(width), "gaussian", None)
+    return with_made_up_centres(training, bumps, count or training.rows).centres
 
 
 def _clustered(training: Training, width: Any, count: int) -> Floats:

@@ -17,6 +17,8 @@ from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, on_gpu
 from ridgekit.solvers import nystrom
 from ridgekit.solvers.dual.kernel_descent import KernelDescent
 from ridgekit.solvers.kernel_ridge import ExactKernel, Whitened
+from ridgekit.solvers.projected_kernel import ProjectedKernel
+from ridgekit.tuning.made_up_centres import with_made_up_centres
 from ridgekit.tuning.routes.feature_routes import (
     FeatureRoute,
     Route,
@@ -66,6 +68,7 @@ class KernelRoute(Route):
 
 def kernel_route(training: Training, centers: Any, learnt: bool) -> KernelRoute:
     count = _centre_count(training, centers, learnt)
+    count = _made_up_count(training) if count is None and training.settings.private else count
     if count is None and training.has_closed_form:
         return KernelRoute("exact, from the kernel matrix", Ability.GROUPS, _exact)
     leaves_rows_out = is_word(training.settings.cv, "loo", *CRITERIA)
@@ -114,6 +117,13 @@ def _centre_count(training: Training, centers: Any, learnt: bool) -> int | None:
     )
     count = min(affordable, (budget.bytes / (8 * 2 * nystrom.MATRICES)) ** 0.5, len(training.block) // 2 + 1)
     return int(count if count > DIRECT_CENTRES else min(count, (budget.bytes / (8 * DIRECT_MATRICES)) ** 0.5))
+
+
+def _made_up_count(training: Training) -> int:
+    """In place of every row: as many as a direct fit can take."""
+    room = training.budget.bytes / (8 * DIRECT_MATRICES)
+    most = min(training.rows // 2, DIRECT_CENTRES, min(DIRECT_OPERATIONS / training.rows, room) ** 0.5)
+    return max(int(most), 1)
 
 
 def _most_exact_rows(training: Training, one_alpha: bool = True, beside: float = 0.0) -> int:
@@ -168,8 +178,15 @@ def _logistic(search: Search, setting: KernelSetting) -> None:
     training, block = search.training, search.training.block
     kernel = setting.on(block.X if setting.overlap else training.columns.all_rows)
     folds = as_folds(training.validation, block, True, training.seed)
-    solver = KernelDescent(kernel, block, training.loss, folds)
-    search.offer(replace(setting.basis, centers="rows"), kernel, solver, solver.descending_alphas())
+    basis = replace(setting.basis, centers="rows")
+    if training.settings.private:
+        rows, kernel = kernel.centres, with_made_up_centres(training, kernel, _made_up_count(training))
+        basis, projected = (
+            replace(basis, centers=kernel.centre_count),
+            ProjectedKernel(Whitened.of(kernel), rows),
+        )
+    solver = KernelDescent(projected if kernel.made_up else kernel, block, training.loss, folds)
+    search.offer(basis, kernel, solver, solver.descending_alphas())
 
 
 def _direct(count: int | None, route: FeatureRoute, search: Search, setting: KernelSetting) -> None:
@@ -181,7 +198,9 @@ def _direct(count: int | None, route: FeatureRoute, search: Search, setting: Ker
     solver = route.solver(
         training, training.problem(whitened, Penalty(np.ones(whitened.size), alike=True)), None
     )
-    if fit := search.offer(replace(setting.basis, centers=count or "rows"), kernel, solver):
+    if fit := search.offer(
+        replace(setting.basis, centers=kernel.centre_count if count else "rows"), kernel, solver
+    ):
         search.revise(
             replace(fit, member=replace(fit.member, solution=whitened.on_kernel(fit.member.solution)))
         )
@@ -196,7 +215,10 @@ def _iterated(count: int, search: Search, setting: KernelSetting, may_be_single:
     solver = nystrom.Nystrom(training.problem(kernel, Penalty.plain(kernel.size)), sample, alpha, convert)
     try:
         fit = search.offer(
-            replace(setting.basis, centers=count), kernel, solver, _learnt_alphas(training, setting)
+            replace(setting.basis, centers=kernel.centre_count),
+            kernel,
+            solver,
+            _learnt_alphas(training, setting),
         )
     except ConvergenceError:
         if convert is double:
@@ -211,6 +233,7 @@ def _iterated(count: int, search: Search, setting: KernelSetting, may_be_single:
     )
     if (
         fit
+        and not kernel.made_up
         and is_word(setting.basis.centers, "auto")
         and len(fit.member.alpha) == 1
         and min(len(rows), untested) > count
@@ -221,7 +244,7 @@ def _iterated(count: int, search: Search, setting: KernelSetting, may_be_single:
 def _on_rows(training: Training, setting: KernelSetting, rows: Indices) -> KernelMap:
     kernel = setting.on(training.columns.as_centres(training.block[rows].X, setting.overlap is not None))
     training.budget.require(_matrix_bytes(kernel), f"A kernel with {len(rows):,} centres", "use fewer")
-    return kernel
+    return with_made_up_centres(training, kernel, len(rows)) if training.settings.private else kernel
 
 
 def _matrix_bytes(kernel: KernelMap) -> float:
