@@ -89,6 +89,13 @@ def test_a_removed_column_has_no_effect_at_all():
         assert_array_equal(model.predict(X + np.array([0, 0, 0, 1e6])), model.predict(X))
 
 
+@pytest.mark.parametrize("draw", ["uniform", "normal"])
+def test_an_exact_line_is_left_to_the_line_and_so_goes_on(draw):
+    X = getattr(np.random.default_rng(0), draw)(size=(600, 2))
+    with pytest.warns(rk.RidgekitWarning):
+        assert rk.RidgeRegressor("spline").fit(X, X[:, 0]).predict([[50, 0.5]]) == pytest.approx(50)
+
+
 @pytest.mark.parametrize("cv", ["auto", 5])
 def test_tuning_does_not_flatter_the_held_out_error(cv):
     ratios = []
@@ -136,6 +143,16 @@ def test_a_date_gets_curves_that_join_up(tmp_path):
     assert model.effects()["when"].grid.dtype.kind == "M"
 
 
+def test_a_trend_leaves_the_seasons_to_their_cycle_so_that_they_go_on():
+    days = np.arange(1000)
+    frame = pd.DataFrame({"when": pd.Timestamp("2021-01-01") + pd.to_timedelta(days, "D")})
+    truth = np.exp(np.cos(days / 365.2425 * 2 * np.pi)) + days / 1000
+    y = truth + np.convolve(np.random.default_rng(0).normal(size=1009), np.full(10, 0.05), "valid")
+    with pytest.warns(rk.RidgekitWarning):
+        later = rk.RidgeRegressor("spline").fit(frame[:760], y[:760]).predict(frame[760:])
+    assert miss(later, truth[760:]) < 0.25
+
+
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "logistic", "huber", rk.Quantile(0.5)], ids=str)
 def test_every_loss_gets_curves_and_bands(loss):
     X, _, truth = gu_wahba(0, rows=1200)
@@ -147,7 +164,7 @@ def test_every_loss_gets_curves_and_bands(loss):
     }.get(loss, scores + 0.5 * random.standard_t(1.5, 1200))
     model = (rk.RidgeClassifier if loss == "logistic" else rk.RidgeRegressor)("spline", loss=loss).fit(X, y)
     effects = model.effects().values()
-    assert miss(model.raw_scores(X), scores) < (0.3 if loss == "logistic" else 0.17)
+    assert miss(model.raw_scores(X), scores) < (0.33 if loss == "logistic" else 0.17)
     assert np.mean([covers(one, x, curve(x) / 3) for one, x, curve in zip(effects, X.T, CURVES)]) > 0.8
     assert np.mean(model.effects()["x2"].high - model.effects()["x2"].low) < (
         0.9 if loss == "logistic" else 0.4

@@ -29,7 +29,10 @@ class Curve:
         share = np.clip(unevenness + 0.3, 0.5, 0.9) * np.clip(8 * unevenness - 12 / len(values) ** 0.5, 0, 1)
         share = 1.0 if pieces == len(values) - 1 else share
         knots = np.interp(np.linspace(0, 1, pieces + 1), share * rank + (1 - share) * even, values)
-        return cls(column, np.pad(knots, DEGREE, mode="edge"), (_rises if rising else _bending_modes)(pieces))
+        # On even knots the slope is the column's own straight line, which must not be shared.
+        slope_is_line = np.allclose(np.diff(knots), np.ptp(knots) / pieces, atol=0)
+        mixing = _rises(pieces) if rising else _bending_modes(pieces)[:, int(slope_is_line) :]
+        return cls(column, np.pad(knots, DEGREE, mode="edge"), mixing)
 
     @property
     def pieces(self) -> int:

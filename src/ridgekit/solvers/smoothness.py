@@ -4,7 +4,7 @@ For the squared loss that is restricted maximum likelihood. Other losses stand i
 approximation at the current fit. A variance is relative to the noise's, so its inverse is a penalty.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,8 +21,9 @@ WORTHWHILE_NATS = 0.5
 NEGLIGIBLE_DF = 0.01
 # The data cannot rule out a term whose squares sum to this many times the noise variance.
 DOUBTED_SIGNAL = 4.0
-# Moments cannot tell a stronger signal, or a weaker noise, from their own rounding.
-HIGHEST_SIGNAL, LEAST_NOISE = 1e11, 1e-10
+# Moments cannot tell a stronger signal from rounding. The noise is kept where a line can stay below it.
+HIGHEST_SIGNAL, LEAST_NOISE = 1e12, 1e-11
+NEAR_HIGHEST = 7.0
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Posterior:
         explained, self.loss = (right * self.mean).sum(axis=0), -np.log(root.diagonal()).sum() * len(right.T)
         if problem.noise is None:
             least = LEAST_NOISE * problem.squares + 1e-300
-            self.noise = ((problem.squares - explained).clip(0) + least) / problem.freedom
+            self.noise = (problem.squares - explained).clip(0) / problem.freedom + least
             self.loss += problem.freedom / 2 * np.log(self.noise).sum()
         else:
             self.noise = problem.noise
@@ -127,19 +128,11 @@ def tuned_variances(problems: Sequence[Quadratic], starts: Indices) -> Floats:
     signals = np.log(
         np.minimum(4 * (traces + ~present) / np.where(middles > 0, middles, 1.0), HIGHEST_SIGNAL)
     )
-    loss, posteriors = evaluated(signals)
-    for _ in range(MOST_STEPS):
-        gradient, hessian = map(sum, zip(*(one.derivatives(starts) for one in posteriors)))
-        step = _newton_step(gradient + pooling @ signals, hessian + pooling, signals)
-        for _ in range(MOST_HALVINGS):
-            if (found := evaluated(moved := np.minimum(signals - step, np.log(HIGHEST_SIGNAL))))[0] < loss:
-                break
-            step /= 2
-        else:
-            break
-        gain, signals, (loss, posteriors) = loss - found[0], moved, found
-        if gain < LEVEL_NATS:
-            break
+    signals, posteriors = _minimum(evaluated, signals, starts, pooling)
+    if signals.max() > np.log(HIGHEST_SIGNAL) - NEAR_HIGHEST:
+        # With hardly any noise, a curve that took over its column's line would never hand it back.
+        restart = np.where(sizes == 1, np.log(HIGHEST_SIGNAL), signals)
+        signals, posteriors = _minimum(evaluated, restart, starts, pooling)
     tuned = variances(signals)
     for place in np.argsort(np.add.reduceat(posteriors[0].df, starts).round(6), kind="stable"):
         term = slice(starts[place], starts[place] + sizes[place])
@@ -154,8 +147,33 @@ def unshrunk(problems: Sequence[Quadratic], starts: Indices, variances: Floats) 
     """The variances for bands. A term that was removed, or shrunk to a line, may yet be there."""
     squares = np.mean([problem.gram.diagonal() for problem in problems], axis=0)
     traces = np.add.reduceat(squares, starts)
-    terms = np.maximum(np.maximum.reduceat(variances, starts), DOUBTED_SIGNAL / np.where(traces > 0, traces, np.inf))
+    terms = np.maximum(
+        np.maximum.reduceat(variances, starts), DOUBTED_SIGNAL / np.where(traces > 0, traces, np.inf)
+    )
     return np.repeat(terms, np.diff(starts, append=len(squares)))
+
+
+def _minimum(
+    evaluated: Callable[[Floats], tuple[float, list[Posterior]]],
+    signals: Floats,
+    starts: Indices,
+    pooling: Floats,
+) -> tuple[Floats, list[Posterior]]:
+    """A term's signal is the logarithm of its expected sum of squares over the noise variance."""
+    loss, posteriors = evaluated(signals)
+    for _ in range(MOST_STEPS):
+        gradient, hessian = map(sum, zip(*(one.derivatives(starts) for one in posteriors)))
+        step = _newton_step(gradient + pooling @ signals, hessian + pooling, signals)
+        for _ in range(MOST_HALVINGS):
+            if (found := evaluated(moved := np.minimum(signals - step, np.log(HIGHEST_SIGNAL))))[0] < loss:
+                break
+            step /= 2
+        else:
+            break
+        gain, signals, (loss, posteriors) = loss - found[0], moved, found
+        if gain < LEVEL_NATS:
+            break
+    return signals, posteriors
 
 
 def _newton_step(gradient: Floats, hessian: Floats, signals: Floats) -> Floats:

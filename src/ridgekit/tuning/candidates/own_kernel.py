@@ -26,6 +26,10 @@ ROUNDING = 1e-3
 
 
 def own_kernel(training: Training, basis: Kernel) -> Candidate:
+    if training.settings.private:
+        raise RidgekitError(
+            "a kernel of your own needs training rows as its centres, so it cannot be private"
+        )
     if (count := _centre_count(training, basis)) == training.rows and training.has_closed_form:
         route = Route("exact, from the kernel matrix", Ability.GROUPS)
     else:

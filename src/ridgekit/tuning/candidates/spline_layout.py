@@ -16,8 +16,8 @@ from ridgekit.tuning.training import Training
 FEWEST_PIECES, FIRST_PIECES, MOST_PIECES, ROWS_PER_PIECE = 2, (12, 24), 256, 3
 # A cubic spline follows a wave closely with this many pieces to each period.
 PIECES_PER_WAVE = 4
-# With fewer turns of a cycle, its fine detail cannot be told from what happened once.
-FEWEST_TURNS = 2
+# With few turns of a cycle, its fine detail cannot be told from what happened once.
+FEWEST_TURNS, TURNS_TO_GROW = 2, 5
 BINS, CLEARLY_STRONGER = 1024, 1.5
 
 
@@ -49,16 +49,27 @@ class SplineLayout:
         most = min(MOST_PIECES, training.rows // ROWS_PER_PIECE)
         if not isinstance(knots, str):
             first = most = knots - 1
-        flexible, signs = [], directions(training)
+        flexible, signs, cycles = [], directions(training), cycle_columns(encoding)
+        turns = {
+            column: np.ptp(columns.sample[:, trend]) * DAY / CYCLES[name]
+            for column, (trend, name) in cycles.items()
+        }
         for column, values in curved.items():
-            # Detail in a date's trend is of no use after the last date, and a constraint leaves waves behind.
-            limit = min(most if column < len(encoding.fill) and not signs[column] else first, len(values) - 1)
-            make = partial(Curve.through, column, values, rising=bool(signs[column]))
-            flexible.append(_Flexible(make, min(first, len(values) - 1), limit))
-        for column, (trend, cycle) in cycle_columns(encoding).items():
-            if np.ptp(columns.sample[:, trend]) * DAY >= FEWEST_TURNS * CYCLES[cycle]:
+            # A date's trend must be too stiff to follow its cycles, which alone go on after the last date.
+            stiff = (max(int(turns[one]), 1) for one, (trend, _) in cycles.items() if trend == column)
+            pieces = min(first, len(values) - 1, *stiff)
+            # Nor is its detail of use then. A constraint leaves waves behind, however many knots there are.
+            grows = column < len(encoding.fill) and not signs[column]
+            make: Callable[[int], Curve | Cycle] = partial(
+                Curve.through, column, values, rising=bool(signs[column])
+            )
+            flexible.append(_Flexible(make, pieces, min(most, len(values) - 1) if grows else pieces))
+        for column, (trend, name) in cycles.items():
+            if turns[column] >= FEWEST_TURNS:
                 phases = len(np.unique(sample[:, column : column + 2].round(6), axis=0))
-                flexible.append(_Flexible(partial(_cycle, column), min(first, phases), min(most, phases)))
+                make = partial(_cycle, column, name == "week" and (trend, "day") in cycles.values())
+                limit = most if turns[column] >= TURNS_TO_GROW else first
+                flexible.append(_Flexible(make, min(first, phases), min(limit, phases)))
         return cls(encoding, columns.standardizer, tuple(flexible), most_features)
 
     @cached_property
@@ -99,8 +110,11 @@ def cycle_columns(encoding: Encoding) -> dict[int, tuple[int, str]]:
     }
 
 
-def _cycle(column: int, pieces: int) -> Cycle:
-    return Cycle.of(column, max(pieces // 2, 1))
+def _cycle(column: int, beside_days: bool, pieces: int) -> Cycle:
+    """Every seventh harmonic of the week is one of the day, and is left to the day's own cycle."""
+    cycle = Cycle.of(column, max(pieces // 2, 1))
+    harmonics = np.arange(cycle.pieces) // 2 + 1
+    return replace(cycle, mixing=cycle.mixing[:, harmonics % 7 > 0]) if beside_days else cycle
 
 
 def _pieces_needed(positions: Floats, pulls: Floats, pieces: int) -> int:
