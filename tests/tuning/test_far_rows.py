@@ -61,3 +61,12 @@ def test_a_duration_between_two_timestamps_is_found():
     start, seconds = 1.7e9 + random.integers(3e7, size=1000), random.integers(60, 600, 1000)
     model = rk.RidgeRegressor("linear").fit(np.c_[start, start + seconds], random.normal(seconds / 200))
     assert_allclose(model.coef_, [-1 / 200, 1 / 200], rtol=0.15)
+
+
+@pytest.mark.parametrize("basis", ["auto", rk.RBF(centers=10, width=20.0)], ids=str)
+def test_intervals_of_a_wide_sparse_matrix_widen_for_a_far_value(basis):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 250)) * (random.random((400, 250)) < 0.2)
+    model = rk.RidgeRegressor(basis).fit(sparse.csr_array(X), X[:, -1] ** 2 + 0.1 * random.normal(size=400))
+    low, high = model.predict_interval(sparse.csr_array(np.outer([0, 30], np.ones(250))))
+    assert (high - low)[1] > 5 * (high - low)[0]

@@ -51,16 +51,14 @@ def fitted_extrapolation(
     rates = np.stack([np.hypot(curving, np.sqrt(np.tile(slope_errors, (2, 1)))), 2 * curving, 0 * curving])
     edges = Edges.of(values, ranges.columns)
     if len(places := edges.places(ranges.columns)):
-        judged, spans, misses = (
-            places[: len(places) // 2],
-            np.tile(widths, 2)[places, None],
-            kept.y - straight,
-        )
+        judged, spans = places[: len(places) // 2], np.tile(widths, 2)[places, None]
+        misses = kept.y - straight
         # A straight model's errors hold its misfit too, so the noise may be well below them.
         bends, errors = edges.slopes(misses[edges.rows], noise / 2)
         smooth, cubes = _cubics(values[:, judged], ranges[judged], misses, kept.worth)
         bends = np.maximum(np.abs(bends) * spans * (np.abs(bends) > BEND_EVIDENCE * errors), np.abs(smooth))
-        slopes = (predictor.leader.solution.coef if line is None else line)[edges.inner.columns]
+        known = predictor.leader.solution.coef if line is None and is_line(predictor) else line
+        slopes = np.zeros((len(judged), targets)) if known is None else known[edges.inner.columns]
         # A curve that levels off can miss by no more than a slope. Any other may go on bending, as does a
         # parabola whose top lies at the edge.
         level = _levels_off(values[:, judged], misses, slopes) & (cubes != 0)

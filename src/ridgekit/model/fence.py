@@ -42,10 +42,8 @@ class Fence:
     def around(self, scores_inside: Callable[[Array], Array], X: Array) -> Array:
         """The scores of any rows, from a function that gives those of rows inside the fence."""
         inside, beyond = self.split(X)
-        scores, rows = (
-            scores_inside(inside),
-            beyond.indptr[1:] > beyond.indptr[:-1] if is_sparse(beyond) else beyond.any(1),
-        )
+        scores = scores_inside(inside)
+        rows = beyond.indptr[1:] > beyond.indptr[:-1] if is_sparse(beyond) else beyond.any(1)
         if rows.any():
             scores[rows] += self.continued(beyond[rows])
         return scores
