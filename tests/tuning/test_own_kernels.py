@@ -60,9 +60,10 @@ def test_the_deviation_is_that_of_a_gaussian_process(kernel, tmp_path):
         model.save(tmp_path / "m")
 
 
-@pytest.mark.parametrize("shape", ["precomputed", "tanimoto"])
-def test_intervals_cover_analogues_and_new_families(shape):
-    X, y, family = fingerprints(110, 8)
+# With the second seed, α is tuned to next to nothing.
+@pytest.mark.parametrize(("shape", "seed"), [("precomputed", 0), ("tanimoto", 0), ("precomputed", 2)])
+def test_intervals_cover_analogues_and_new_families(shape, seed):
+    X, y, family = fingerprints(110, 8, seed)
     new = family >= 60
     known = ~new & (np.arange(len(y)) % 8 < 5)
     rows = jaccard(X, X[known]) if shape == "precomputed" else X

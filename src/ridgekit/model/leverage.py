@@ -9,10 +9,12 @@ from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.model.predictor import Member
-from ridgekit.model.process import Process, has_process
+from ridgekit.model.process import Process
 
 NEIGHBOURS = 12
 LEAST_SLACK = 1e-5
+# A fit that passes through its rows is judged as if it had this much noise, which leaves each some slack.
+LEAST_ALPHA = 1e-4
 
 
 def leverage(member: Member, X: Array) -> Floats | None:
@@ -38,10 +40,10 @@ def sparseness(member: Member, X: Array, weight: float, trained_with: Floats | N
         )
         return (1 + local[:, None]) ** 0.25
     variance = leverage(member, X)
-    if variance is None and has_process(member):
+    if variance is None and member.row_weights is not None:
         # A kernel of the user's own may fall off in any way, so nothing short of all its centres will do.
         with suppress(RidgekitError):
-            variance = Process.of(member).variance(to_numpy(X))
+            variance = Process.of(member, LEAST_ALPHA).variance(to_numpy(X))
     if variance is None:
         return np.ones((X.shape[0], 1))
     if trained_with is not None:

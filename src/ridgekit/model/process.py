@@ -37,14 +37,17 @@ class Process:
     ones: Floats | None  # R⁻ᵀ·1, if there is an intercept
 
     @classmethod
-    def of(cls, member: Member) -> "Process":
-        features, weights, alpha = member.features, member.row_weights, float(member.alpha[0])
+    def of(cls, member: Member, least_alpha: float = 0.0) -> "Process":
+        """`least_alpha` is a share of the kernel's mean diagonal."""
+        features, weights = member.features, member.row_weights
         kernel = features if isinstance(features, SimilarityMap) else member.kernel
         assert kernel is not None and weights is not None
         Budget().require(12 * len(weights) ** 2, "The posterior of this kernel", "use predict_interval")
         with using_threads(None):
+            gram = kernel.gram(kernel.centres)
+            alpha = float(max(member.alpha.mean(), least_alpha * np.mean(gram.diagonal() * weights)))
             try:
-                factor = cholesky(add_to_diagonal(kernel.gram(kernel.centres), alpha / weights))
+                factor = cholesky(add_to_diagonal(gram, alpha / weights))
             except NotPositiveDefiniteError:
                 raise RidgekitError(
                     "this kernel's α is too small for a posterior; use predict_interval"

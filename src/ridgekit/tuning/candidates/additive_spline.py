@@ -26,7 +26,7 @@ from ridgekit.tuning.search import fitted, rescored, solved, tuned_alpha, with_p
 from ridgekit.tuning.settings import is_word
 from ridgekit.tuning.training import Training
 from ridgekit.validation.outer_folds import row_units
-from ridgekit.validation.splits import Folds, Listed, Partition, grouped_folds
+from ridgekit.validation.splits import TRAINING_ROWS, Folds, Listed, Partition, grouped_folds
 
 MOST_FEATURES = 2000
 # Tuning inverts a matrix of the features at every step, and for other losses one for each target.
@@ -123,7 +123,8 @@ class _Additive:
     def fit(self, training: Training) -> CandidateFit:
         if not self._can_tune(training):
             return self.plain(training)
-        if training.settings.penalty is not None or training.rows < FEWEST_ROWS:
+        unmeasured = training.rows < FEWEST_ROWS or training.validation is TRAINING_ROWS
+        if training.settings.penalty is not None or unmeasured:
             return self.plain(training, effects=True)
         fit, terms = self._tuned(training), len(self.layout.starts)
         if _rows_are_independent(training) and training.rows >= FEW_ROWS_PER_TERM * terms:
