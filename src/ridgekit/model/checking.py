@@ -63,8 +63,10 @@ def checked(model: Model, inputs: Inputs) -> dict[str, Any]:
 def _counts(model: Model, histograms: Histograms | None, table: Any, rows: NewRows) -> _Counts:
     encoding, X = model.encoding, to_numpy(rows.X)
     size, new_levels = len(encoding.fill) + len(encoding.dates), Counter[tuple[int, str]]()
-    outside = np.zeros(size) if model.ranges is None else _outside(model, X)
-    none = np.zeros(0)
+    outside, none = np.zeros(size), np.zeros(0)
+    if model.ranges is not None:
+        outside[encoding.owners[model.ranges.columns]] = model.ranges.count_outside(X)
+    # The gaps of a wide sparse matrix would take a dense one.
     if is_sparse(X) and not encoding.categories and histograms is None and not rows.unknown:
         return _Counts(X.shape[0], np.zeros(size), np.zeros(size), none, outside, none, none, new_levels)
     gaps = flagged_gaps(encoding, X)
@@ -88,13 +90,6 @@ def _counts(model: Model, histograms: Histograms | None, table: Any, rows: NewRo
         below=np.array([((values <= edge) & present).sum(axis=0) for edge in histograms.edges]),
         having=np.asarray((X[:, histograms.common] != 0).sum(axis=0)),
     )
-
-
-def _outside(model: Model, X: Array) -> Floats:
-    assert model.ranges is not None
-    counts = np.zeros(len(model.encoding.fill) + len(model.encoding.dates))
-    counts[model.encoding.owners[model.ranges.columns]] = model.ranges.count_outside(X)
-    return counts
 
 
 def _columns(model: Model, counts: _Counts) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ from ridgekit.bases.forest import Forest
 from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.data.encoding import Encoding
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, dense, double, is_sparse, to_numpy
+from ridgekit.linalg.backend import Array, Floats, dense, double, is_sparse, scipy_module, to_numpy
 from ridgekit.linalg.memory import slices
 from ridgekit.losses.links import Link
 from ridgekit.model.logits import Calibration
@@ -29,10 +29,8 @@ PROBED_ROWS, NEAR_ENOUGH = 32, 2e-3
 
 def linear_member(predictor: Predictor) -> Member | None:
     """The only member, if the scores are linear in the encoded columns."""
-    member, alone = (
-        predictor.leader,
-        len(predictor.members) == 1 and not (predictor.fence or predictor.repeats),
-    )
+    member = predictor.leader
+    alone = len(predictor.members) == 1 and not (predictor.fence or predictor.repeats)
     plain = isinstance(member.features, LinearMap) and not (member.log_scale or member.calibration)
     return member if alone and plain else None
 
@@ -128,11 +126,8 @@ def _own_background(model: Model) -> Array:
     encoding = model.encoding
     sparse = encoding.dense_size < len(encoding.owners)
     if model.population is None:
-        return (
-            _as_csr(model.diagnostics.value.typical[None])
-            if sparse
-            else model.diagnostics.value.typical[None]
-        )
+        typical = model.diagnostics.value.typical[None]
+        return _as_csr(typical) if sparse else typical
     population = model.population.value
     return population.background.matrix(len(encoding.owners), sparse or population.histograms is None)
 
@@ -142,6 +137,4 @@ def _like(X: Array, background: Array) -> Array:
 
 
 def _as_csr(X: Array) -> Array:
-    from scipy.sparse import csr_array
-
-    return csr_array(X)
+    return scipy_module("sparse").csr_array(X)
