@@ -11,15 +11,17 @@ import onnxruntime
 import pandas as pd
 import pytest
 import slow
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import ridgekit as rk
-from ridgekit.model.export import export_model
+from ridgekit.cli.commands import ridgekit
 from ridgekit.model.fence import Fence
 from ridgekit.model.log_scale import LogScale
 from ridgekit.model.logits import Calibration
 from ridgekit.model.predictor import Predictor
+from ridgekit.model.repeats import Repeats
 
 SIZE, KIND, WHEN = 'size "net"; --', "owner's {0} kind", "t1"
 KINDS = ["O'Neil", 'say "hi"', "a.b|c\\", "{1}'); DROP TABLE input; --", "Zürich"]
@@ -31,7 +33,7 @@ def table(rows=240, seed=0, shops=0):
     frame = pd.DataFrame(
         {
             SIZE: np.where(rng.random(rows) < 0.1, np.nan, size),
-            "rk_1": rng.integers(0, 30, rows) * 1.0,
+            "_ridgekit_1": rng.integers(0, 30, rows) * 1.0,
             KIND: np.where(rng.random(rows) < 0.1, None, np.array(KINDS)[kind]),
             WHEN: (pd.Timestamp("2019-11-01") + pd.to_timedelta(days, "D")).where(rng.random(rows) > 0.1),
         }
@@ -46,7 +48,7 @@ def table(rows=240, seed=0, shops=0):
 def new_rows(shops=0):
     frame = table(60, 1, shops)[0]
     frame.loc[:6, KIND] = ["unseen", " o'neil ", 'SAY "HI"', "aXb|c\\", "", "N/A", "zürich"]
-    frame.loc[7:10, "rk_1"] = [np.nan, 45, -500, 1e4]
+    frame.loc[7:10, "_ridgekit_1"] = [np.nan, 45, -500, 1e4]
     moments = ["1969-12-31 23:59:59", "2024-02-29 13:45:10.25", "2100-03-01", "2000-01-01"]
     frame.loc[11:14, WHEN] = pd.to_datetime(moments, format="ISO8601").as_unit(frame[WHEN].dt.unit)
     return frame.assign(shop=["unseen", None, "S1", *frame.shop[3:]]) if shops else frame
@@ -57,7 +59,7 @@ def as_text(column):
 
 
 def in_onnx(model, frame, folder):
-    export_model(model.model_, path := folder / "m.onnx", allow_rows=True)
+    model.export(path := folder / "m.onnx", allow_rows=True)
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
     feed = {
@@ -70,7 +72,7 @@ def in_onnx(model, frame, folder):
 
 
 def in_sql(model, frame, folder):
-    export_model(model.model_, path := folder / "m.sql")
+    model.export(path := folder / "m.sql")
     with closing(sqlite3.connect(":memory:")) as lite:
         frame.to_sql("input", lite, index=False)
         yield pd.read_sql(path.read_text("utf-8"), lite)
@@ -101,7 +103,6 @@ def test_formulas_agree_everywhere(basis, tmp_path):
 @pytest.mark.parametrize(
     "basis",
     [
-        "auto",
         "trees",
         rk.RBF(20, 2.0),
         *(rk.Kernel(shape, 2.0) for shape in ("gaussian", "matern32", "matern52", "laplace")),
@@ -112,14 +113,14 @@ def test_kernels_and_trees_agree_in_onnx(basis, tmp_path):
     assert_agrees(rk.RidgeRegressor(basis).fit(*table()), new_rows(), tmp_path, sql=False)
 
 
-@pytest.mark.parametrize(("basis", "shops"), [("linear", 200), ("linear", 900), ("auto", 200)])
-def test_many_levels_and_pooled_ones(basis, shops, tmp_path):
+@pytest.mark.parametrize("shops", [200, 900])
+def test_many_levels_and_pooled_ones(shops, tmp_path):
     X, y = table(400, shops=shops)
     X["shop"] = X.shop.where((X.index % 4 > 0) | (shops < 500), "s1")
-    model = rk.RidgeRegressor(basis).fit(X.astype({"shop": "category"}), y)
+    model = rk.RidgeRegressor("linear").fit(X.astype({"shop": "category"}), y)
     shop = next(one for one in model.model_.encoding.categories if one.name == "shop")
     assert shop.pooled if shops > 500 else shop.sparse
-    assert_agrees(model, new_rows(shops), tmp_path, sql=basis == "linear")
+    assert_agrees(model, new_rows(shops), tmp_path)
 
 
 @pytest.mark.parametrize("labels", [["no", "it's"], [False, True], [3, 5, 8], ["a", 'b"', "c", "d", "e"]])
@@ -178,10 +179,12 @@ def test_an_array_of_more_columns_than_a_sum_may_have_terms_in_sqlite(tmp_path):
         assert_allclose(found["prediction"], model.predict(X), atol=1e-9)
 
 
-@pytest.mark.parametrize("levels", [4, 150])
+@pytest.mark.parametrize("levels", [4, 130])
 def test_a_table_of_nothing_but_codes(levels, tmp_path):
-    codes = np.arange(600) % levels
-    model = rk.RidgeRegressor("linear").fit(pd.DataFrame({"code": pd.Categorical(codes)}), np.sin(codes))
+    codes = np.arange(2 * levels + 9) % levels
+    model = rk.RidgeRegressor("linear", cv=3).fit(
+        pd.DataFrame({"code": pd.Categorical(codes)}), np.sin(codes)
+    )
     assert_agrees(model, pd.DataFrame({"code": [1.0, 3.0, np.nan, 777.0]}), tmp_path)
 
 
@@ -202,6 +205,13 @@ def test_dates_as_text_in_any_zone(tmp_path):
     with pytest.raises(Exception, match="column 'at' must hold dates"):
         in_onnx(model, wrong := pd.DataFrame({"at": ["03/02/2023"]}), tmp_path)
     assert all(found.prediction.isna().all() for found in in_sql(model, wrong, tmp_path))
+
+
+def test_numbers_that_a_database_holds_as_text(tmp_path):
+    model = rk.RidgeRegressor("spline").fit(pd.DataFrame({"x": [*range(20), np.nan]}), np.arange(21.0) ** 2)
+    expected = model.predict(pd.DataFrame({"x": [-15, 1, 0, np.nan, np.nan]}))
+    for found in in_sql(model, pd.DataFrame({"x": ["-1.5E1", "True", "false", "", "NA", "$12"]}), tmp_path):
+        assert_allclose(found.prediction.astype(float), [*expected, np.nan])
 
 
 def test_sqlite_misses_a_column_and_does_not_read_its_name_as_text(tmp_path):
@@ -231,5 +241,39 @@ def test_refusals_name_the_part_and_write_nothing(tmp_path):
         ),
     ]:
         with pytest.raises(rk.RidgekitError, match=message):
-            export_model(model.model_, tmp_path / name)
+            model.export(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_default_on_made_up_centres_that_have_several_levels_of_a_category(tmp_path, monkeypatch):
+    monkeypatch.setattr("ridgekit.data.levels.MOST_DENSE_LEVELS", 10)
+    model = rk.RidgeRegressor(private=True).fit(*table(150, shops=15))
+    assert any(one.kernel and one.kernel.overlap for one in model.model_.predictor.members)
+    assert_agrees(model, new_rows(15), tmp_path, sql=False)
+
+
+@pytest.mark.parametrize("shops", [0, 200])
+def test_rows_that_come_again(shops, tmp_path):
+    X, y = table(400, shops=shops)
+    model = rk.RidgeRegressor("linear").fit(X, y)
+    known = np.arange(0, 40, 2)
+    repeats = Repeats(model.model_.encoded(X).X[known], known[:, None] + 1.0)
+    model._model = replace(model.model_, predictor=replace(model.model_.predictor, repeats=repeats))
+    rows = pd.concat([X[:40], X[:4].assign(shop="s7", _ridgekit_1=X._ridgekit_1 + 1e-6 * (not shops))])
+    assert_agrees(model, rows, tmp_path, sql=False)
+    for name, message in {"m.sql": "rows that come again", "m.onnx": "holds training rows"}.items():
+        with pytest.raises(rk.RidgekitError, match=message):
+            model.export(tmp_path / name)
+
+
+def test_a_private_model_goes_from_a_file_to_onnx_on_the_command_line(tmp_path):
+    X, y = table(250, shops=30)
+    X.assign(y=y).to_csv(data := tmp_path / "t.csv", index=False)
+    saved, exported = str(tmp_path / "m.ridge"), tmp_path / "out.onnx"
+    for arguments in (
+        ["fit", str(data), "-t", "y", "--private", "--basis", "rbf", "-o", saved],
+        ["export", saved, "-o", str(exported)],
+    ):
+        assert CliRunner().invoke(ridgekit, arguments).exit_code == 0
+    assert_agrees(rk.load(saved), new_rows(30), tmp_path, sql=False)
+    assert exported.read_bytes() == (tmp_path / "m.onnx").read_bytes()

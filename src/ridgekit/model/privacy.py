@@ -33,7 +33,7 @@ def rows_held(member: Member) -> int:
     if isinstance(member.features, SimilarityMap):
         return member.features.size
     return max(
-        (kernel.centre_count for kernel in kernels_of(member) if not getattr(kernel, "made_up", False)),
+        (kernel.centre_count for kernel in kernels_of(member) if not kernel.made_up),
         default=0,
     )
 

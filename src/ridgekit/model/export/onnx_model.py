@@ -37,7 +37,9 @@ def serialised(model: Model) -> bytes:
             f"an ONNX input cannot be named {min(clashing)!r}; rename the column and fit again"
         )
     if others := [one for one in model.predictor.members if type(one.features) not in PRODUCTS]:
-        raise RidgekitError(f"the {others[0].basis} cannot be exported; use a built-in shape of kernel")
+        raise RidgekitError(
+            f"a kernel of your own ({others[0].basis}) cannot be exported; use a built-in shape"
+        )
     found = outputs_of(graph := OnnxGraph(names), model, PRODUCTS)
     types: list[tuple[int, Any]]
     if target.classes is None:

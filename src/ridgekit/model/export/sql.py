@@ -87,16 +87,15 @@ class SqlGraph(Graph):
         self.inputs: set[str] = set()
 
     def numbers(self, names: Sequence[str], fill: Floats) -> tuple[Columns, Columns]:
-        # A table that was loaded from a text file may have '' for a gap, and one from a data frame NaN.
-        is_given = "LOWER(CAST({0} AS TEXT)) NOT IN ('', 'nan', '-nan')"
-        template = "CASE WHEN " + is_given + " THEN CAST({0} AS DOUBLE PRECISION) END"
-        given = [_made(template, self._input(name)) for name in names]
-        filled = [
-            _made("COALESCE({0}, {1})", one, value, is_cheap=True) for one, value in zip(given, fill.tolist())
-        ]
-        return self._columns(filled), self._columns(
-            _made("CAST({0} IS NULL AS INTEGER)", one) for one in given
+        # SQLite casts any text to 0, so the letters are looked at first. Unknown ones give NULL.
+        text = "LTRIM(COALESCE(NULLIF(LOWER(CAST({0} AS TEXT)), ''), 'nan'), '0123456789.e+- ')"
+        value = (
+            f"CASE {text} WHEN '' THEN CAST({{0}} AS DOUBLE PRECISION) WHEN 'true' THEN 1 "
+            "WHEN 'false' THEN 0 WHEN 'nan' THEN {1} WHEN 'na' THEN {1} END"
         )
+        given = list(map(self._input, names))
+        gaps = (_made(f"CAST({text} IN ('nan', 'na') AS INTEGER)", one) for one in given)
+        return self._columns(_made(value, *pair) for pair in zip(given, fill.tolist())), self._columns(gaps)
 
     def date(self, name: str) -> Columns:
         given = _made("NULLIF(CAST({0} AS TEXT), '')", self._input(name))

@@ -42,7 +42,7 @@ def quoted(text: str, mark: str) -> str:
 
 def select(outputs: Mapping[str, Expression], taken: Iterable[str]) -> str:
     """From the table `input`. No step's column gets one of the names that are `taken`."""
-    prefix, names = "rk_", [name.lower() for name in taken]
+    prefix, names = "_ridgekit_", [name.lower() for name in taken]
     while any(name.startswith(prefix) for name in names):
         prefix += "_"
     steps = _Steps(outputs.values(), prefix)
