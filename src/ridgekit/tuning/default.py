@@ -17,6 +17,7 @@ from ridgekit.tuning.level_residuals import with_levels_added
 from ridgekit.tuning.monotone import directions
 from ridgekit.tuning.recipe import Recipe, named_recipe
 from ridgekit.tuning.repeated_rows import with_repeats
+from ridgekit.tuning.routes.kernel_routes import EXACT_ROWS
 from ridgekit.tuning.safeguards import fenced, fenced_line, kept_positive
 from ridgekit.tuning.selection import Selection, selected
 from ridgekit.tuning.settings import Settings, is_word
@@ -62,7 +63,6 @@ def _candidates(training: Training) -> Iterator[Candidate]:
     if not training.dataset.encoding.dates or training.dataset.times is not None:
         yield low_polynomial(training, highest_degree=5, most_terms=260)
     yield spline_if_curved(training, most_features=400)
-    yield trees_if_affordable(training)
     yield evidence_kernel(training, shared=True)
     yield evidence_kernel(training, shared=False)
     # A smooth and a rough kernel err in different places, and more so if they are fitted on different scales.
@@ -71,10 +71,13 @@ def _candidates(training: Training) -> Iterator[Candidate]:
         yield from _kernels(training, "laplace")
     else:
         yield from _kernels(training, "matern52", "laplace")
+    yield trees_if_affordable(training)
 
 
 def _kernels(training: Training, *shapes: str) -> list[Candidate]:
-    return learnt_kernels(training, list(shapes), may_stay_small=True, logistic=["matern52"])
+    # The likelihood's route stays exact on more rows than the squared loss's does.
+    logistic = shapes if training.rows > EXACT_ROWS else ["matern52"]
+    return learnt_kernels(training, list(shapes), may_stay_small=True, logistic=logistic)
 
 
 def _combined(training: Training, fits: list[CandidateFit]) -> Selection:

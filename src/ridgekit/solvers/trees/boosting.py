@@ -65,8 +65,11 @@ class Boosting:
 
         self._rows = parallel_map(prepared, splits)
 
-    def run(self, settings: dict[str, Any], error_of: Callable[[Floats], float]) -> Boosted:
-        """One number of rounds for all splits, so that stopping hardly flatters the held-out loss."""
+    def run(self, settings: dict[str, Any], error_of: Callable[[Floats], float], useless: float) -> Boosted:
+        """One number of rounds for all splits, so that stopping hardly flatters the held-out loss.
+
+        It also stops once the error is unlikely ever to fall below `useless`.
+        """
         held_out, boosters = np.full(self._shape, np.nan), []
         for number, rows in enumerate(self._rows):
             own = {"seed": self._seed + number, "num_threads": self._threads}
@@ -79,7 +82,11 @@ class Boosting:
             for rows, change in zip(self._rows, changes):
                 held_out[rows.split.layer, rows.split.tested] += change
             if (error := error_of(held_out)) < lowest - WORTHWHILE * (stage - stages) * abs(lowest):
+                # Gains shrink about as 1/stage², so all later ones sum to about `stage` times this one.
+                hoped = error - 1.5 * stage * (lowest - error)
                 best, lowest, stages = held_out.copy(), error, stage
+                if hoped > useless:
+                    break
             elif stage >= stages + PATIENCE:
                 break
 

@@ -42,6 +42,8 @@ DEEP = {
     "extra_trees": True,
 }
 MIXES = (0.5, 0.25, 0.75, 0.0, 1.0)
+# With this multiple of another candidate's error, trees earn no weight in a blend.
+USELESS = 1.25
 # From here on, one split is judge enough.
 MANY_ROWS = 50_000
 FEWEST_ROWS, MOST_OUTPUTS, MOST_INPUTS = 100, 10, 3000
@@ -73,9 +75,10 @@ def _objection(training: Training) -> str | None:
     return None if settings.fit_intercept else "always has an intercept"
 
 
-def _fit(training: Training, _: Sequence[CandidateFit]) -> CandidateFit:
+def _fit(training: Training, rivals: Sequence[CandidateFit]) -> CandidateFit:
     if training.has_coded_classes:
-        return replace(_fit(training.logistic, ()), gives_logits=True)
+        logistic = [fit for fit in rivals if fit.gives_logits]
+        return replace(_fit(training.logistic, logistic), gives_logits=True)
     block, splits = _on_host(training.block), _splits(training)
     need = BYTES_PER_INPUT * len(block) * training.columns.count
     training.budget.require(need, f"Growing trees on {len(block):,} rows", "use fewer rows or columns")
@@ -88,7 +91,8 @@ def _fit(training: Training, _: Sequence[CandidateFit]) -> CandidateFit:
         tested = Tested.of(held_out, block)
         return float(training.merit(tested.mean(training.loss.value(tested.y, tested.pick(held_out)))))
 
-    shallow, deep = (boosting.run(_settings(training, kind), error_of) for kind in (SHALLOW, DEEP))
+    useless = USELESS * min((error_of(fit.held_out) for fit in rivals), default=np.inf)
+    shallow, deep = (boosting.run(_settings(training, kind), error_of, useless) for kind in (SHALLOW, DEEP))
     mix = min(MIXES, key=lambda mix: error_of(mix * deep.held_out + (1 - mix) * shallow.held_out))
     held_out, targets = mix * deep.held_out + (1 - mix) * shallow.held_out, block.y.shape[1]
     forest = forest_of(projector.learnt(block.weights), targets, shallow.trees(1 - mix) + deep.trees(mix))
