@@ -140,7 +140,7 @@ def main():
             [tables[name]["rows"] >= 1000 for name in results.index]
         ]
         print(
-            f"{step} over one CatBoost's, from 1,000 rows: median {ratios.median():.2f}, worst {ratios.max():.2f}"
+            f"{step} over CatBoost's, from 1,000 rows: median {ratios.median():.2f}, worst {ratios.max():.2f}"
         )
     if arguments.fold == 0:
         report(results, tables, pd.read_csv(arguments.folder / "published.csv", index_col=0).T)

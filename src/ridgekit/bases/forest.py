@@ -16,7 +16,7 @@ from ridgekit.linalg.backend import Array, Floats, Indices, like, to_numpy
 from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map
 
-MOST_LEAVES = 32
+MOST_LEAVES = 64
 # Splits and rows at a time, so that a table and its masks stay in the cache.
 SPLITS_AT_ONCE, ROWS_AT_ONCE, MASKS_AT_ONCE = 4096, 4096, 500_000
 

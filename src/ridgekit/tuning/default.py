@@ -17,7 +17,7 @@ from ridgekit.tuning.level_residuals import with_levels_added
 from ridgekit.tuning.monotone import directions
 from ridgekit.tuning.recipe import Recipe, named_recipe
 from ridgekit.tuning.repeated_rows import with_repeats
-from ridgekit.tuning.routes.kernel_routes import EXACT_ROWS
+from ridgekit.tuning.routes.kernel_routes import EXACT_ROWS, LOGISTIC_ROWS
 from ridgekit.tuning.safeguards import fenced, fenced_line, kept_positive
 from ridgekit.tuning.selection import Selection, selected
 from ridgekit.tuning.settings import Settings, is_word
@@ -63,6 +63,9 @@ def _candidates(training: Training) -> Iterator[Candidate]:
     if not training.dataset.encoding.dates or training.dataset.times is not None:
         yield low_polynomial(training, highest_degree=5, most_terms=260)
     yield spline_if_curved(training, most_features=400)
+    # Of trees and kernels the cheaper go first, so that the others can give up early.
+    trees, is_large = trees_if_affordable(training), training.rows > LOGISTIC_ROWS
+    yield from [trees] * is_large
     yield evidence_kernel(training, shared=True)
     yield evidence_kernel(training, shared=False)
     # A smooth and a rough kernel err in different places, and more so if they are fitted on different scales.
@@ -71,7 +74,7 @@ def _candidates(training: Training) -> Iterator[Candidate]:
         yield from _kernels(training, "laplace")
     else:
         yield from _kernels(training, "matern52", "laplace")
-    yield trees_if_affordable(training)
+    yield from [trees] * (not is_large)
 
 
 def _kernels(training: Training, *shapes: str) -> list[Candidate]:

@@ -28,15 +28,19 @@ class Projector:
             if category.size >= FEWEST_LEVELS and not category.sparse
         ] + encoding.sparse_spans
         self._columns = [block.X[:, span.start : span.stop] for span in self._spans]
-        self._topics = tuple(
+        self._fixed = tuple(
             Projection(span.start, _directions(columns[:: len(block) // TOPIC_ROWS + 1], seed))
             for span, columns in zip(self._spans, self._columns)
             if span.is_text
+        ) + tuple(
+            Projection(int(start), order)
+            for start, category in zip(encoding.level_starts, encoding.categories)
+            if (order := _numeric_order(category.levels)) is not None
         )
 
     def learnt(self, weights: Floats) -> TreeInputs:
         """From the rows with a weight above 0."""
-        return TreeInputs(self._dense, (*self._topics, *self._statistics(weights)))
+        return TreeInputs(self._dense, (*self._fixed, *self._statistics(weights)))
 
     def cross_fitted(self, weights: Floats, folds: Indices) -> Floats:
         """The inputs of every row. Those that are trained on get their statistics from the other `folds`."""
@@ -64,3 +68,10 @@ def _directions(columns: Array, seed: int) -> Floats:
         return np.linalg.svd(columns.toarray(), full_matrices=False)[2][:TOPICS].T
     directions: Floats = scipy_module("sparse.linalg").svds(columns, TOPICS, tol=1e-2, rng=seed)[2].T
     return directions
+
+
+def _numeric_order(levels: tuple[str, ...]) -> Floats | None:
+    """Levels that are all whole numbers may be ratings, or codes that were given out in some order."""
+    if len(levels) < 4 or not all(level.isdecimal() for level in levels):
+        return None
+    return np.arange(1.0, len(levels) + 1)[np.argsort(np.argsort([level.rjust(30, "0") for level in levels])), None]

@@ -34,7 +34,6 @@ SHALLOW = {
     "lambda_l2": 3,
 }
 DEEP = {
-    "num_leaves": MOST_LEAVES,
     "feature_fraction": 0.6,
     "learning_rate": 0.1,
     "min_data_in_leaf": 3,
@@ -114,6 +113,7 @@ def _settings(training: Training, kind: dict[str, Any]) -> dict[str, Any]:
         "bagging_fraction": 0.8,
         "bagging_freq": 1,
     }
+    settings.setdefault("num_leaves", MOST_LEAVES if len(training.block) > 20_000 else MOST_LEAVES // 2)
     if (signs := directions(training)[: training.columns.count]).any():
         settings["monotone_constraints"] = signs.astype(int).tolist()
     return settings

@@ -1,14 +1,18 @@
 """Sparing the default a large kernel fit where the table has nothing for a kernel to find."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ridgekit.bases.kernel_functions import Radial
 from ridgekit.bases.kernel_shapes import SHAPES
+from ridgekit.bases.specs import Trees
 from ridgekit.linalg.backend import add_to_diagonal, cholesky, solve_upper
+from ridgekit.losses.classification import probabilities
 from ridgekit.tuning.candidate import CandidateFit
 from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route
+from ridgekit.tuning.search import rescored
 from ridgekit.tuning.training import Training
 
 # With fewer rows, the full fit costs less than learning the widths did.
@@ -16,6 +20,8 @@ FEWEST_ROWS = 4000
 CENTRES, PROBED_ROWS, REFERENCE_ROWS = 200, 400, 10_000
 # Shares of the error. Linear tables have a detail of up to 0.02, and clearly curved ones 0.3 and more.
 LITTLE_DETAIL, NO_GAIN = 0.04, 5e-3
+# Where a few centres have this multiple of the trees' error, thousands have not been seen to catch up.
+FAR_BEHIND = 1.8
 
 
 def small_route(training: Training) -> KernelRoute | None:
@@ -26,14 +32,28 @@ def small_route(training: Training) -> KernelRoute | None:
     return kernel_route(training, CENTRES, learnt=True) if pays else None
 
 
-def is_smooth(training: Training, setting: KernelSetting) -> bool:
-    """Whether a few centres hold nearly all of the learnt kernel."""
-    return setting.overlap is None and _detail(training, setting) <= LITTLE_DETAIL
+def small_if_enough(
+    training: Training,
+    setting: KernelSetting,
+    fit_small: Callable[[], CandidateFit],
+    rivals: Sequence[CandidateFit],
+) -> CandidateFit | None:
+    """The fit on a few centres, if the full one would earn no more weight in the blend."""
+    is_smooth = setting.overlap is None and _detail(training, setting) <= LITTLE_DETAIL
+    after_trees = any(one.member.basis == Trees() for one in rivals)
+    if not is_smooth and not after_trees:
+        return None
+    fit = fit_small()
+    least = min((_merit(training, one) for one in rivals if one.member.kernel is None), default=np.inf)
+    return fit if fit.merit > (1 - NO_GAIN if is_smooth else FAR_BEHIND) * least else None
 
 
-def gains_nothing(training: Training, fit: CandidateFit, simpler: Sequence[CandidateFit]) -> bool:
-    rivals = (one for one in simpler if one.member.kernel is None)
-    return fit.merit > (1 - NO_GAIN) * min((one.merit for one in rivals), default=np.inf)
+def _merit(training: Training, fit: CandidateFit) -> float:
+    """By the squared loss. A probability p stands for the code 2p − 1."""
+    if not fit.gives_logits:
+        return fit.merit
+    codes = 2 * probabilities(fit.held_out)[..., -fit.held_out.shape[-1] :] - 1
+    return rescored(training, replace(fit, held_out=codes)).merit
 
 
 def _detail(training: Training, setting: KernelSetting) -> float:

@@ -12,7 +12,7 @@ from ridgekit.bases.specs import Kernel
 from ridgekit.linalg.backend import Mask
 from ridgekit.solvers.solver import Solution
 from ridgekit.tuning.candidate import Candidate, CandidateFit
-from ridgekit.tuning.candidates.kernel_screening import gains_nothing, is_smooth, small_route
+from ridgekit.tuning.candidates.kernel_screening import small_if_enough, small_route
 from ridgekit.tuning.candidates.metric_learning import Learnt, learn_metrics, widths_by_name
 from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route, logistic_route
 from ridgekit.tuning.search import Search, on_blind_rows, with_path_moved
@@ -49,13 +49,12 @@ def learnt_kernels(
         for one in found:
             metric = one.metric
             setting = KernelSetting(basis, metric.embedding, metric.trend, one.alpha, metric.overlap)
-            may_skip = small and route is not by_likelihood and is_smooth(training, setting)
-            quick = fitted_kernel(training, small, setting) if small and may_skip else None
-            fits.append(
-                quick
-                if quick and gains_nothing(training, quick, simpler)
-                else fitted_kernel(training, route, setting)
-            )
+            quick = None
+            if small and route is not by_likelihood:
+                quick = small_if_enough(
+                    training, setting, partial(fitted_kernel, training, small, setting), simpler
+                )
+            fits.append(quick or fitted_kernel(training, route, setting))
         whole = cross_fitted(training, fits, blind)
         return replace(whole, gives_logits=route is by_likelihood)
 
