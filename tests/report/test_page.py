@@ -148,3 +148,20 @@ def test_score_gives_each_targets_value():
     assert model.score(X, both, measure="mae") == pytest.approx(np.abs(model.predict(X) - both).mean())
     with pytest.raises(rk.RidgekitError, match="no measure 'auc'"):
         model.score(X, both, measure="auc")
+
+
+def test_text_is_explained_checked_and_listed_but_has_no_effect_to_draw():
+    random = np.random.default_rng(5)
+    words = random.choice(["red", "old", "fast", "large", "quiet", "diesel", "coupe", "sport"], (300, 5))
+    frame = pd.DataFrame({"advert": [" ".join(row) for row in words], "age": random.normal(size=300)})
+    model = rk.RidgeRegressor("linear").fit(frame, 3 * (words == "fast").any(axis=1) + frame.age.to_numpy())
+    page, explanation = page_html(model.model_), model.explain(frame)
+    assert "Text, read by" in page and [title for title in plots(page) if "Effect" in title] == [
+        "Effect of age"
+    ]
+    np.testing.assert_allclose(explanation.base_values + explanation.values.sum(axis=1), model.predict(frame))
+    assert abs(explanation.values[:, 0].mean()) < 0.3
+    assert model.check(frame)["moved"] == []
+    assert model.check(frame.assign(advert=frame.advert + " fast"))["moved"] == ["advert"]
+    with pytest.raises(rk.RidgekitError, match="is text"):
+        rk.plot.effect(model, "advert")

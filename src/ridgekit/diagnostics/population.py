@@ -14,7 +14,7 @@ from ridgekit.model.shapley import evenly
 BACKGROUND_ROWS, DRAWS, COMPARED_ROWS = 32, 16, 500
 # No summary speaks of fewer rows than this.
 FEWEST_ROWS = 5
-EDGES, MOST_COMMON = np.linspace(0.1, 0.9, 9), 30
+EDGES, MOST_LEVELS, MOST_TERMS = np.linspace(0.1, 0.9, 9), 30, 500
 
 
 def population_of(
@@ -125,9 +125,10 @@ def _histograms(encoding: Encoding, values: Floats, gaps: Mask, having: Indices)
     # A little above the rounded quantiles, so that values that many rows share lie clearly below an edge.
     edges = np.quantile(rounded(values), EDGES, axis=0, method="lower") + 1e-2 * deviations
     below = np.array([((values <= edge) & present).sum(axis=0) for edge in edges]) / counts
-    common = np.zeros(0, np.intp)
+    common, is_term = np.zeros(0, np.intp), np.arange(len(having)) >= encoding.level_starts[-1]
     for place in range(values.shape[1], len(encoding.used)):
-        own = np.flatnonzero((encoding.owners == place) & (having >= FEWEST_ROWS))
-        common = np.append(common, own[np.argsort(-having[own], kind="stable")[:MOST_COMMON]])
+        for kind, most in ((~is_term, MOST_LEVELS), (is_term, MOST_TERMS)):
+            own = np.flatnonzero(kind & (encoding.owners == place) & (having >= FEWEST_ROWS))
+            common = np.append(common, own[np.argsort(-having[own], kind="stable")[:most]])
     rows = len(values)
     return Histograms(rows, means, deviations, gaps.mean(axis=0), edges, below, common, having[common] / rows)

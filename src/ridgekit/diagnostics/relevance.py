@@ -1,6 +1,7 @@
 """Which columns the model relies on, and examples of its held-out predictions."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -137,30 +138,31 @@ def _linear_sizes(coef: Floats, encoding: Encoding, X: Array) -> Floats:
 
 
 def _typical(encoding: Encoding, X: Array) -> Floats:
-    """Medians, the commonest level of each category, and dates with their cycles averaged out."""
+    """Medians, the commonest level of each category, and the means of words and of dates' cycles."""
     typical: Floats = np.asarray(X.mean(axis=0), dtype=np.float64)
     numbers = len(encoding.fill)
     if not is_sparse(X) or numbers <= 1000:
         typical[:numbers] = np.median(dense(X[:, :numbers]), axis=0)
     typical[numbers : numbers + len(encoding.flagged)] = 0
-    for place in range(numbers + len(encoding.dates), len(encoding.used)):
-        columns = np.flatnonzero(encoding.owners == place)
-        typical[columns] = columns == columns[typical[columns].argmax()]
+    for start, stop in pairwise(encoding.level_starts):
+        typical[start:stop] = np.arange(stop - start) == typical[start:stop].argmax()
     return typical
 
 
 def _feature(encoding: Encoding, target: Target, kept: HeldOutSample, place: int) -> LeadingColumn:
-    columns = kept.X[:, np.flatnonzero(encoding.owners == place)]
-    if place >= len(encoding.fill) + len(encoding.dates):
-        levels = (columns @ np.arange(1, columns.shape[1] + 1)).astype(np.intp)
+    if (category := place - len(encoding.fill) - len(encoding.dates)) >= 0:
+        start, stop = encoding.level_starts[category : category + 2]
+        levels = (kept.X[:, start:stop] @ np.arange(1, stop - start + 1)).astype(np.intp)
         counts = np.bincount(levels)[1:]
-        commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS_SHOWN]
+        # A text acts through its words, so its levels alone have no effect to draw.
+        is_text = any(text.name == encoding.used[place] for text in encoding.texts)
+        commonest = np.argsort(-counts, kind="stable")[: 0 if is_text else MOST_LEVELS_SHOWN]
         return LeadingColumn(
             place,
             _explained_by_bins(target, kept.y, levels),
             np.sort(commonest[counts[commonest] > 0]).astype(np.float64),
         )
-    values = dense(columns[:, [0]])[:, 0].astype(np.float64)
+    values = dense(kept.X[:, [np.argmax(encoding.owners == place)]])[:, 0].astype(np.float64)
     distinct, ranks = np.unique(values, return_inverse=True)
     if len(encoding.used) > 1 and len(distinct) <= min(GRID_POINTS, len(values) // FEWEST_ROWS_PER_VALUE):
         grid = distinct

@@ -12,7 +12,7 @@ from ridgekit.data.records import are_records, records_frame
 from ridgekit.data.rows import Inputs
 from ridgekit.data.sources.parts import is_dask, is_stored, opened
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Floats, Mask, dense, is_sparse, to_numpy
+from ridgekit.linalg.backend import Floats, Mask, dense, is_sparse, to_numpy
 from ridgekit.model.evaluation import NoTargetError, held_out_measures, measured
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows
@@ -135,7 +135,7 @@ def _add_movement(model: Model, old: Histograms, new: _Counts, columns: list[dic
         distances[place] = max(variation, np.abs(changes[owners == place]).max(initial=0))
         # Each level's share differs a little by chance, and those differences add up.
         chance[place] = np.sqrt(old.having[levels] * (1 - old.having[levels]) / (2 * np.pi)).sum()
-    chance += np.sqrt(np.log(2 * len(columns) / CHANCE) / 2)
+    chance += np.sqrt(np.log(2 * (len(columns) + len(old.common)) / CHANCE) / 2)
     moved = _is_clear(distances, chance, old.rows * (1 - old.gaps), rows) | _is_clear(
         gaps, chance, old.rows, new.rows
     )

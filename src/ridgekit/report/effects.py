@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ridgekit.data.encoding import CYCLES, Category, Date, Encoding
+from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, to_numpy
 from ridgekit.losses.classification import probabilities
 from ridgekit.model.model import Model
@@ -33,6 +34,10 @@ def column_at(encoding: Encoding, place: int) -> Date | Category | None:
 def effect_of(model: Model, feature: LeadingColumn, level: float) -> Effect:
     encoding, grid = model.encoding, feature.grid
     name, columns = encoding.used[feature.place], np.flatnonzero(encoding.owners == feature.place)
+    if not len(grid):
+        raise RidgekitError(
+            f"{name!r} is text, which has no one effect to draw; see what `explain` gives for it"
+        )
     rows = np.tile(model.diagnostics.value.typical, (len(grid), 1))
     column = column_at(encoding, feature.place)
     if column is None:
@@ -43,7 +48,7 @@ def effect_of(model: Model, feature: LeadingColumn, level: float) -> Effect:
         rows[:, columns[moving]] = column.encode(grid)[:, moving]
         return Effect(name, "date", grid.astype("datetime64[s]"), *_response(model, rows, level))
     rows[:, columns] = grid[:, None] == np.arange(len(columns))
-    levels = [*column.levels, "(missing)"]
+    levels = [*column.levels, *["(missing)"] * column.flagged, "(rare)"]
     return Effect(name, "category", [levels[int(place)] for place in grid], *_response(model, rows, level))
 
 

@@ -94,7 +94,10 @@ def _treatment(encoding: Encoding, place: int) -> str:
         return "Number." + gaps * (place in encoding.flagged)
     if isinstance(column, Category):
         gaps = " A gap counts as one more."
-        return f"Category with {counted(len(column.levels), 'level')}." + gaps * column.flagged
+        told = f"Category with {counted(len(column.levels), 'level')}." + gaps * column.flagged
+        told += " Rare values are pooled." * column.pooled
+        sizes = [text.size for text in encoding.texts if text.name == column.name]
+        return f"Text, read by {counted(sizes[0], 'word')} and parts of words. {told}" if sizes else told
     cycles = ", ".join(dict.fromkeys(cycle for cycle, _ in column.waves))
     return (
         f"Date: a trend{f', and cycles by {cycles}' * bool(cycles)}." + " Gaps are marked." * column.flagged
