@@ -14,7 +14,12 @@ from ridgekit.model.shapley import evenly
 BACKGROUND_ROWS, DRAWS, COMPARED_ROWS = 32, 16, 500
 # No summary speaks of fewer rows than this.
 FEWEST_ROWS = 5
+# A made-up row mixes the words of this many.
+POOLED_ROWS = 10
 EDGES, MOST_LEVELS, MOST_TERMS = np.linspace(0.1, 0.9, 9), 30, 500
+
+Cells = tuple[Indices, Indices, Floats]
+NO_CELLS: Cells = np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0)
 
 
 def population_of(
@@ -24,7 +29,7 @@ def population_of(
     X, count = double(X), int(np.clip(len(y) // FEWEST_ROWS, 1, BACKGROUND_ROWS))
     having, random = np.asarray((X != 0).sum(axis=0)), np.random.default_rng(0)
     if is_sparse(X) and not encoding.categories:
-        return Population(MadeUpRows(count, *_scattered(X, having, 0, count, random)), None)
+        return Population(MadeUpRows(count, *_sparse_cells(X, having, 0, count, random)), None)
     values, gaps = dense(X[:, np.flatnonzero(encoding.measured)]), flagged_gaps(encoding, X)
     # Random mixtures of the rows are correlated as the rows are, and so are their opposites.
     draws = 1 if linear_member(predictor) else DRAWS
@@ -33,7 +38,7 @@ def population_of(
     cells = [
         _measured_cells(encoding, values, gaps[:, : values.shape[1]], mixtures),
         *_level_cells(encoding, X, y, mixtures),
-        _scattered(X, having, encoding.level_starts[-1], draws * count, random),
+        _sparse_cells(X, having, encoding.level_starts[-1], draws * count, random),
     ]
     made_up = MadeUpRows(draws * count, *map(np.concatenate, zip(*cells)))
     if draws > 1:
@@ -51,9 +56,6 @@ def _most_typical(made_up: MadeUpRows, outputs: Floats, real: Floats) -> MadeUpR
     best = row_squares((means - real.mean(axis=0)) / real.std(axis=0).clip(1e-150)).argmin()
     own = made_up.rows // count == best
     return MadeUpRows(count, made_up.rows[own] % count, made_up.columns[own], made_up.values[own])
-
-
-Cells = tuple[Indices, Indices, Floats]
 
 
 def _strata(keys: Floats, mixtures: Floats) -> tuple[Indices, Indices, Indices]:
@@ -75,7 +77,7 @@ def _strata(keys: Floats, mixtures: Floats) -> tuple[Indices, Indices, Indices]:
 def _measured_cells(encoding: Encoding, values: Floats, gaps: Mask, mixtures: Floats) -> Cells:
     """The means of strata. Where most of a stratum is missing, so is the cell."""
     if not values.size:
-        return np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0)
+        return NO_CELLS
     order, starts, dealt = _strata(np.where(gaps, np.inf, values), mixtures)
     sums, present = (
         np.take_along_axis(np.add.reduceat(np.take_along_axis(one, order, 0), starts), dealt, 0)
@@ -106,15 +108,19 @@ def _level_cells(encoding: Encoding, X: Array, y: Floats, mixtures: Floats) -> l
     return cells
 
 
-def _scattered(X: Array, having: Indices, start: int, count: int, random: np.random.Generator) -> Cells:
-    """Of the sparse columns from `start`, such as words: each common one, as often and as large as usual."""
-    common = start + np.flatnonzero(having[start:] >= FEWEST_ROWS)
-    # Each column comes at even steps from a random start, so that any run of rows has its share of it.
-    shares = having[common] / X.shape[0]
-    due = np.floor(np.arange(count + 1)[:, None] * shares + random.random(len(common)))
-    rows, places = np.nonzero(np.diff(due, axis=0))
-    usual = np.asarray(X[:, common].sum(axis=0), dtype=np.float64) / having[common]
-    return rows, common[places], usual[places]
+def _sparse_cells(X: Array, having: Indices, start: int, count: int, random: np.random.Generator) -> Cells:
+    """Of the sparse columns from `start`, such as words: the common ones of some rows, at their usual size.
+
+    Words that go together must stay together, as a model may give them large weights that cancel.
+    """
+    if not len(common := start + np.flatnonzero(having[start:] >= FEWEST_ROWS)):
+        return NO_CELLS
+    cells, size = X[:, common], min(POOLED_ROWS, X.shape[0])
+    usual = np.asarray(cells.sum(axis=0)) / having[common]
+    drawn = cells[np.resize(random.permutation(X.shape[0]), count * size)].tocoo()
+    keys, times = np.unique(drawn.row.astype(np.intp) // size * len(common) + drawn.col, return_counts=True)
+    rows, places = np.divmod(keys, len(common))
+    return rows, common[places], usual[places] * times / size
 
 
 def _histograms(encoding: Encoding, values: Floats, gaps: Mask, having: Indices) -> Histograms:
