@@ -108,11 +108,11 @@ def test_a_wide_model_adds_up_and_an_equal_cell_gets_nothing():
     assert explanation.values[0, 4] == 0
 
 
-@pytest.mark.parametrize("basis", ["linear", "auto"])
+@pytest.mark.parametrize("basis", ["linear", "trees"])
 def test_every_kind_of_column_keeps_its_name_and_place(shops, basis, tmp_path):
     frame, y = shops
     model, rows = (
-        rk.RidgeRegressor(basis, effort="quick").fit(frame, y),
+        rk.RidgeRegressor(basis).fit(frame, y),
         frame[:3].assign(shop=["s1", "new", "s2"]),
     )
     explanation = model.explain(rows, frame[100:110])
