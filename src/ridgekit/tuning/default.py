@@ -55,26 +55,33 @@ def _suits_curves(dataset: Dataset) -> bool:
 def _candidates(training: Training) -> Iterator[Candidate]:
     """Simplest first: a blend has to beat the first clearly, and drops the last ones first."""
     yield linear(training)
+    additive, trees = spline_if_curved(training, most_features=400), trees_if_affordable(training)
+    # Polynomials and kernels cannot be held to a direction.
     if directions(training).any():
-        # Polynomials and kernels cannot be held to a direction.
-        yield from [spline_if_curved(training, most_features=400), trees_if_affordable(training)]
+        yield from [additive, trees]
         return
     # Products of a date's trend and waves fit their own period well, and run wild after it.
     if not training.dataset.encoding.dates or training.dataset.times is not None:
         yield low_polynomial(training, highest_degree=5, most_terms=260)
-    yield spline_if_curved(training, most_features=400)
-    # Of trees and kernels the cheaper go first, so that the others can give up early.
-    trees, is_large = trees_if_affordable(training), training.rows > LOGISTIC_ROWS
-    yield from [trees] * is_large
-    yield evidence_kernel(training, shared=True)
-    yield evidence_kernel(training, shared=False)
-    # A smooth and a rough kernel err in different places, and more so if they are fitted on different scales.
+    yield from [additive, evidence_kernel(training, shared=True), evidence_kernel(training, shared=False)]
+    if training.settings.effort == "quick" and trees.routes:
+        yield trees
+    # Of trees and learnt kernels the cheaper go first, so that the others can give up early.
+    elif training.rows > LOGISTIC_ROWS:
+        yield trees
+        yield from _learnt(training)
+    else:
+        yield from _learnt(training)
+        yield trees
+
+
+def _learnt(training: Training) -> Iterator[Candidate]:
+    """A smooth and a rough kernel err in different places, and more so if fitted on different scales."""
     if is_skewed(training):
         yield from on_log_scale(training, lambda logged: [linear(logged), *_kernels(logged, "matern52")])
         yield from _kernels(training, "laplace")
     else:
         yield from _kernels(training, "matern52", "laplace")
-    yield from [trees] * (not is_large)
 
 
 def _kernels(training: Training, *shapes: str) -> list[Candidate]:

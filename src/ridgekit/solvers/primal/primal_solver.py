@@ -135,7 +135,7 @@ class Primal(Solver):
     def _found_range(self) -> AlphaRange:
         whole = self._whole
         by_moments = 2 * whole.spectrum.span()[1] / CONDITION_LIMIT
-        floor = by_moments if self._problem.penalty.alike else 0.0
+        floor = by_moments * (100 if self._problem.coarse else self._problem.penalty.alike)
         found = spectral_range(whole.spectrum, whole.trace, whole.path, self._problem.validation, floor)
         if found.first >= 10 * by_moments:
             return found

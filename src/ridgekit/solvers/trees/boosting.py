@@ -13,7 +13,9 @@ from ridgekit.losses.loss import Loss
 from ridgekit.solvers.trees.booster import Booster, Objective, Tree, binned
 from ridgekit.solvers.trees.projections import Projector
 
-ROUNDS_PER_STAGE, MOST_STAGES, PATIENCE = 20, 50, 2
+ROUNDS_PER_STAGE, PATIENCE = 20, 2
+# The rounds times the learning rate, past which little is left to gain.
+MOST_PROGRESS = 80
 # A stage that lowers the loss by less than this share is not worth its trees.
 WORTHWHILE = 3e-4
 
@@ -77,7 +79,7 @@ class Boosting:
             held_out[rows.split.layer, rows.split.tested] = rows.objective.start
         runs = list(zip(boosters, self._rows))
         best, lowest, stages = held_out.copy(), error_of(held_out), 0
-        for stage in range(1, MOST_STAGES + 1):
+        for stage in range(1, 2 + int(MOST_PROGRESS / settings["learning_rate"]) // ROUNDS_PER_STAGE):
             changes = parallel_map(lambda run: run[0].grow(ROUNDS_PER_STAGE, run[1].tested_inputs), runs)
             for rows, change in zip(self._rows, changes):
                 held_out[rows.split.layer, rows.split.tested] += change

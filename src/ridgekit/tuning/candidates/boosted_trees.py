@@ -1,4 +1,4 @@
-"""The tree basis: shallow trees and deeper ones with random thresholds, mixed by held-out loss."""
+"""The tree basis: trees with the best thresholds and trees with random ones, mixed by held-out loss."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,20 +26,11 @@ from ridgekit.tuning.training import Training
 from ridgekit.tuning.validation_choice import Ability
 from ridgekit.validation.outer_folds import as_folds
 
-SHALLOW = {
-    "num_leaves": 6,
-    "feature_fraction": 0.4,
-    "learning_rate": 0.12,
-    "min_data_in_leaf": 8,
-    "lambda_l2": 3,
-}
-DEEP = {
-    "feature_fraction": 0.6,
-    "learning_rate": 0.1,
-    "min_data_in_leaf": 3,
-    "lambda_l2": 1,
-    "extra_trees": True,
-}
+SHALLOW = {"num_leaves": 6, "feature_fraction": 0.4, "learning_rate": 0.12, "min_data_in_leaf": 8}
+RANDOM = {"num_leaves": 32, "feature_fraction": 0.6, "learning_rate": 0.1, "extra_trees": True}
+DEEP = {"num_leaves": MOST_LEAVES, "feature_fraction": 0.4, "learning_rate": 0.05, "min_data_in_leaf": 5}
+COMMON = {"min_data_in_leaf": 3, "lambda_l2": 2.0, "bagging_fraction": 0.8, "bagging_freq": 1}
+DEEP_FROM_ROWS = 25_000
 MIXES = (0.5, 0.25, 0.75, 0.0, 1.0)
 # With this multiple of another candidate's error, trees earn no weight in a blend.
 USELESS = 1.25
@@ -91,12 +82,12 @@ def _fit(training: Training, rivals: Sequence[CandidateFit]) -> CandidateFit:
         return float(training.merit(tested.mean(training.loss.value(tested.y, tested.pick(held_out)))))
 
     useless = USELESS * min((error_of(fit.held_out) for fit in rivals), default=np.inf)
-    shallow, deep = (boosting.run(_settings(training, kind), error_of, useless) for kind in (SHALLOW, DEEP))
-    mix = min(MIXES, key=lambda mix: error_of(mix * deep.held_out + (1 - mix) * shallow.held_out))
-    held_out, targets = mix * deep.held_out + (1 - mix) * shallow.held_out, block.y.shape[1]
-    forest = forest_of(projector.learnt(block.weights), targets, shallow.trees(1 - mix) + deep.trees(mix))
+    greedy, random = (boosting.run(settings, error_of, useless) for settings in _settings(training))
+    mix = min(MIXES, key=lambda mix: error_of(mix * random.held_out + (1 - mix) * greedy.held_out))
+    held_out, targets = mix * random.held_out + (1 - mix) * greedy.held_out, block.y.shape[1]
+    forest = forest_of(projector.learnt(block.weights), targets, greedy.trees(1 - mix) + random.trees(mix))
     member = Member(
-        Trees(), forest, Solution(np.eye(targets), deep.intercept), np.array([float(DEEP["lambda_l2"])])
+        Trees(), forest, Solution(np.eye(targets), random.intercept), np.array([COMMON["lambda_l2"]])
     )
     fit = rescored(training, CandidateFit(member, held_out, np.zeros(targets), 0.0, {}, ()))
     path = {"alpha": member.alpha, "error": fit.errors.mean(keepdims=True), "errors": fit.errors[None]}
@@ -106,17 +97,16 @@ def _fit(training: Training, rivals: Sequence[CandidateFit]) -> CandidateFit:
     return replace(fit, path=path, tried=((Trees(), path),))
 
 
-def _settings(training: Training, kind: dict[str, Any]) -> dict[str, Any]:
-    pace = float(np.clip((len(training.block) / 200_000) ** 0.5, 1, 3))
-    settings = kind | {
-        "learning_rate": pace * kind["learning_rate"],
-        "bagging_fraction": 0.8,
-        "bagging_freq": 1,
-    }
-    settings.setdefault("num_leaves", MOST_LEAVES if len(training.block) > 20_000 else MOST_LEAVES // 2)
+def _settings(training: Training) -> list[dict[str, Any]]:
+    """Longer steps make up for dearer rounds."""
+    rows, outputs = len(training.block), training.dataset.target.count
+    pace = float(np.clip((rows / 200_000) ** 0.5, 1, 3)) * min(outputs, 4) ** 0.5
+    pace = min(pace * (2 if training.settings.effort == "quick" else 1), 3)
+    common: dict[str, Any] = dict(COMMON)
     if (signs := directions(training)[: training.columns.count]).any():
-        settings["monotone_constraints"] = signs.astype(int).tolist()
-    return settings
+        common["monotone_constraints"] = signs.astype(int).tolist()
+    kinds = [SHALLOW, RANDOM] if rows < DEEP_FROM_ROWS else [DEEP, RANDOM | {"num_leaves": MOST_LEAVES}]
+    return [common | kind | {"learning_rate": pace * kind["learning_rate"]} for kind in kinds]
 
 
 def _splits(training: Training) -> list[Split]:

@@ -47,7 +47,9 @@ def linear_problem(training: Training) -> Problem:
     penalty = Penalty(
         penalty_factors(training, len(measured)), measured if training.settings.standardize else None
     )
-    return training.problem(LinearMap(len(measured)), penalty)
+    # Thousands of levels and terms always depend on each other, and a tiny α is never their best.
+    coarse = training.has_many_levels and training.settings.standardize
+    return replace(training.problem(LinearMap(len(measured)), penalty), coarse=coarse)
 
 
 def _route(training: Training) -> FeatureRoute:

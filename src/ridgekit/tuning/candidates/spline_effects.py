@@ -16,6 +16,7 @@ from ridgekit.tuning.candidates.working_problem import WorkingProblem
 from ridgekit.tuning.training import Training
 
 POINTS_PER_FEATURE, FEWEST_POINTS = 4, 101
+INSIDE = 1e-4
 # Each cycle's unit in seconds, and a moment at which it begins: New Year 2001, which was a Monday.
 UNITS, BEGINNING = {"year": DAY, "week": DAY, "day": DAY / 24}, 11_323 * DAY
 
@@ -97,4 +98,6 @@ def _grid(training: Training, column: int, knots: Floats | None, points: int) ->
         if knots is None
         else knots / inputs.factor[column] + inputs.shift[column]
     )
-    return np.unique(np.interp(np.linspace(0, 1, points), np.linspace(0, 1, len(marks)), marks))
+    # The ends lie a little inside, so that the file holds no row's own value.
+    places = np.linspace(INSIDE, 1 - INSIDE, points)
+    return np.unique(np.interp(places, np.linspace(0, 1, len(marks)), marks))
