@@ -45,8 +45,7 @@ def test_a_file_holds_no_cell_and_no_array_of_rows(settings, columns, tmp_path):
     model.save(path := tmp_path / "m")
     assert not any(ROWS in array.shape for array in arrays(path))
     assert found_in(path, np.r_[y, weight[1:], model.cv_predictions_]) == 0
-    # A file holds each column's range, whose ends are those of its effect's grid, and its median.
-    assert found_in(path, np.sort(X, axis=0)[1:-1]) <= columns
+    assert found_in(path, X) <= columns  # the medians
     assert "holds training rows" not in model.summary()
 
 

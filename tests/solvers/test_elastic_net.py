@@ -12,7 +12,7 @@ from ridgekit.cli import run
 from ridgekit.losses.classification import Logistic, Softmax
 from ridgekit.losses.tweedie import Tweedie
 from ridgekit.solvers.elastic import by_rows
-from ridgekit.solvers.elastic.active_set import Terms, minimum
+from ridgekit.solvers.elastic.active_set import ElasticTerms, minimum
 
 
 def rows(count, columns, seed=0):
@@ -96,10 +96,12 @@ def test_active_sets_solve_singular_problems_with_signs(seed):
     X = np.column_stack([X, X[:, :3], -X[:, 3], X[:, 4] + X[:, 5], np.zeros(15)])
     zeros, alpha = np.zeros(36), 10 ** random.uniform(-4, 1)
     start = random.normal(size=36) * (seed % 2) * X.any(axis=0)
-    coef = minimum(X.T @ X, X.T @ y, Terms(zeros, zeros + alpha, zeros), start)
+    coef = minimum(X.T @ X, X.T @ y, ElasticTerms(zeros, zeros + alpha, zeros), start)
     assert_optimal(2 * X.T @ (y - X @ coef), coef, alpha, 1.0)
     signs = random.choice([-1.0, 1.0], 10)
-    coef = minimum(X[:, :10].T @ X[:, :10], X[:, :10].T @ y, Terms(zeros[:10], zeros[:10], signs), zeros[:10])
+    coef = minimum(
+        X[:, :10].T @ X[:, :10], X[:, :10].T @ y, ElasticTerms(zeros[:10], zeros[:10], signs), zeros[:10]
+    )
     assert_same_with_zeros(coef * signs, nnls(X[:, :10] * signs, y)[0])
 
 

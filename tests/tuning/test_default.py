@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, TimeSeri
 
 import ridgekit as rk
 from ridgekit.bases.kernel_shapes import SHAPES
+from ridgekit.data.encoding import Encoding
 from ridgekit.solvers.metric.gradient import JITTER, LearningBlock, block_gradient
 from ridgekit.solvers.metric.parameters import Metric, RampCoding
 from ridgekit.solvers.solver import AlphaRange
@@ -27,7 +28,7 @@ def test_the_gradient_is_that_of_the_refitted_held_out_error(shape, grouped):
         np.linspace(0.5, 1.5, 24),
         np.arange(24) // (1 + 2 * grouped),
     )
-    code = RampCoding.of(X, np.ones(3, dtype=bool), np.arange(3))
+    code = RampCoding.of(X, Encoding(None, None, np.zeros(3), np.arange(0)))
     ramps, columns = (view - view.mean(axis=0, dtype=float) for view in code.views(X))
     parameters = {name: 0.2 * random.normal(size=value.shape) for name, value in code.start().items()}
 

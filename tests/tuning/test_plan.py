@@ -16,7 +16,7 @@ from ridgekit.tuning.candidates.rbf import rbf
         ({"basis": "linear"}, (40, 3), "primal", "Primal"),
         ({"basis": "linear"}, (10, 30), "dual", "Wide"),
         ({"basis": "linear", "alpha": 1}, (2600, 2600), "Lanczos", "Krylov"),
-        ({"basis": "spline", "loss": rk.Huber(1.0)}, (40, 1), "Newton", "SmoothSolver"),
+        ({"basis": rk.Polynomial(2), "loss": rk.Huber(1.0)}, (40, 1), "Newton", "SmoothSolver"),
         ({"basis": rk.Kernel("gaussian", 1.0)}, (40, 2), "exact", "ExactKernel"),
         ({"basis": rk.Kernel("gaussian", 1.0, 9)}, (40, 2), "9 centres, primal", "Primal"),
         (

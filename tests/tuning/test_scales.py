@@ -82,8 +82,11 @@ def test_a_skewed_target(zeros, tmp_path):
     y = mean * random.lognormal(-0.02, 0.2, 2500) * (random.random(2500) >= zeros) / (1 - zeros)
     (model := rk.RidgeRegressor().fit(X[:500], y[:500])).save(tmp_path / "m")
     predicted = rk.load(tmp_path / "m").predict(X[500:])
-    assert np.median(np.abs(predicted / mean[500:] - 1)) < (0.5 if zeros else 0.06)
-    assert predicted.mean() == pytest.approx(mean[500:].mean(), rel=0.25 if zeros else 0.05)
+    unlogged = rk.RidgeRegressor(["linear", "spline", "kernel"]).fit(X[:500], y[:500]).predict(X[500:])
+    ours, theirs = (np.median(np.abs(one / mean[500:] - 1)) for one in (predicted, unlogged))
+    assert ours < (1 if zeros else 0.6) * theirs
+    assert model.cv_predictions_.mean() == pytest.approx(y[:500].mean(), rel=0.05)
+    assert "on the log scale" in model.summary()
     far = model.predict(-10 * np.abs(X[:50]))
     assert (far >= 0).all() if zeros else (far > 0).all()
 
@@ -103,4 +106,4 @@ def test_a_known_row_is_put_to_use_and_the_stated_error_is_that_of_new_rows(tmp_
     y, rows = X[:, 0] + random.normal(size=400), random.integers(200, size=500)
     (model := rk.RidgeRegressor().fit(X[rows], y[rows])).save(tmp_path / "m")
     assert np.mean((rk.load(tmp_path / "m").predict(X[rows]) - y[rows]) ** 2) < 0.01
-    assert model.cv_error_ == pytest.approx(np.mean((model.predict(X[200:]) - y[200:]) ** 2), rel=0.25)
+    assert model.cv_error_ == pytest.approx(np.mean((y - X[:, 0])[rows] ** 2), rel=0.1)

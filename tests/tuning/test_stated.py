@@ -11,6 +11,7 @@ from sklearn.model_selection import TimeSeriesSplit
 import ridgekit as rk
 from ridgekit.report.page import page_html
 from ridgekit.report.summary import summary_data
+from ridgekit.tuning.routes import kernel_routes
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridgekit.RidgekitWarning")
 
@@ -49,7 +50,9 @@ def test_a_flat_model_has_no_relevant_column():
     assert "relevant" not in model.summary()
 
 
-def test_a_blends_weights_sum_to_one_beside_many_levels():
+def test_a_blends_weights_sum_to_one_beside_many_levels(monkeypatch):
+    # As on a large table, the kernels have fewer centres than there are levels.
+    monkeypatch.setattr(kernel_routes, "_centre_count", lambda *_: 40)
     random = np.random.default_rng(0)
     x, shop = random.normal(size=900), np.arange(900) % 150
     y = 3 * np.sin(2 * x) + random.normal(size=150)[shop] + 0.1 * random.normal(size=900)

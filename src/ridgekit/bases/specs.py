@@ -181,6 +181,20 @@ class Trees(Basis):
 
 
 @dataclass(frozen=True)
+class OnLogScale(Basis):
+    """A basis that was fitted to the logarithm of the target. It is a result, never a setting."""
+
+    member: Basis
+
+    @property
+    def name(self) -> str:
+        return f"log {self.member.name}"
+
+    def __str__(self) -> str:
+        return f"{self.member}, on the log scale"
+
+
+@dataclass(frozen=True)
 class Blend(Basis):
     """A weighted sum of fitted models. It is a result, never a setting."""
 

@@ -11,8 +11,8 @@ from ridgekit.diagnostics.held_out_scores import Scoring, Tested
 from ridgekit.linalg.backend import Floats, double, to_numpy
 from ridgekit.linalg.memory import block_rows
 from ridgekit.linalg.moments import Summary
+from ridgekit.losses.absorbing import best_constants
 from ridgekit.losses.loss import Loss
-from ridgekit.losses.offsets import best_constants
 from ridgekit.validation.splits import Folds, Partition
 
 

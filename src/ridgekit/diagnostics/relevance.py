@@ -9,7 +9,7 @@ from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import Ranges
 from ridgekit.data.targets import Target, class_numbers
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
-from ridgekit.diagnostics.population import BACKGROUND_ROWS
+from ridgekit.diagnostics.population_summary import BACKGROUND_ROWS
 from ridgekit.linalg.backend import Array, Floats, Indices, dense, double, is_sparse, to_numpy
 from ridgekit.losses.classification import log_probabilities
 from ridgekit.model.explanation import evaluations_for, linear_member, quick_walker, walker_of

@@ -26,7 +26,11 @@ def formula_member(model: Model) -> Member | None:
     """
     members = [fit.predictor.leader for fit in model.fits]
     blended = any(fit.predictor.shares is not None for fit in model.fits)
-    if blended or not all(isinstance(member.features, LinearMap | PolynomialMap) for member in members):
+    if (
+        blended
+        or any(member.log_scale for member in members)
+        or not all(isinstance(member.features, LinearMap | PolynomialMap) for member in members)
+    ):
         return None
     return max(members, key=lambda member: member.features.size)
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, row_squares
 from ridgekit.linalg.memory import slices
-from ridgekit.model.walks import NUMBERS_AT_ONCE, Points, Walker, central_row
+from ridgekit.model.walks import NUMBERS_AT_ONCE, Walker, WalkPoints, central_row
 
 # Standard errors, as a share of the values' usual size. Within its budget a row is sampled down to the goal.
 GOAL = 0.02
@@ -32,7 +32,7 @@ ROUNDING = 1e-9
 class Shapley:
     walker: Walker
     quick: Walker  # of nearly the same function, for the samples
-    background: Points
+    background: WalkPoints
     budget: int  # evaluations for each row
     goal: float = GOAL
     insists: bool = True  # whether a row of few columns may go past its budget
@@ -50,7 +50,7 @@ class Shapley:
         values, errors = zip(*(method(self.walker.points(X[part])) for part in parts))
         return np.concatenate(values), np.concatenate(errors)
 
-    def _enumerated(self, rows: Points) -> tuple[Floats, Floats]:
+    def _enumerated(self, rows: WalkPoints) -> tuple[Floats, Floats]:
         count, columns = len(self.background), self.walker.columns
         sets = (np.arange(1 << columns)[:, None] >> np.arange(columns)) % 2 == 1
         # The weight of a set that a column joins. The whole set is joined by none.
@@ -68,7 +68,7 @@ class Shapley:
         values = np.array([weights @ self.walker.function(mixed) for mixed in mixtures])
         return values, np.zeros_like(values)
 
-    def _sampled(self, rows: Points) -> tuple[Floats, Floats]:
+    def _sampled(self, rows: WalkPoints) -> tuple[Floats, Floats]:
         control, columns = self._control, self.walker.columns
         sums, squares = np.zeros((2, len(rows), columns, len(self.base)))
         wanted, counts = np.ones((len(rows), columns), dtype=bool), np.zeros((len(rows), columns, 1))
@@ -116,13 +116,13 @@ class Shapley:
 @dataclass(frozen=True)
 class _Control:
     walker: Walker
-    starts: Points  # the background, in the order of use
+    starts: WalkPoints  # the background, in the order of use
     seeds: Indices  # of each start's first order of the columns
     deviations: Floats  # (starts, columns, outputs): of the steps to the central row from their mean
     additive: bool  # whether those steps were the same in both directions
 
     @classmethod
-    def of(cls, walker: Walker, background: Points) -> "_Control":
+    def of(cls, walker: Walker, background: WalkPoints) -> "_Control":
         seeds = np.arange(len(background))
         forwards, backwards = steps_to(walker, background, central_row(background.X))
         additive = np.abs(forwards - backwards).max(axis=(0, 1)) <= ROUNDING * np.abs(forwards).max(
@@ -141,7 +141,7 @@ class _Control:
     def variances(self) -> Floats:
         return np.asarray((self.deviations**2).mean(axis=0))
 
-    def samples(self, rows: Points, pairs: Indices, wanted: Mask) -> Floats:
+    def samples(self, rows: WalkPoints, pairs: Indices, wanted: Mask) -> Floats:
         """As (pairs, rows, columns, outputs), and 0 where not wanted."""
         cycles, places = np.divmod(pairs, len(self.starts))
         orders = _orders(self.seeds[places] + cycles * len(self.starts), self.walker.columns)
@@ -151,7 +151,7 @@ class _Control:
         return np.asarray(samples.reshape(len(pairs), len(rows), *samples.shape[1:]))
 
 
-def steps_to(walker: Walker, starts: Points, end: Array) -> Floats:
+def steps_to(walker: Walker, starts: WalkPoints, end: Array) -> Floats:
     """A pair of walks from each start to one encoded row, as (2, starts, columns, outputs)."""
     ends, steps = walker.points(end), []
     width = max(walker.width(starts.X), walker.columns * starts.output.shape[1])
@@ -167,7 +167,7 @@ def evenly(size: int, count: int) -> Indices:
     return (2 * np.arange(count) + 1) * size // (2 * count)
 
 
-def _both_ways(walker: Walker, starts: Points, ends: Points, orders: Indices, wanted: Mask) -> Floats:
+def _both_ways(walker: Walker, starts: WalkPoints, ends: WalkPoints, orders: Indices, wanted: Mask) -> Floats:
     return np.stack([walker.steps(starts, ends, order, wanted) for order in (orders, orders[:, ::-1])])
 
 

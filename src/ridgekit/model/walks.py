@@ -12,14 +12,14 @@ NUMBERS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
-class Points:
+class WalkPoints:
     """Encoded rows, and the output at each."""
 
     X: Array
     output: Floats
 
-    def __getitem__(self, rows: Indices | slice) -> "Points":
-        return Points(self.X[rows], self.output[rows])
+    def __getitem__(self, rows: Indices | slice) -> "WalkPoints":
+        return WalkPoints(self.X[rows], self.output[rows])
 
     def __len__(self) -> int:
         return len(self.output)
@@ -33,8 +33,8 @@ class Walker:
     owners: Indices  # of the encoded columns
     columns: int
 
-    def points(self, X: Array) -> Points:
-        return Points(X, self.function(X))
+    def points(self, X: Array) -> WalkPoints:
+        return WalkPoints(X, self.function(X))
 
     def mixed(self, starts: Array, ends: Array, moved: Mask) -> Array:
         """The `ends` in the columns that have `moved`, and the `starts` in the others."""
@@ -57,7 +57,7 @@ class Walker:
         firsts = np.searchsorted(self.owners[order], np.arange(self.columns))
         return np.asarray(np.add.reduceat(X[:, order, None] * factors[order], firsts, axis=1))
 
-    def steps(self, starts: Points, ends: Points, orders: Indices, wanted: Mask) -> Floats:
+    def steps(self, starts: WalkPoints, ends: WalkPoints, orders: Indices, wanted: Mask) -> Floats:
         """What each `wanted` column adds, as (walks, columns, outputs). Each walk has its own order."""
         differs = self.by_owner(abs(ends.X - starts.X), np.ones((len(self.owners), 1)))[:, :, 0] > 0
         # A column's stage counts the changes up to its own. Equal cells cost no evaluation.
@@ -92,7 +92,7 @@ class LinearWalker(Walker):
     intercept: Floats
     outer: Callable[[Floats], Floats]
 
-    def steps(self, starts: Points, ends: Points, orders: Indices, wanted: Mask) -> Floats:
+    def steps(self, starts: WalkPoints, ends: WalkPoints, orders: Indices, wanted: Mask) -> Floats:
         changes = np.take_along_axis(self.by_owner(ends.X - starts.X, self.coef), orders[:, :, None], 1)
         scores = (starts.X @ self.coef + self.intercept)[:, None] + changes.cumsum(axis=1)
         outputs = self.outer(scores.reshape(-1, scores.shape[2])).reshape(scores.shape)

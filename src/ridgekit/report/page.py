@@ -20,7 +20,7 @@ from ridgekit.report.classes import Tradeoff
 from ridgekit.report.curves import curves_shown, draw_curve
 from ridgekit.report.drawing import COLOURS
 from ridgekit.report.pictures import HEIGHT, Picture, picture
-from ridgekit.report.rates import rate_rows
+from ridgekit.report.rate_rows import rate_rows
 from ridgekit.report.tables import PageTable
 from ridgekit.report.wording import counted, printable
 from ridgekit.tables.atomic import replacing

@@ -16,8 +16,8 @@ from ridgekit.model.tuning_record import LeadingColumn
 from ridgekit.report import drawing, wording
 from ridgekit.report.classes import Tradeoff, class_names, confusion_counts, positive_name
 from ridgekit.report.drawing import BLUE, COLOURS, GREY, MARKERS, axes, labelled, legend
-from ridgekit.report.effects import Effect, effect_of
 from ridgekit.report.explanation_plots import overview, waterfall
+from ridgekit.report.profiles import ResponseProfile, effect_of
 
 __all__ = [
     "calibration",
@@ -314,7 +314,9 @@ def _moving_classes(model: Model, chances: Floats) -> list[int]:
     return sorted(np.argsort(-np.ptp(chances, axis=0), kind="stable")[: len(COLOURS)].tolist())
 
 
-def _draw_effect(ax: Axes, model: Model, found: Effect, place: int, level: float) -> list[tuple[Artist, str]]:
+def _draw_effect(
+    ax: Axes, model: Model, found: ResponseProfile, place: int, level: float
+) -> list[tuple[Artist, str]]:
     """Returns the entries for a legend."""
     by_level, entries = found.kind == "category", list[tuple[Artist, str]]()
     rows = np.arange(len(found.grid))

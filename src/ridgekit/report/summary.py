@@ -11,7 +11,7 @@ from ridgekit.model.model import Model
 from ridgekit.model.privacy import centres_held
 from ridgekit.model.rates import has_rates, rate_columns
 from ridgekit.report import wording
-from ridgekit.report.rates import LEVEL, rate_rows
+from ridgekit.report.rate_rows import LEVEL, rate_rows
 from ridgekit.report.wording import number, printable
 
 FEW_TERMS, FEATURES_SHOWN, BAR_WIDTH = 20, 6, 24

@@ -8,7 +8,7 @@ from ridgekit.data.encoding import Category, Encoding
 from ridgekit.model.model import Model
 from ridgekit.report import wording
 from ridgekit.report.classes import Tradeoff, class_names, confusion_counts, positive_name
-from ridgekit.report.effects import column_at
+from ridgekit.report.profiles import column_at
 from ridgekit.report.wording import counted, number, percent
 
 MOST_MISTAKES, MOST_COLUMNS = 8, 1000

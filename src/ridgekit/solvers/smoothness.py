@@ -27,7 +27,7 @@ NEAR_HIGHEST = 7.0
 
 
 @dataclass(frozen=True)
-class Quadratic:
+class WorkingQuadratic:
     """A weighted least-squares problem, for one or more targets, with the intercept taken out."""
 
     gram: Floats
@@ -37,17 +37,17 @@ class Quadratic:
     noise: Floats | None = None  # the variance at weight 1, if the residuals cannot tell it
 
     @classmethod
-    def of(cls, summary: Summary, intercept: bool, noise: Floats | None = None) -> "Quadratic":
+    def of(cls, summary: Summary, intercept: bool, noise: Floats | None = None) -> "WorkingQuadratic":
         moments = summary if intercept else summary.about_origin()
         assert isinstance(moments, Moments)
         live = (summary.x_variance() if intercept else to_numpy(moments.x_squares)) > 0
         gram, right = to_numpy(moments.xx) * live * live[:, None], to_numpy(moments.xy) * live[:, None]
         return cls(gram, right, to_numpy(moments.yy), max(moments.count - intercept, 1), noise)
 
-    def only(self, kept: Mask) -> "Quadratic":
+    def only(self, kept: Mask) -> "WorkingQuadratic":
         return replace(self, gram=self.gram[np.ix_(kept, kept)], right=self.right[kept])
 
-    def of_target(self, target: int) -> "Quadratic":
+    def of_target(self, target: int) -> "WorkingQuadratic":
         return replace(self, right=self.right[:, [target]], squares=self.squares[[target]])
 
     def resolved(self, variances: Floats, alpha: float) -> Floats:
@@ -59,7 +59,7 @@ class Quadratic:
 class Posterior:
     """Of θ, in units of its prior deviation."""
 
-    def __init__(self, problem: Quadratic, variances: Floats) -> None:
+    def __init__(self, problem: WorkingQuadratic, variances: Floats) -> None:
         self.problem, self.scale = problem, np.sqrt(variances)
         precision = add_to_diagonal(problem.gram * self.scale * self.scale[:, None], 1.0)
         root = invert_upper(cholesky(precision))
@@ -108,7 +108,7 @@ class Posterior:
         self.covariance = self.covariance - pull @ self.covariance[term]
 
 
-def tuned_variances(problems: Sequence[Quadratic], starts: Indices) -> Floats:
+def tuned_variances(problems: Sequence[WorkingQuadratic], starts: Indices) -> Floats:
     """For each feature; 0 where it is removed. `starts` says where each term's features begin."""
     squares = np.mean([problem.gram.diagonal() for problem in problems], axis=0)
     sizes, traces = np.diff(starts, append=len(squares)), np.add.reduceat(squares, starts)
@@ -143,7 +143,7 @@ def tuned_variances(problems: Sequence[Quadratic], starts: Indices) -> Floats:
     return np.asarray(tuned * (tuned * squares > NEGLIGIBLE_DF))
 
 
-def unshrunk(problems: Sequence[Quadratic], starts: Indices, variances: Floats) -> Floats:
+def unshrunk(problems: Sequence[WorkingQuadratic], starts: Indices, variances: Floats) -> Floats:
     """The variances for bands. A term that was removed, or shrunk to a line, may yet be there."""
     squares = np.mean([problem.gram.diagonal() for problem in problems], axis=0)
     traces = np.add.reduceat(squares, starts)

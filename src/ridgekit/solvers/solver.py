@@ -28,7 +28,9 @@ class Problem:
     targets: int
     rescale_folds: bool = True  # whether the primal standardises each fold by its own training rows
     some_rows: Indices | None = None  # those that get held-out predictions, if all would take too much memory
-    coarse: bool = False  # whether the search keeps to α at which moments serve, as a factor would take minutes
+    coarse: bool = (
+        False  # whether the search keeps to α at which moments serve, as a factor would take minutes
+    )
 
     @property
     def reported_rows(self) -> Indices | slice:

@@ -15,7 +15,7 @@ from ridgekit.diagnostics.conformal import fitted_intervals
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.diagnostics.held_out_scores import Tested, only
 from ridgekit.diagnostics.last_value import last_value_errors
-from ridgekit.diagnostics.population import population_of
+from ridgekit.diagnostics.population_summary import population_of
 from ridgekit.diagnostics.relevance import gathered_diagnostics, shown_values, worst_rows
 from ridgekit.diagnostics.residual_notices import residual_notices
 from ridgekit.linalg.backend import Array, Floats, Mask, to_numpy
@@ -175,7 +175,8 @@ def _candidates(
             return float(training.scoring.mean_losses(held_out).mean())
         # At the model's own threshold, so that the errors can be compared with its error.
         tested = Tested.of(held_out, training.block)
-        decided = stated.calibration.decided(training.scoring.class_logits(tested, held_out)[1])
+        scoring = replace(training.scoring, has_logits=fit.gives_logits)
+        decided = stated.calibration.decided(scoring.class_logits(tested, held_out)[1])
         return float(tested.mean(1.0 * (decided != class_numbers(tested.y))))
 
     shares = list(map(statistics.fmean, selection.shares.tolist()))

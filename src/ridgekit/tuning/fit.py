@@ -18,14 +18,14 @@ from ridgekit.model.model import Model
 from ridgekit.tuning.default import recipe_for
 from ridgekit.tuning.final_model import assembled
 from ridgekit.tuning.footprint import needs_parts
-from ridgekit.tuning.inference import with_inference
 from ridgekit.tuning.joined_targets import joined_models
 from ridgekit.tuning.later_dates import with_later_test
 from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.tuning.noise_scale import run_with_scale
-from ridgekit.tuning.offsets import suited_to_offset
+from ridgekit.tuning.offset_fit import suited_to_offset
 from ridgekit.tuning.plan import planned
 from ridgekit.tuning.settings import Settings
+from ridgekit.tuning.standard_errors import with_inference
 from ridgekit.tuning.training import Training
 
 

@@ -15,7 +15,7 @@ from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, dense, to_numpy
 from ridgekit.linalg.threads import using_threads
 from ridgekit.model.added_variance import Drift
-from ridgekit.model.deferred import Deferred
+from ridgekit.model.deferred import Deferred, known
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows
 from ridgekit.model.tuning_record import Backtest
@@ -101,7 +101,12 @@ def _later(training: Training, recipe: Recipe, period: Ranges) -> Backtest | Non
 
 
 def _drift_rate(model: Model, latest: Block, unit: Drift) -> Floats:
-    """The least that makes the earlier model's intervals cover the latest rows."""
+    """The least that makes the earlier model's intervals cover the latest rows.
+
+    Its allowance for extrapolating does not count, as the final model's may happen to be far smaller.
+    """
+    assert model.intervals is not None
+    model = replace(model, intervals=known(replace(model.intervals.value, extrapolation=None)))
     low, high = model.interval(NewRows(latest.X, offset=latest.offset), LEVEL)
     predicted = model.predictor.link.shifted(model.predictor.predict(latest.X), latest.offset).clip(low, high)
     reach = np.where(latest.y > predicted, high - predicted, predicted - low)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.additive_spline import MOST_FEATURES
-from ridgekit.tuning.offsets import beside_offset
+from ridgekit.tuning.offset_fit import beside_offset
 from ridgekit.tuning.recipe import Recipe, named_recipe
 from ridgekit.tuning.routes.kernel_routes import EXACT_ROWS
 from ridgekit.tuning.selection import Selection

@@ -24,7 +24,8 @@ class Selection:
 
     @property
     def has_logits(self) -> bool:
-        return self.fits[0].gives_logits
+        """Whether the class scores are log odds, whatever the loss."""
+        return any(fit.gives_logits for fit, share in zip(self.fits, self.shares) if share.any())
 
     def plus(self, residual_fit: CandidateFit, held_out: Floats) -> "Selection":
         fits, shares = [residual_fit, *self.fits], np.vstack([np.ones(self.shares.shape[1]), self.shares])
@@ -64,7 +65,13 @@ def _weighted(predictor: Predictor, fits: list[CandidateFit], shares: Floats) ->
 def _by_log_loss(training: Training, fits: list[CandidateFit]) -> Selection:
     """Squared error favours scores near ±1, but a candidate that is further from them may separate better."""
     logits = [fit if fit.gives_logits else _as_logits(training, fit) for fit in fits]
-    return blended(training.logistic, logits)
+    blend = blended(training.logistic, logits)
+    if blend.shares[1:].any() or not blend.fits[0].member.calibration:
+        return blend
+    # Alone, the simplest candidate is the model that naming its basis gives, with the same coefficients.
+    return replace(
+        alone(training, fits[0]), fits=[fits[0], *logits[1:]], shares=blend.shares, trusted=blend.trusted
+    )
 
 
 def _as_logits(training: Training, fit: CandidateFit) -> CandidateFit:

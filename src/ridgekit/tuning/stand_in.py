@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ridgekit.bases.embedding import Embedding
-from ridgekit.bases.specs import Kernel
-from ridgekit.diagnostics.held_out_scores import only
+from ridgekit.bases.specs import Kernel, OnLogScale
+from ridgekit.diagnostics.held_out_scores import Tested, only
 from ridgekit.linalg.backend import Floats, is_tensor
 from ridgekit.model.predictor import Member
 from ridgekit.model.privacy import kernels_of, rows_held
@@ -33,7 +33,9 @@ def with_stand_in(training: Training, selection: Selection) -> Selection:
     free = [fit for fit in selection.fits if not rows_held(fit.member)]
     dropped = [fit for fit in selection.fits if rows_held(fit.member)]
     other = selected(training, [*free, *_stand_ins(training, selection)])
-    if (_losses(training, other, selection) > (1 + TOLERATED) * _losses(training, selection, other)).any():
+    rises = _losses(training, other, selection) - (1 + TOLERATED) * _losses(training, selection, other)
+    # A standard error more, as a few rows can hide a large loss.
+    if (rises.mean(axis=0) + rises.std(axis=0) / len(rises) ** 0.5 > 0).any():
         return selection
     return replace(other, fits=other.fits + dropped, shares=np.pad(other.shares, [(0, len(dropped)), (0, 0)]))
 
@@ -55,7 +57,7 @@ def _stand_ins(training: Training, selection: Selection) -> list[CandidateFit]:
 
 
 def _refitted(member: Member, training: Training) -> CandidateFit:
-    basis, rows = member.basis, training.rows
+    basis, rows = member.basis.member if isinstance(member.basis, OnLogScale) else member.basis, training.rows
     assert isinstance(basis, Kernel)
     training = replace(training, settings=replace(training.settings, private=True))
     count = int(min(CENTRES_PER_ROOT_OF_ROWS * rows**0.5, MOST_CENTRES, (MOST_OPERATIONS / rows) ** 0.5))
@@ -70,8 +72,9 @@ def _refitted(member: Member, training: Training) -> CandidateFit:
 
 
 def _losses(training: Training, selection: Selection, rival: Selection) -> Floats:
-    """Of each target, or of the classes together, on the rows that both can be trusted on."""
+    """As (rows that both can be trusted on, targets). Classes count together."""
     held_out = only(only(selection.held_out, selection.trusted), rival.trusted)
-    if training.dataset.target.classes is None:
-        return training.scoring.mean_losses(held_out)
-    return np.asarray(training.logistic.scoring.mean_losses(held_out).sum(keepdims=True))
+    tested, classes = Tested.of(held_out, training.block), training.dataset.target.classes is not None
+    loss = training.logistic.loss if classes else training.loss
+    losses = tested.weight[:, None] * loss.value(tested.y, tested.pick(held_out))
+    return np.asarray(losses.sum(axis=1, keepdims=True) if classes else losses)

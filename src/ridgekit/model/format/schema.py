@@ -258,16 +258,17 @@ NAMED_BASES = (
     Struct("kernel", specs.Kernel, shape=ARGUMENT, width=ARGUMENT, centers=ARGUMENT),
     Struct("trees", specs.Trees),
 )
-BASIS = OneOf("basis", *NAMED_BASES)
+MEMBERS = (*NAMED_BASES, Struct("on_log_scale", specs.OnLogScale, member=OneOf("basis", *NAMED_BASES)))
+BASIS = OneOf("basis", *MEMBERS)
 BLEND = Struct("blend", specs.Blend, members=ListOf(BASIS), weights=ListOf(NUMBER))
-BY_TARGET = Struct("by_target", specs.ByTarget, members=ListOf(OneOf("basis", *NAMED_BASES, BLEND)))
+BY_TARGET = Struct("by_target", specs.ByTarget, members=ListOf(OneOf("basis", *MEMBERS, BLEND)))
 CANDIDATE = Struct(
     "candidate", CandidateSummary, basis=BASIS, alpha=NUMBER, error=NUMBER, weight=("share", NUMBER)
 )
 TUNING = Struct(
     "tuning",
     TuningRecord,
-    basis=OneOf("basis", *NAMED_BASES, BLEND, BY_TARGET),
+    basis=OneOf("basis", *MEMBERS, BLEND, BY_TARGET),
     rows=INTEGER,
     validation=TEXT,
     loss=TEXT,

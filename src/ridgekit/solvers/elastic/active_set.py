@@ -26,15 +26,15 @@ MOST_FACTORS = 500
 
 
 @dataclass(frozen=True)
-class Terms:
+class ElasticTerms:
     """The penalty on each coefficient: ½·ridge·θ² + l1·|θ|, with signs·θ ≥ 0."""
 
     ridge: Floats
     l1: Floats
     signs: Floats
 
-    def __getitem__(self, places: Indices) -> "Terms":
-        return Terms(self.ridge[places], self.l1[places], self.signs[places])
+    def __getitem__(self, places: Indices) -> "ElasticTerms":
+        return ElasticTerms(self.ridge[places], self.l1[places], self.signs[places])
 
     def value(self, theta: Floats) -> Floats:
         """Along the last axis."""
@@ -45,7 +45,7 @@ class Terms:
         return np.asarray(np.abs(descent) * (descent * self.signs >= 0))
 
 
-def minimum(hessian: Floats, pull: Floats, terms: Terms, start: Floats) -> Floats:
+def minimum(hessian: Floats, pull: Floats, terms: ElasticTerms, start: Floats) -> Floats:
     theta, roots = start.copy(), np.sqrt((hessian.diagonal() + terms.ridge).clip(1e-300))
     slack = TOLERANCE * roots * np.abs(pull / roots).max(initial=0)
     cornered = (terms.l1 > 0) | (terms.signs != 0)

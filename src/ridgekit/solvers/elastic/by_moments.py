@@ -8,7 +8,7 @@ from ridgekit.bases.feature_maps import Penalty
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, to_numpy
 from ridgekit.linalg.moments import Moments, Summary
-from ridgekit.solvers.elastic.active_set import Terms, minimum
+from ridgekit.solvers.elastic.active_set import ElasticTerms, minimum
 from ridgekit.solvers.elastic.elastic_solver import ENDLESS, Fitter, Runs
 from ridgekit.solvers.primal.primal_solver import Summaries, partitions_of
 from ridgekit.solvers.primal.summary_fit import pooled
@@ -73,7 +73,9 @@ class MomentFitter(Fitter):
         theta = np.zeros((len(self._runs), size)) if start is None else start.whole(size)
         for run, coef in zip(self._runs, theta):
             # This is half of the objective.
-            terms = Terms(alpha * (1 - ratio) * run.ridge, alpha * ratio * run.l1 + run.barred, self._signs)
+            terms = ElasticTerms(
+                alpha * (1 - ratio) * run.ridge, alpha * ratio * run.l1 + run.barred, self._signs
+            )
             coef[:] = minimum(run.train.xx, run.train.xy[:, 0], terms, coef)
         losses = [run.test.squared_error(coef[:, None], run.train) for run, coef in zip(self._runs, theta)]
         slopes = terms.usable(run.train.xy[:, 0] - run.train.xx @ coef) * (run.barred == 0)
@@ -88,9 +90,9 @@ class MomentFitter(Fitter):
 
     def norms(self, runs: Runs, ratio: float) -> Floats:
         whole = self._runs[-1]
-        return Terms(2 * (1 - ratio) * whole.ridge, 2 * ratio * whole.l1, self._signs)[runs.used].value(
-            runs.theta[-1:]
-        )
+        return ElasticTerms(2 * (1 - ratio) * whole.ridge, 2 * ratio * whole.l1, self._signs)[
+            runs.used
+        ].value(runs.theta[-1:])
 
 
 def _on_host(summary: Summary) -> Summary:

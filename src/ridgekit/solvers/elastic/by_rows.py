@@ -22,7 +22,7 @@ from ridgekit.linalg.memory import TRIVIAL_BYTES, block_rows
 from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.elastic import coordinate_descent
-from ridgekit.solvers.elastic.active_set import Terms, minimum
+from ridgekit.solvers.elastic.active_set import ElasticTerms, minimum
 from ridgekit.solvers.elastic.elastic_solver import Fitter, Runs
 from ridgekit.solvers.elastic.row_sums import Point, added, hessians_at, point_at, run_weights
 from ridgekit.solvers.primal.primal_solver import partitions_of
@@ -94,7 +94,9 @@ class RowFitter(Fitter):
         return float(np.median(sizes)) * self._typical / 2
 
     def fit(self, alpha: float, ratio: float, start: Runs | None, final: bool = False) -> Runs:
-        terms = Terms(2 * alpha * (1 - ratio) * self._factors, 2 * alpha * ratio * self._factors, self._signs)
+        terms = ElasticTerms(
+            2 * alpha * (1 - ratio) * self._factors, 2 * alpha * ratio * self._factors, self._signs
+        )
         theta = (
             np.zeros((self._count, len(self._factors))) if start is None else start.whole(len(self._factors))
         )
@@ -140,7 +142,7 @@ class RowFitter(Fitter):
         return self._problem.source.reduce(summarise, Point.__add__, self._rows)
 
     def _steps(
-        self, runs: list[int], theta: Floats, gradient: Floats, terms: Terms, final: bool
+        self, runs: list[int], theta: Floats, gradient: Floats, terms: ElasticTerms, final: bool
     ) -> tuple[Floats, Floats]:
         """To the minimum of each run's quadratic model, and about twice what that gains."""
         steps, gains = np.zeros_like(theta), np.zeros(len(theta))
@@ -164,7 +166,7 @@ class RowFitter(Fitter):
             )
         return steps, gains
 
-    def _new_set(self, run: int, theta: Floats, gradient: Floats, terms: Terms) -> Indices | None:
+    def _new_set(self, run: int, theta: Floats, gradient: Floats, terms: ElasticTerms) -> Indices | None:
         """None if the run's Hessian has every coefficient that is or should be in use."""
         live, kept = self._squares > 0, (theta != 0) | (terms.l1 == 0)
         urge = np.where(kept, np.inf, terms.usable(-gradient) / np.where(kept, 1, terms.l1))
@@ -199,7 +201,7 @@ class RowFitter(Fitter):
             self._hessians[run] = cells, add_to_diagonal(hessian, damping)
 
     def _searched(
-        self, theta: Floats, steps: Floats, gains: Floats, point: Point, terms: Terms
+        self, theta: Floats, steps: Floats, gains: Floats, point: Point, terms: ElasticTerms
     ) -> tuple[Floats, Point, Array]:
         """Each run's step, cut until it lowers the objective; and whether it was cut."""
         before, shares = point.value + terms.value(theta), np.ones(len(theta))
@@ -219,7 +221,7 @@ class RowFitter(Fitter):
         return ConvergenceError(f"the {self._loss.name} loss did not converge with this penalty; raise α")
 
 
-def _step(hessian: Floats, gradient: Floats, terms: Terms, start: Floats) -> tuple[Floats, float]:
+def _step(hessian: Floats, gradient: Floats, terms: ElasticTerms, start: Floats) -> tuple[Floats, float]:
     step = minimum(hessian, hessian @ start - gradient, terms, start) - start
     # This difference is lost in rounding first, but it alone sees a step along collinear columns.
     gain = terms.value(start) * (1 - 1e-13) - terms.value(start + step) - gradient @ step

@@ -8,7 +8,7 @@ import numpy as np
 from ridgekit.data.sources.source import Block
 from ridgekit.linalg.backend import Floats, Indices, is_sparse
 from ridgekit.losses.loss import Loss
-from ridgekit.solvers.elastic.active_set import Terms
+from ridgekit.solvers.elastic.active_set import ElasticTerms
 
 # Of the duality gap. A fit that runs out of sweeps goes on from there in the next step.
 TOLERANCE, FINAL_TOLERANCE, SWEEPS = 1e-4, 1e-10, 200
@@ -17,7 +17,13 @@ LEAST_CURVATURE = 1e-3
 
 
 def step(
-    loss: Loss, block: Block, weights: Floats, columns: Indices, theta: Floats, terms: Terms, final: bool
+    loss: Loss,
+    block: Block,
+    weights: Floats,
+    columns: Indices,
+    theta: Floats,
+    terms: ElasticTerms,
+    final: bool,
 ) -> tuple[Floats, float]:
     """The step and twice its gain. All `columns` have one penalty, except an intercept at the end."""
     from sklearn.linear_model import ElasticNet

@@ -28,7 +28,7 @@ class Tree:
     values: Floats
 
 
-class Objective:
+class ScaledLoss:
     """The loss in units of its own scale, as LightGBM's settings and its float32 sums are absolute."""
 
     def __init__(self, loss: Loss, y: Floats, weights: Floats) -> None:
@@ -49,33 +49,38 @@ class Objective:
         return slopes.reshape(raw.shape), (curvature * weights + 1e-12).reshape(raw.shape)
 
 
-def binned(inputs: Floats, seed: int, threads: int) -> Any:
-    """Several boosters may share the result."""
-    from lightgbm import Dataset
+class Binned:
+    """The rows that trees are grown on. Several boosters may share them.
 
-    # With few rows, going through the bins costs more than filling them.
-    settings = BINNING | {
-        "max_bin": int(np.clip(len(inputs) // ROWS_PER_BIN, 48, 255)),
-        "seed": seed,
-        "num_threads": threads,
-    }
-    return Dataset(inputs, np.zeros(len(inputs)), params=settings).construct()
+    LightGBM bins the two sides of 0 apart, so it is shown each input's rise above its least value.
+    """
+
+    def __init__(self, inputs: Floats, seed: int, threads: int) -> None:
+        from lightgbm import Dataset
+
+        self.low, spread = inputs.min(axis=0), np.ptp(inputs, axis=0)
+        self.spread = np.where(spread > 0, spread, 1.0)
+        # With few rows, going through the bins costs more than filling them.
+        bins = int(np.clip(len(inputs) // ROWS_PER_BIN, 48, 255))
+        self.settings = BINNING | {"max_bin": bins, "seed": seed, "num_threads": threads}
+        self.dataset = Dataset(self.scaled(inputs), np.zeros(len(inputs)), params=self.settings).construct()
+
+    def scaled(self, inputs: Floats) -> Floats:
+        rises: Floats = inputs - self.low
+        rises /= self.spread
+        return rises
 
 
 class Booster:
-    def __init__(self, rows: Any, objective: Objective, settings: dict[str, Any]) -> None:
-        """`rows` come from `binned`."""
+    def __init__(self, rows: Binned, objective: ScaledLoss, settings: dict[str, Any]) -> None:
         import lightgbm
 
-        self._objective, self._outputs, self._threads = (
-            objective,
-            len(objective.start),
-            settings["num_threads"],
-        )
+        self._rows, self._objective = rows, objective
+        self._outputs, self._threads = len(objective.start), settings["num_threads"]
         fixed = {"objective": "none", "metric": "none", "num_class": self._outputs}
         if signs := settings.get("monotone_constraints"):
-            settings = settings | {"monotone_constraints": signs + [0] * (rows.num_feature() - len(signs))}
-        self._booster = lightgbm.Booster(rows.params | REPEATABLE | fixed | settings, rows)
+            settings = settings | {"monotone_constraints": signs + [0] * (len(rows.low) - len(signs))}
+        self._booster = lightgbm.Booster(rows.settings | REPEATABLE | fixed | settings, rows.dataset)
         self.rounds = [0]  # in all, after each call of `grow`
 
     def grow(self, rounds: int, tested: Floats) -> Floats:
@@ -86,7 +91,9 @@ class Booster:
         self.rounds.append(after := self._booster.current_iteration())
         if after == before or not len(tested):
             return np.zeros((len(tested), self._outputs))
-        raw = self._booster.predict(tested, before, raw_score=True, num_threads=self._threads)
+        raw = self._booster.predict(
+            self._rows.scaled(tested), before, raw_score=True, num_threads=self._threads
+        )
         return np.reshape(raw, (len(tested), -1)) * self._objective.unit
 
     def trees(self, stages: int, share: float) -> list[Tree]:
@@ -102,12 +109,10 @@ class Booster:
         for number, fields in enumerate(zip(*lines)):
             columns, thresholds, left, right, values = (np.array(one.split(), np.float64) for one in fields)
             if len(columns):
-                output, children = number % self._outputs, np.column_stack([left, right]).astype(np.intp)
-                trees.append(
-                    Tree(
-                        output, columns.astype(np.intp), thresholds, children, share * units[output] * values
-                    )
-                )
+                output, places = number % self._outputs, columns.astype(np.intp)
+                thresholds = self._rows.low[places] + self._rows.spread[places] * thresholds
+                children = np.column_stack([left, right]).astype(np.intp)
+                trees.append(Tree(output, places, thresholds, children, share * units[output] * values))
         return trees
 
 

@@ -10,7 +10,7 @@ from ridgekit.data.sources.source import Block
 from ridgekit.linalg.backend import Floats, Indices, Mask
 from ridgekit.linalg.threads import parallel_map, thread_count
 from ridgekit.losses.loss import Loss
-from ridgekit.solvers.trees.booster import Booster, Objective, Tree, binned
+from ridgekit.solvers.trees.booster import Binned, Booster, ScaledLoss, Tree
 from ridgekit.solvers.trees.projections import Projector
 
 ROUNDS_PER_STAGE, PATIENCE = 20, 2
@@ -38,8 +38,8 @@ class Boosted:
 @dataclass(frozen=True)
 class _SplitRows:
     split: Split
-    binned: Any
-    objective: Objective
+    binned: Binned
+    objective: ScaledLoss
     tested_inputs: Floats
 
 
@@ -60,9 +60,9 @@ class Boosting:
         def prepared(split: Split) -> _SplitRows:
             weights, trained = split.counts * block.weights, split.counts > 0
             inputs = projector.cross_fitted(weights, folds)
-            objective = Objective(loss, block.y[trained], weights[trained])
+            objective = ScaledLoss(loss, block.y[trained], weights[trained])
             return _SplitRows(
-                split, binned(inputs[trained], seed, self._threads), objective, inputs[split.tested]
+                split, Binned(inputs[trained], seed, self._threads), objective, inputs[split.tested]
             )
 
         self._rows = parallel_map(prepared, splits)

@@ -74,4 +74,6 @@ def _numeric_order(levels: tuple[str, ...]) -> Floats | None:
     """Levels that are all whole numbers may be ratings, or codes that were given out in some order."""
     if len(levels) < 4 or not all(level.isdecimal() for level in levels):
         return None
-    return np.arange(1.0, len(levels) + 1)[np.argsort(np.argsort([level.rjust(30, "0") for level in levels])), None]
+    return np.arange(1.0, len(levels) + 1)[
+        np.argsort(np.argsort([level.rjust(30, "0") for level in levels])), None
+    ]

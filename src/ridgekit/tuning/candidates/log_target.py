@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ridgekit.bases.specs import OnLogScale
 from ridgekit.data.sources.source import Block
 from ridgekit.diagnostics.held_out_scores import Tested, only
 from ridgekit.linalg.backend import Floats, like, namespace, to_numpy
@@ -62,5 +63,6 @@ def _restored(training: Training, fit: CandidateFit, scale: LogScale) -> Candida
     tested = Tested.of(only(fit.held_out, fit.trusted), training.block)
     medians = tested.mean(scale.restored(tested.pick(fit.held_out)))
     scale = replace(scale, factor=tested.mean(tested.y) / np.where(medians > 0, medians, np.inf))
-    moved = replace(fit, member=replace(fit.member, log_scale=scale), held_out=scale.restored(fit.held_out))
+    member = replace(fit.member, basis=OnLogScale(fit.member.basis), log_scale=scale)
+    moved = replace(fit, member=member, held_out=scale.restored(fit.held_out))
     return with_path_moved(fit, rescored(training, moved))

@@ -10,13 +10,13 @@ from ridgekit.bases.feature_maps import Penalty
 from ridgekit.data.sources.source import Block
 from ridgekit.linalg.backend import Array, Floats, Mask, double, like, to_numpy
 from ridgekit.linalg.moments import Moments, Summary
+from ridgekit.losses.absorbing import best_constants
 from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
-from ridgekit.losses.offsets import best_constants
 from ridgekit.solvers.binned import Binned
 from ridgekit.solvers.primal.primal_solver import Summaries, partitions_of, shared_summaries
 from ridgekit.solvers.primal.summary_fit import Cells, pooled, summarise
-from ridgekit.solvers.smoothness import Quadratic
+from ridgekit.solvers.smoothness import WorkingQuadratic
 from ridgekit.solvers.solver import Problem, Solution
 from ridgekit.tuning.training import Training
 from ridgekit.validation.splits import Partition
@@ -127,7 +127,7 @@ class WorkingProblem:
         )
 
     @cached_property
-    def whole(self) -> list[Quadratic]:
+    def whole(self) -> list[WorkingQuadratic]:
         return self.part(0, np.ones(1 + max(cell for _, cell in self.cells[0])))
 
     @property
@@ -139,11 +139,11 @@ class WorkingProblem:
         sample = sample_of(self.training)
         return np.average(to_numpy(self.features(sample.X)), 0, to_numpy(sample.weights))
 
-    def part(self, partition: int, counts: Floats) -> list[Quadratic]:
+    def part(self, partition: int, counts: Floats) -> list[WorkingQuadratic]:
         """Of some of a partition's cells; empty if those hold no rows."""
         summaries = (pooled(cells, partition, counts) for cells in self.cells)
         return [
-            Quadratic.of(
+            WorkingQuadratic.of(
                 one, self.training.settings.fit_intercept, None if self.noise is None else self.noise[[k]]
             )
             for k, one in enumerate(summaries)

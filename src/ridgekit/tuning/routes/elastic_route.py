@@ -5,7 +5,7 @@ import numpy as np
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, is_sparse
 from ridgekit.linalg.memory import TRIVIAL_BYTES
-from ridgekit.losses.offsets import best_constants
+from ridgekit.losses.absorbing import best_constants
 from ridgekit.solvers.elastic.by_moments import MomentFitter
 from ridgekit.solvers.elastic.by_rows import RowFitter
 from ridgekit.solvers.elastic.elastic_solver import ElasticSolver

@@ -42,7 +42,7 @@ MOST_CENTRES, FEWEST_CENTRES, KERNEL_VALUES_PER_PASS = 4000, 2000, 6e8
 CENTRES_FOR_OTHER_LOSSES = 800
 # Up to these sizes the centres' features go through the primal, which offers every validation.
 ALWAYS_DIRECT, DIRECT_CENTRES, DIRECT_OPERATIONS = 300, 1500, 5e10
-DIRECT_MATRICES = 24
+DIRECT_MATRICES, MOST_MADE_UP_CENTRES = 24, 2500
 # Float32 halves the time. It serves while α is above this share of the diagonal.
 SINGLE_ROWS, SINGLE_ALPHA = 1500, 1e-4
 
@@ -68,11 +68,18 @@ class KernelRoute(Route):
 
 def kernel_route(training: Training, centers: Any, learnt: bool) -> KernelRoute:
     count = _centre_count(training, centers, learnt)
-    count = _made_up_count(training) if count is None and training.settings.private else count
+    if made_up := count is None and training.settings.private:
+        count = _made_up_count(training)
     if count is None and training.has_closed_form:
         return KernelRoute("exact, from the kernel matrix", Ability.GROUPS, _exact)
     leaves_rows_out = is_word(training.settings.cv, "loo", *CRITERIA)
-    if count is None or _is_direct(training, count) or leaves_rows_out or not training.has_closed_form:
+    if (
+        count is None
+        or made_up
+        or _is_direct(training, count)
+        or leaves_rows_out
+        or not training.has_closed_form
+    ):
         centres = count or training.rows
         route = feature_route(training, centres + learnt * training.columns.count)
         return KernelRoute(
@@ -122,7 +129,7 @@ def _centre_count(training: Training, centers: Any, learnt: bool) -> int | None:
 def _made_up_count(training: Training) -> int:
     """In place of every row: as many as a direct fit can take."""
     room = training.budget.bytes / (8 * DIRECT_MATRICES)
-    most = min(training.rows // 2, DIRECT_CENTRES, min(DIRECT_OPERATIONS / training.rows, room) ** 0.5)
+    most = min(training.rows // 2, MOST_MADE_UP_CENTRES, min(DIRECT_OPERATIONS / training.rows, room) ** 0.5)
     return max(int(most), 1)
 
 

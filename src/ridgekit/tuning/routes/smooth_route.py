@@ -4,7 +4,7 @@ import numpy as np
 
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, is_sparse
-from ridgekit.losses.offsets import best_constants
+from ridgekit.losses.absorbing import best_constants
 from ridgekit.solvers.smooth.coordinates import Coordinates
 from ridgekit.solvers.smooth.gradient_descent import GradientDescent
 from ridgekit.solvers.smooth.hessian import Form

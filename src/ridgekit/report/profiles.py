@@ -17,7 +17,7 @@ POINTS_PER_WAVE = 4
 
 
 @dataclass(frozen=True)
-class Effect:
+class ResponseProfile:
     name: str
     kind: Literal["number", "date", "category"]
     grid: Array  # numbers, dates or the names of levels
@@ -31,7 +31,7 @@ def column_at(encoding: Encoding, place: int) -> Date | Category | None:
     return None if place < len(encoding.fill) else others[place - len(encoding.fill)]
 
 
-def effect_of(model: Model, feature: LeadingColumn, level: float) -> Effect:
+def effect_of(model: Model, feature: LeadingColumn, level: float) -> ResponseProfile:
     encoding, grid = model.encoding, feature.grid
     name, columns = encoding.used[feature.place], np.flatnonzero(encoding.owners == feature.place)
     if not len(grid):
@@ -42,14 +42,16 @@ def effect_of(model: Model, feature: LeadingColumn, level: float) -> Effect:
     column = column_at(encoding, feature.place)
     if column is None:
         rows[:, columns[0]] = grid
-        return Effect(name, "number", grid, *_response(model, rows, level))
+        return ResponseProfile(name, "number", grid, *_response(model, rows, level))
     if isinstance(column, Date):
         moving = _followed_outputs(column, grid)
         rows[:, columns[moving]] = column.encode(grid)[:, moving]
-        return Effect(name, "date", grid.astype("datetime64[s]"), *_response(model, rows, level))
+        return ResponseProfile(name, "date", grid.astype("datetime64[s]"), *_response(model, rows, level))
     rows[:, columns] = grid[:, None] == np.arange(len(columns))
     levels = [*column.levels, *["(missing)"] * column.flagged, "(rare)"]
-    return Effect(name, "category", [levels[int(place)] for place in grid], *_response(model, rows, level))
+    return ResponseProfile(
+        name, "category", [levels[int(place)] for place in grid], *_response(model, rows, level)
+    )
 
 
 def _followed_outputs(date: Date, grid: Floats) -> list[int]:

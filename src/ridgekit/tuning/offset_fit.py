@@ -18,9 +18,9 @@ from ridgekit.diagnostics.held_out_scores import Scoring, Tested
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, to_numpy
 from ridgekit.linalg.memory import block_rows
+from ridgekit.losses.absorbing import absorbed
 from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
-from ridgekit.losses.offsets import absorbed
 from ridgekit.tuning.candidate import CandidateFit, PathTable
 from ridgekit.tuning.selection import Selection
 from ridgekit.tuning.settings import Settings, is_word
