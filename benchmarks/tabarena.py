@@ -1,6 +1,6 @@
 """The default on a folder of tables, beside published errors and beside one default CatBoost fit.
 
-Usage: python benchmarks/tabarena.py FOLDER [--fold N] [--effort quick] [--time-catboost] [TABLE ...].
+Usage: python benchmarks/tabarena.py FOLDER [--fold N] [--catboost SECONDS] [TABLE ...].
 docs/benchmarks.md describes the folder.
 """
 
@@ -9,6 +9,7 @@ import json
 import time
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -21,6 +22,7 @@ from ridgekit.tuning import default
 from ridgekit.tuning.final_model import assembled
 
 RIVAL, TUNED_RIVAL, ANCHOR = "CatBoost (default)", "CatBoost (tuned + ensemble)", "RandomForest (default)"
+COMPARED = {"error": "error", "fit": "fit", "predict": "predict", "quick": "error", "quick fit": "fit"}
 
 
 def seconds(function, *arguments):
@@ -41,8 +43,17 @@ def error(metric, model, predicted, y):
     return log_loss(y, predicted, labels=model.classes_)
 
 
-def ours(table, effort, X, y, new, actual):
-    model = (rk.RidgeRegressor if table["metric"] == "rmse" else rk.RidgeClassifier)(effort=effort)
+def estimator(table, **settings):
+    return (rk.RidgeRegressor if table["metric"] == "rmse" else rk.RidgeClassifier)(**settings)
+
+
+def quick(table, X, y, new, actual):
+    fit_time, model = seconds(estimator(table, effort="quick").fit, X, y)
+    return {"quick": error(table["metric"], model, outputs(model, new), actual), "quick fit": fit_time}
+
+
+def ours(table, X, y, new, actual):
+    model = estimator(table)
     with patch.object(default, "_combined", wraps=default._combined) as combined:
         fit_time = seconds(model.fit, X, y)[0]
     predict_time, predicted = seconds(outputs, model, new)
@@ -55,16 +66,15 @@ def ours(table, effort, X, y, new, actual):
         low, high = model.predict_interval(new[:5000])
         found["stated/real"] = model.cv_error_**0.5 / found["error"]
         found["coverage"] = np.mean((low <= actual[:5000]) & (actual[:5000] <= high))
-    if effort == "normal":
-        # The same candidates' fits, blended again.
-        training, fits = combined.call_args_list[0].args
-        others = [fit for fit in fits if fit.member.basis != rk.Trees()]
-        model._model = assembled(training, default._combined(training, others), None)
-        found["without trees"] = error(table["metric"], model, outputs(model, new), actual)
-    return found
+    # The same candidates' fits, blended again.
+    training, fits = combined.call_args_list[0].args
+    others = [fit for fit in fits if fit.member.basis != rk.Trees()]
+    model._model = assembled(training, default._combined(training, others), None)
+    return found | {"without trees": error(table["metric"], model, outputs(model, new), actual)}
 
 
-def catboost(table, X, y, new, actual):
+def catboost(table, limit, X, y, new, actual):
+    """A fit that is stopped at the `limit` gives times that are too short, and no error."""
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     texts = list(X.select_dtypes(exclude=["number", "bool"]))
@@ -72,10 +82,14 @@ def catboost(table, X, y, new, actual):
         rows.assign(**{name: rows[name].astype(object).fillna("") for name in texts}) for rows in (X, new)
     )
     kind = CatBoostRegressor if table["metric"] == "rmse" else CatBoostClassifier
-    model = kind(cat_features=texts, verbose=False, allow_writing_files=False)
-    fit_time = seconds(model.fit, X, y)[0]
+    model, end = (
+        kind(cat_features=texts, verbose=False, allow_writing_files=False),
+        time.perf_counter() + limit,
+    )
+    in_time = SimpleNamespace(after_iteration=lambda _: time.perf_counter() < end)
+    fit_time = seconds(lambda: model.fit(X, y, callbacks=[in_time]))[0]
     predict_time, predicted = seconds(outputs, model, new)
-    found = error(table["metric"], model, predicted, actual)
+    found = error(table["metric"], model, predicted, actual) if fit_time < limit else np.nan
     return {"its error": found, "its fit": fit_time, "its predict": predict_time}
 
 
@@ -90,9 +104,8 @@ def measured(table, arguments):
     )
     tested, y = rows.pop("fold") == arguments.fold, rows.pop(table["target"]).to_numpy()
     split = rows[~tested], y[~tested], rows[tested], y[tested]
-    found = ours(table, arguments.effort, *split) | (
-        catboost(table, *split) if arguments.time_catboost else {}
-    )
+    found = ours(table, *split) | quick(table, *split)
+    found |= catboost(table, arguments.catboost, *split) if arguments.catboost else {}
     print(table["name"], json.dumps(found), flush=True)
     return found
 
@@ -116,7 +129,7 @@ def report(results, tables, published):
         for name in results.index
     }
     ranked = results.index.intersection(published.index)
-    for column in results.columns.intersection(["error", "without trees"]):
+    for column in results.columns.intersection(["error", "without trees", "quick"]):
         ratios = results[column] / pd.Series(rivals)
         print(f"\n{column} over the rival's:\n{ratios.round(3).to_string()}")
         print(ratios.groupby(ratios.index.isin(ranked)).agg(["median", "max", lambda one: (one < 1).mean()]))
@@ -129,19 +142,15 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="TABLE")
     parser.add_argument("--fold", type=int, default=0, help="the published errors belong to fold 0")
-    parser.add_argument("--effort", default="normal")
-    parser.add_argument("--time-catboost", action="store_true")
+    parser.add_argument("--catboost", type=float, metavar="SECONDS", help="time it too, for at most so long")
     arguments = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     tables = {table["name"]: table for table in json.loads((arguments.folder / "manifest.json").read_text())}
     results = pd.DataFrame({name: measured(tables[name], arguments) for name in arguments.names or tables}).T
-    for step in ["error", "fit", "predict"] * arguments.time_catboost:
-        ratios = (results[step] / results[f"its {step}"])[
-            [tables[name]["rows"] >= 1000 for name in results.index]
-        ]
-        print(
-            f"{step} over CatBoost's, from 1,000 rows: median {ratios.median():.2f}, worst {ratios.max():.2f}"
-        )
+    large = results[[tables[name]["rows"] >= 1000 for name in results.index]]
+    for column, its in COMPARED.items() if arguments.catboost else ():
+        ratios = large[column] / large[f"its {its}"]
+        print(f"{column} over CatBoost's: median {ratios.median():.2f}, worst {ratios.max():.2f}")
     if arguments.fold == 0:
         report(results, tables, pd.read_csv(arguments.folder / "published.csv", index_col=0).T)
 

@@ -173,3 +173,11 @@ def test_numbered_names_are_identifiers():
 def test_a_basis_that_cannot_read_text_says_so():
     with pytest.warns(rk.RidgekitWarning, match="'review'"):
         rk.RidgeRegressor("polynomial").fit(reviews(200), "y")
+
+
+def test_text_in_chunks(tmp_path):
+    table = reviews(400)
+    rk.RidgeRegressor("linear").partial_fit(table[:200], "y").partial_fit(table[200:], "y").save(
+        tmp_path / "m"
+    )
+    assert rk.load(tmp_path / "m").score(reviews(300, 1), "y") > 0.4

@@ -113,3 +113,12 @@ def test_settings_that_trees_cannot_keep(settings):
     with pytest.raises(rk.RidgekitError, match="the tree basis"):
         rk.RidgeRegressor("trees", **settings).fit(X, y)
     assert "trees" not in rk.RidgeRegressor(**settings).fit(X, y).cv_results_["basis"]
+
+
+def test_a_fold_in_which_no_column_varies():
+    x = np.r_[np.zeros(150), np.linspace(0, 1, 50)]
+    y = x + np.sin(np.arange(200.0) ** 2) / 10
+    assert rk.RidgeRegressor("trees").fit(x[:, None], y, time=np.arange(200)).cv_error_ < 0.2
+    assert rk.RidgeRegressor("trees").fit(np.ones((200, 2)), y).predict([[1, 1]]) == pytest.approx(
+        y.mean(), abs=0.01
+    )

@@ -1,7 +1,7 @@
 """Measuring held-out predictions: (partitions, rows, targets), with NaN where a row was not tested."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -108,9 +108,7 @@ class Scoring:
             return Calibration(np.array(1.0), np.zeros(1)), scores
         if self.intercept and not self.has_logits:
             # Holding a row out moves the intercept away from its class, which would give the class away.
-            weights = to_numpy(self.block.weights)
-            means = tested.pick(held_out_means(self.validation, self.block))
-            means -= weights @ to_numpy(self.block.y) / weights.sum()
+            means = tested.pick(self._intercept_moves())
             scores = np.subtract(scores, means, out=means)
         else:
             scores = scores.copy()
@@ -121,6 +119,18 @@ class Scoring:
             scores[some], class_numbers(tested.y[some]), counts, folds[some], self.seed, self.has_logits
         )
         return found.calibration, found.honest_logits(scores, folds)
+
+    def _intercept_moves(self) -> Floats:
+        block, units = self.block, self.validation.units
+        weights, y = to_numpy(block.weights), to_numpy(block.y)
+        moves = held_out_means(self.validation, block)
+        moves -= weights @ y / weights.sum()
+        if units is None:
+            return moves
+        # A model that can tell the units apart gives each one vote. Undoing too much would tell the class too.
+        weights = weights / np.bincount(units, weights)[units]
+        evenly = held_out_means(self.validation, replace(block, weight=weights)) - weights @ y / weights.sum()
+        return np.asarray(np.median([moves, evenly, 0 * moves], axis=0))
 
     def mean_losses(self, held_out: Floats) -> Floats:
         tested = Tested.of(held_out, self.block)

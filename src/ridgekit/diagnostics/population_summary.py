@@ -4,7 +4,17 @@ import numpy as np
 
 from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import rounded
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, double, is_sparse, row_squares
+from ridgekit.linalg.backend import (
+    Array,
+    Floats,
+    Indices,
+    Mask,
+    dense,
+    double,
+    is_sparse,
+    row_squares,
+    scipy_module,
+)
 from ridgekit.model.explanation import linear_member, quick_walker, walker_of
 from ridgekit.model.logits import Calibration
 from ridgekit.model.population import Histograms, MadeUpRows, Population, flagged_gaps
@@ -117,7 +127,8 @@ def _sparse_cells(X: Array, having: Indices, start: int, count: int, random: np.
         return NO_CELLS
     cells, size = X[:, common], min(POOLED_ROWS, X.shape[0])
     usual = np.asarray(cells.sum(axis=0)) / having[common]
-    drawn = cells[np.resize(random.permutation(X.shape[0]), count * size)].tocoo()
+    drawn = cells[np.resize(random.permutation(X.shape[0]), count * size)]
+    drawn = scipy_module("sparse").coo_array(drawn)
     keys, times = np.unique(drawn.row.astype(np.intp) // size * len(common) + drawn.col, return_counts=True)
     rows, places = np.divmod(keys, len(common))
     return rows, common[places], usual[places] * times / size

@@ -213,7 +213,11 @@ def _alphas(model: Model) -> Floats:
 
 
 def _noise_variance(predictor: Predictor) -> Floats:
-    if predictor.shares is not None or (noise := predictor.leader.solution.noise) is None:
+    if (
+        predictor.shares is not None
+        or predictor.leader.log_scale
+        or (noise := predictor.leader.solution.noise) is None
+    ):
         raise AttributeError("noise_variance_ needs one basis, fitted in closed form with the squared loss")
     return noise
 

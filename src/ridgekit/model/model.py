@@ -105,6 +105,10 @@ class Model:
             low, high = self.by_target(lambda part: np.stack(part.interval(rows, level)))
             return low, high
         predicted = to_numpy(self.predictions(rows)) if predicted is None else predicted
+        if (floor := self.predictor.floor) is not None and (predicted <= floor).any():
+            # The floor is a guess, so the bounds still follow a trend that would pass it.
+            low, high = replace(self, predictor=replace(self.predictor, floor=None)).interval(rows, level)
+            return np.minimum(low, predicted), np.maximum(high, predicted)
         rows = replace(rows, X=to_numpy(rows.X))
         drift = later.drift if (later := self.on_later_dates) else None
         return self.intervals.value.around(self.predictor, self.encoding, rows, predicted, level, drift)

@@ -8,7 +8,7 @@ import numpy as np
 from ridgekit.errors import listed
 from ridgekit.model.evaluation import held_out_measures
 from ridgekit.model.model import Model
-from ridgekit.model.privacy import centres_held
+from ridgekit.model.privacy import rows_held
 from ridgekit.report.classes import Tradeoff, confusion_counts, positive_name
 
 GIVES_AWAY = 0.98
@@ -174,9 +174,13 @@ def caveats(model: Model) -> list[str]:
         errors = against_baseline(model, later.errors.mean(), later.baseline_errors.mean())
         column = printable(later.column)
         lines.append(f"On later dates: {errors}. That is the latest fifth by {column!r}, fitted without it.")
-    if centres := centres_held(model):
+    if centres := max(map(rows_held, model.predictor.members)):
         lines.append(
             f"The model holds training rows, or means of a few, as a kernel's {counted(centres, 'centre')}."
+        )
+    if any(fit.predictor.repeats for fit in model.fits):
+        lines.append(
+            "The model holds training rows with their targets, and predicts a repeat of one from those."
         )
     return lines
 

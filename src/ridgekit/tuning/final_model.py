@@ -128,7 +128,9 @@ def _deferred_diagnostics(
         rows = rows[sample_rows(len(rows), max(MOST_JUDGED // shown.shape[1], len(kept.y)), 0)]
         judged = HeldOutRows(bare.y[rows], shown[rows], weight[rows])
         worst = worst if offered is None else offered[worst]
-        return gathered_diagnostics(predictor, stated.calibration, encoding, target, kept, judged, worst)
+        # What is remembered of single rows belongs to no column.
+        general = replace(predictor, repeats=None)
+        return gathered_diagnostics(general, stated.calibration, encoding, target, kept, judged, worst)
 
     return Deferred(diagnostics)
 

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ridgekit.bases.kernel_shapes import SHAPES
-from ridgekit.linalg.backend import Indices, NotPositiveDefiniteError, like, row_squares, to_numpy
+from ridgekit.data.targets import class_numbers
+from ridgekit.linalg.backend import Floats, Indices, NotPositiveDefiniteError, like, row_squares, to_numpy
 from ridgekit.solvers.metric.gradient import LearningBlock, block_gradient
 from ridgekit.solvers.metric.parameters import PRIORS, Metric, Parameters, RampCoding
 
 RANDOM_EVERY, NEIGHBOURHOODS_AT_ONCE = 3, 8
+# A class with the share p of the rows, or `RARE` if that is more, is drawn p^−BALANCE times as often.
+BALANCE, RARE = 0.7, 0.05
 MOMENTUM, MEMORY = 0.8, 0.95
 # A neighbourhood might hold little but one group, if groups are larger than this.
 SMALL_UNIT = 20
@@ -22,7 +25,7 @@ class Schedule:
     steps: int
     rate: float
     block: int  # rows
-    robust: bool
+    classes: bool
     intercept: bool
     alpha: float | None  # if it is fixed; for weights of mean 1
 
@@ -31,7 +34,7 @@ def learnt_metric(code: RampCoding, rows: LearningBlock, plan: Schedule, seed: i
     parameters, count = code.start(), len(rows.y)
     if plan.alpha is not None:
         parameters["alpha"] += np.log(10 * max(plan.alpha, 1e-8))
-    adam, blocks = _Adam(parameters), _Blocks(rows, plan.block, seed)
+    adam, blocks = _Adam(parameters), _Blocks(rows, plan.block, plan.classes, seed)
     for step in range(plan.steps):
         metric = Metric(code, parameters)
         block = blocks.next(metric, near=step % RANDOM_EVERY > 0)
@@ -40,7 +43,7 @@ def learnt_metric(code: RampCoding, rows: LearningBlock, plan: Schedule, seed: i
         ):
             continue
         try:
-            gradient = block_gradient(metric, SHAPES[plan.shape], block, plan.intercept, plan.robust)
+            gradient = block_gradient(metric, SHAPES[plan.shape], block, plan.intercept, not plan.classes)
         except NotPositiveDefiniteError:
             parameters["alpha"] += 1
             continue
@@ -69,20 +72,26 @@ class _Adam:
 
 
 class _Blocks:
-    def __init__(self, rows: LearningBlock, size: int, seed: int) -> None:
+    def __init__(self, rows: LearningBlock, size: int, classes: bool, seed: int) -> None:
         self._rows, self._size, self._random = rows, size, np.random.default_rng(seed)
         self._may_be_near = rows.units is None or np.bincount(to_numpy(rows.units)).max() <= SMALL_UNIT
         self._neighbourhoods: Iterator[Indices] = iter(())
+        self._chances: Floats | None = None
+        if classes:
+            # A block with hardly any row of a rare class says little about what sets it apart.
+            labels = class_numbers(to_numpy(rows.y))
+            chances = (np.bincount(labels) / len(labels)).clip(RARE)[labels] ** -BALANCE
+            self._chances = chances / chances.sum()
 
     def next(self, metric: Metric, near: bool) -> LearningBlock:
         rows, size, count = self._rows, self._size, len(self._rows.y)
         if count <= size:
             return rows
         if not (near and self._may_be_near):
-            return rows[like(self._random.choice(count, size, replace=False), rows.y)]
+            return rows[like(self._random.choice(count, size, replace=False, p=self._chances), rows.y)]
         if (chosen := next(self._neighbourhoods, None)) is None:
             points = metric.embedded(rows.ramps)
-            seeds = self._random.choice(count, NEIGHBOURHOODS_AT_ONCE)
+            seeds = self._random.choice(count, NEIGHBOURHOODS_AT_ONCE, p=self._chances)
             distances = to_numpy(row_squares(points) - 2 * points[like(seeds, points)] @ points.T)
             for near, span in zip(metric.span_near, rows.spans):
                 distances -= near * (span @ span[seeds].T).toarray().T

@@ -12,7 +12,7 @@ from ridgekit.linalg.backend import Floats, Indices
 from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
 
-ROWS_PER_BIN = 60
+ROWS_PER_BIN, FEWEST_COLUMNS = 60, 3
 FIELDS = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
 BINNING = {"use_missing": False, "feature_pre_filter": False, "verbosity": -1}
 # The same trees whatever the number of threads.
@@ -64,6 +64,7 @@ class Binned:
         bins = int(np.clip(len(inputs) // ROWS_PER_BIN, 48, 255))
         self.settings = BINNING | {"max_bin": bins, "seed": seed, "num_threads": threads}
         self.dataset = Dataset(self.scaled(inputs), np.zeros(len(inputs)), params=self.settings).construct()
+        self.can_split = any(self.dataset.feature_num_bin(place) > 1 for place in range(len(spread)))
 
     def scaled(self, inputs: Floats) -> Floats:
         rises: Floats = inputs - self.low
@@ -78,6 +79,9 @@ class Booster:
         self._rows, self._objective = rows, objective
         self._outputs, self._threads = len(objective.start), settings["num_threads"]
         fixed = {"objective": "none", "metric": "none", "num_class": self._outputs}
+        # A tree needs a few columns to find an interaction.
+        share = max(settings.get("feature_fraction", 1.0), min(FEWEST_COLUMNS / len(rows.low), 1.0))
+        settings = settings | {"feature_fraction": share}
         if signs := settings.get("monotone_constraints"):
             settings = settings | {"monotone_constraints": signs + [0] * (len(rows.low) - len(signs))}
         self._booster = lightgbm.Booster(rows.settings | REPEATABLE | fixed | settings, rows.dataset)
@@ -86,7 +90,7 @@ class Booster:
     def grow(self, rounds: int, tested: Floats) -> Floats:
         """Adds a tree for each round and output. Gives what they add to the scores of the `tested` inputs."""
         before = self._booster.current_iteration()
-        for _ in range(rounds):
+        for _ in range(rounds * self._rows.can_split):
             self._booster.update(fobj=self._objective)
         self.rounds.append(after := self._booster.current_iteration())
         if after == before or not len(tested):

@@ -17,7 +17,7 @@ ROUNDS_PER_STAGE, PATIENCE = 20, 2
 # The rounds times the learning rate, past which little is left to gain.
 MOST_PROGRESS = 80
 # A stage that lowers the loss by less than this share is not worth its trees.
-WORTHWHILE = 3e-4
+WORTHWHILE = 5e-4
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Boosting:
                 held_out[rows.split.layer, rows.split.tested] += change
             if (error := error_of(held_out)) < lowest - WORTHWHILE * (stage - stages) * abs(lowest):
                 # Gains shrink about as 1/stage², so all later ones sum to about `stage` times this one.
-                hoped = error - 1.5 * stage * (lowest - error)
+                hoped = error - stage * (lowest - error)
                 best, lowest, stages = held_out.copy(), error, stage
                 if hoped > useless:
                     break

@@ -217,7 +217,8 @@ def _route(training: Training, features: SplineMap) -> FeatureRoute:
 def _rows_are_independent(training: Training) -> bool:
     """As the marginal likelihood takes them to be."""
     validation = training.validation
-    return not training.dataset.grouped and (not isinstance(validation, Folds) or validation.shuffled)
+    together = training.dataset.grouped or validation.units is not None
+    return not together and (not isinstance(validation, Folds) or validation.shuffled)
 
 
 def _alphas(training: Training) -> Floats:

@@ -33,7 +33,7 @@ COMMON = {"min_data_in_leaf": 3, "lambda_l2": 2.0, "bagging_fraction": 0.8, "bag
 DEEP_FROM_ROWS = 25_000
 MIXES = (0.5, 0.25, 0.75, 0.0, 1.0)
 # With this multiple of another candidate's error, trees earn no weight in a blend.
-USELESS = 1.25
+USELESS = 1.2
 # From here on, one split is judge enough.
 MANY_ROWS = 50_000
 FEWEST_ROWS, MOST_OUTPUTS, MOST_INPUTS = 100, 10, 3000

@@ -60,9 +60,13 @@ def _logged(shift: Floats, block: Block) -> Block:
 
 
 def _restored(training: Training, fit: CandidateFit, scale: LogScale) -> CandidateFit:
-    tested = Tested.of(only(fit.held_out, fit.trusted), training.block)
-    medians = tested.mean(scale.restored(tested.pick(fit.held_out)))
+    # The cap is the largest target, so it must not help to predict that one.
+    logs = np.log(to_numpy(training.block.y) + scale.shift)
+    runner_up = np.partition(logs, -2, axis=0)[-2]
+    held_out = np.where(logs > runner_up, np.minimum(fit.held_out, runner_up), fit.held_out)
+    tested = Tested.of(only(held_out, fit.trusted), training.block)
+    medians = tested.mean(scale.restored(tested.pick(held_out)))
     scale = replace(scale, factor=tested.mean(tested.y) / np.where(medians > 0, medians, np.inf))
     member = replace(fit.member, basis=OnLogScale(fit.member.basis), log_scale=scale)
-    moved = replace(fit, member=member, held_out=scale.restored(fit.held_out))
+    moved = replace(fit, member=member, held_out=scale.restored(held_out))
     return with_path_moved(fit, rescored(training, moved))

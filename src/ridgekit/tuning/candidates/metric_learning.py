@@ -54,7 +54,7 @@ def learn_metrics(training: Training, shapes: list[str], blind: list[Mask]) -> d
         steps, rate = ROUGH_SCHEDULE if shape == "laplace" else SMOOTH_SCHEDULE
         steps = round(steps * float(np.clip((training.rows / LONGER_FROM_ROWS) ** 0.75, 1, LONGEST)))
         alpha = fixed / mean_weight if fixed is not None and training.has_closed_form else None
-        plan = Schedule(shape, steps, rate, block, not classes, training.settings.fit_intercept, alpha)
+        plan = Schedule(shape, steps, rate, block, classes, training.settings.fit_intercept, alpha)
         seen = np.flatnonzero(~blind[number][used])
         with using_threads(1):
             metric = learnt_metric(

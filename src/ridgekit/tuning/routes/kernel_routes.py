@@ -36,7 +36,7 @@ from ridgekit.validation.splits import Folds
 
 # The most rows for which an exact fit at one α pays. With a search over α it is half as many.
 EXACT_ROWS, GPU_EXACT_ROWS, GPU_SPEED = 12_000, 50_000, 30
-LOGISTIC_ROWS = 25_000
+LOGISTIC_ROWS, LOGISTIC_SCORES = 25_000, 60_000
 MOST_CENTRES, FEWEST_CENTRES, KERNEL_VALUES_PER_PASS = 4000, 2000, 6e8
 # Newton's method forms a Hessian of the centres again and again.
 CENTRES_FOR_OTHER_LOSSES = 800
@@ -91,7 +91,9 @@ def kernel_route(training: Training, centers: Any, learnt: bool) -> KernelRoute:
 def logistic_route(training: Training) -> KernelRoute | None:
     """For classes, by their likelihood. None where the whole kernel matrix would cost too much."""
     rows, targets = training.rows, training.dataset.target.count
-    affordable = rows**2 * max(targets, 4) <= 4 * LOGISTIC_ROWS**2 and training.budget.allows(6 * rows**2)
+    affordable = (
+        rows <= LOGISTIC_ROWS and rows * targets <= LOGISTIC_SCORES and training.budget.allows(6 * rows**2)
+    )
     if not (
         affordable
         and training.dataset.in_memory
