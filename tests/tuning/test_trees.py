@@ -122,3 +122,8 @@ def test_a_fold_in_which_no_column_varies():
     assert rk.RidgeRegressor("trees").fit(np.ones((200, 2)), y).predict([[1, 1]]) == pytest.approx(
         y.mean(), abs=0.01
     )
+
+
+def test_no_thread_prints(capfd):
+    rk.RidgeRegressor("trees", n_jobs=2).fit(*steps(120)[:2])
+    assert capfd.readouterr() == ("", "")

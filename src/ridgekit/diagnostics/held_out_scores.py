@@ -127,7 +127,7 @@ class Scoring:
         moves -= weights @ y / weights.sum()
         if units is None:
             return moves
-        # A model that can tell the units apart gives each one vote. Undoing too much would tell the class too.
+        # A model that can tell the units apart gives each one vote. Undoing too much tells the class too.
         weights = weights / np.bincount(units, weights)[units]
         evenly = held_out_means(self.validation, replace(block, weight=weights)) - weights @ y / weights.sum()
         return np.asarray(np.median([moves, evenly, 0 * moves], axis=0))

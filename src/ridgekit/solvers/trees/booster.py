@@ -89,16 +89,15 @@ class Booster:
 
     def grow(self, rounds: int, tested: Floats) -> Floats:
         """Adds a tree for each round and output. Gives what they add to the scores of the `tested` inputs."""
+        # Each thread has its own log level, which only a call with settings changes.
+        self._raw(self._rows.low[None], 0, 1)
         before = self._booster.current_iteration()
         for _ in range(rounds * self._rows.can_split):
             self._booster.update(fobj=self._objective)
         self.rounds.append(after := self._booster.current_iteration())
         if after == before or not len(tested):
             return np.zeros((len(tested), self._outputs))
-        raw = self._booster.predict(
-            self._rows.scaled(tested), before, raw_score=True, num_threads=self._threads
-        )
-        return np.reshape(raw, (len(tested), -1)) * self._objective.unit
+        return np.reshape(self._raw(tested, before, -1), (len(tested), -1)) * self._objective.unit
 
     def trees(self, stages: int, share: float) -> list[Tree]:
         """Those of the first calls of `grow`, with their values times `share`."""
@@ -118,6 +117,10 @@ class Booster:
                 children = np.column_stack([left, right]).astype(np.intp)
                 trees.append(Tree(output, places, thresholds, children, share * units[output] * values))
         return trees
+
+    def _raw(self, inputs: Floats, first: int, rounds: int) -> Any:
+        quietly = {"num_threads": self._threads, "verbosity": -1}
+        return self._booster.predict(self._rows.scaled(inputs), first, rounds, raw_score=True, **quietly)
 
 
 def forest_of(inputs: TreeInputs, outputs: int, trees: Sequence[Tree]) -> Forest:

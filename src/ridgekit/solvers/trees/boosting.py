@@ -84,8 +84,8 @@ class Boosting:
             for rows, change in zip(self._rows, changes):
                 held_out[rows.split.layer, rows.split.tested] += change
             if (error := error_of(held_out)) < lowest - WORTHWHILE * (stage - stages) * abs(lowest):
-                # Gains shrink about as 1/stage², so all later ones sum to about `stage` times this one.
-                hoped = error - stage * (lowest - error)
+                # What is left to gain falls about as 1/√stage, and so is 2·stage times the last gain.
+                hoped = error - 2 * stage * (lowest - error)
                 best, lowest, stages = held_out.copy(), error, stage
                 if hoped > useless:
                     break
