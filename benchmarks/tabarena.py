@@ -114,10 +114,15 @@ def elo(errors):
     """Bradley-Terry ratings, as a logistic regression on every pair's result on every table."""
     count = errors.shape[1]
     first, second = np.triu_indices(count, 1)
-    won = (0.5 + np.sign(errors.to_numpy()[:, second] - errors.to_numpy()[:, first]) / 2).sum(axis=0)
+    # An entry without a result on a table does not play there.
+    ours, theirs = errors.to_numpy()[:, first], errors.to_numpy()[:, second]
+    won, lost = (
+        (one < other).sum(axis=0) + (one == other).sum(axis=0) / 2
+        for one, other in [(ours, theirs), (theirs, ours)]
+    )
     pairs = np.eye(count)[first] - np.eye(count)[second]
     fit = LogisticRegression(C=1e4, fit_intercept=False, tol=1e-8, max_iter=1000).fit(
-        np.vstack([pairs, pairs]), np.repeat([1, 0], len(pairs)), np.append(won, len(errors) - won)
+        np.vstack([pairs, pairs]), np.repeat([1, 0], len(pairs)), np.append(won, lost)
     )
     ratings = pd.Series(fit.coef_[0] * 400 / np.log(10), errors.columns)
     return ratings + 1000 - ratings[ANCHOR]
@@ -132,7 +137,11 @@ def report(results, tables, published):
     for column in results.columns.intersection(["error", "without trees", "quick"]):
         ratios = results[column] / pd.Series(rivals)
         print(f"\n{column} over the rival's:\n{ratios.round(3).to_string()}")
-        print(ratios.groupby(ratios.index.isin(ranked)).agg(["median", "max", lambda one: (one < 1).mean()]))
+        print(
+            ratios.groupby(lambda name: tables[name]["suite"]).agg(
+                median="median", worst="max", won=lambda one: (one < 1).mean()
+            )
+        )
         ratings = elo(published.loc[ranked].assign(ridgekit=results[column]))
         print(ratings[["ridgekit", RIVAL, TUNED_RIVAL]].round().to_string())
 

@@ -16,7 +16,7 @@ import ridgekit as rk
 
 # The ordinary choice comes first.
 OPTIONS = {
-    "basis": ["linear", "auto", "polynomial", "spline", "rbf", "kernel", "nystrom", "list"],
+    "basis": ["linear", "auto", "polynomial", "spline", "rbf", "kernel", "nystrom", "list", "trees"],
     "target": ["number", "numbers", "two classes", "classes"],
     "loss": ["squared", "robust", "link", "quantile", "own"],
     "cv": ["auto", "loo", "gcv", "evidence", 3, "splitter", "repeats"],
@@ -91,6 +91,14 @@ class Case(SimpleNamespace):
             "kernel.* penalty": self.basis in ("kernel", "nystrom") and self.penalty != "none",
             "Banded .* needs basis='linear'": self.penalty == "banded"
             and self.basis not in ("linear", "auto"),
+            "the tree basis": self.basis == "trees"
+            and (
+                formula
+                or self.cv == "loo"
+                or self.alpha in ("fixed", "list")
+                or self.penalty != "none"
+                or not self.fit_intercept
+            ),
             "which a sparse matrix cannot have": self.source == "sparse" and self.gaps,
             "partial_fit is exact": chunks and (not self.closed_form or self.penalty == "banded"),
             "partial_fit sees each row once": chunks and self.cv not in ("auto", 3),

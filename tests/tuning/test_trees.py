@@ -12,6 +12,7 @@ import ridgekit as rk
 from ridgekit.bases.forest import TreeInputs
 from ridgekit.losses.regression import Squared
 from ridgekit.solvers.trees.booster import Binned, Booster, ScaledLoss, forest_of
+from ridgekit.tuning.candidates import boosted_trees
 
 
 def steps(rows, seed=0, noise=0.3):
@@ -127,3 +128,12 @@ def test_a_fold_in_which_no_column_varies():
 def test_no_thread_prints(capfd):
     rk.RidgeRegressor("trees", n_jobs=2).fit(*steps(120)[:2])
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_small_budget_takes_a_sample(monkeypatch):
+    monkeypatch.setattr(boosted_trees, "MANY_ROWS", 1000)
+    monkeypatch.setattr(boosted_trees, "MOST_ROWS", 1000)
+    (X, y, _), (new, actual, _) = steps(3000), steps(2000, 1)
+    model = rk.RidgeRegressor("trees").fit(X, y)
+    assert np.isfinite(model.cv_predictions_).sum() == 300
+    assert np.mean((model.predict(new) - actual) ** 2) < 0.14

@@ -83,7 +83,7 @@ def ridgekit() -> None:
     "--basis",
     default="auto",
     metavar="NAMES",
-    help="linear, polynomial, spline, rbf or kernel; or a,b to compare.",
+    help="linear, polynomial, spline, rbf, kernel or trees; or a,b to compare.",
 )
 @click.option(
     "--alpha",

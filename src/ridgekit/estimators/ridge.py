@@ -179,7 +179,7 @@ class RidgeRegressor(FittedRegressor, RegressorMixin, _Ridge):  # type: ignore[m
 
     For each setting, "auto" is tuned, a list is searched and a single value is used as given.
 
-    basis: "linear", "polynomial", "spline", "rbf", "kernel", a basis object, or a list of these to compare.
+    basis: "linear", "polynomial", "spline", "rbf", "kernel", "trees", a basis object, or a list to compare.
     alpha: the α of Σ w·loss + α‖θ‖². A dict fixes one for each target. "1se" takes the strongest
         within one standard error of the best.
     cv: "loo", "gcv", "evidence", a number of folds, a splitter, or (train, test) index pairs.

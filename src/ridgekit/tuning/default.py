@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ridgekit.bases.specs import Kernel, Linear
 from ridgekit.data.dataset import Dataset
+from ridgekit.losses.loss import Loss
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.additive_spline import spline_if_curved
 from ridgekit.tuning.candidates.boosted_trees import trees_if_affordable
@@ -20,18 +21,20 @@ from ridgekit.tuning.repeated_rows import with_repeats
 from ridgekit.tuning.routes.kernel_routes import EXACT_ROWS, LOGISTIC_ROWS
 from ridgekit.tuning.safeguards import fenced, fenced_line, kept_positive
 from ridgekit.tuning.selection import Selection, selected
-from ridgekit.tuning.settings import Settings, is_word
+from ridgekit.tuning.settings import Settings
 from ridgekit.tuning.stand_in import with_stand_in
 from ridgekit.tuning.training import Training
 
 FEWEST_ROWS, MOST_COLUMNS, MOST_TARGETS = 10, 5000, 500
 
 
-def recipe_for(settings: Settings, dataset: Dataset | None = None) -> Recipe:
+def recipe_for(settings: Settings, dataset: Dataset | None = None, loss: Loss | None = None) -> Recipe:
     """Before the rows are loaded, it is the most that may be tried."""
-    if not is_word(settings.basis, "auto"):
-        return named_recipe(settings.bases())
-    if settings.penalty is not None or settings.is_iterative:
+    if named := settings.bases():
+        return named_recipe(named)
+    # Kernels and trees take an offset only where the loss can absorb it into the target.
+    keeps_offset = dataset and loss and dataset.target.offset and loss.offset_power is None
+    if settings.penalty is not None or settings.is_iterative or keeps_offset:
         return named_recipe([Linear()])
     if dataset is not None and dataset.is_sparse_matrix:
         return replace(

@@ -22,7 +22,7 @@ from ridgekit.tuning.joined_targets import joined_models
 from ridgekit.tuning.later_dates import with_later_test
 from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.tuning.noise_scale import run_with_scale
-from ridgekit.tuning.offset_fit import suited_to_offset
+from ridgekit.tuning.offset_fit import check_offset
 from ridgekit.tuning.plan import planned
 from ridgekit.tuning.settings import Settings
 from ridgekit.tuning.standard_errors import with_inference
@@ -52,8 +52,8 @@ def _fitted(settings: Settings, dataset: Dataset, seed: int) -> Model:
         ]
         return joined_models(dataset.target, dataset.source.count, parts)
     loss = chosen_loss(settings.loss, dataset)
-    settings = suited_to_offset(settings, dataset, loss)
-    recipe = recipe_for(settings, dataset)
+    check_offset(settings, dataset, loss)
+    recipe = recipe_for(settings, dataset, loss)
     training = Training.of(settings, dataset, recipe.bases, loss, _budget(settings, dataset), seed)
     on_torch = settings.device or (dataset.in_memory and is_tensor(training.block.X))
     # torch runs threads of its own.

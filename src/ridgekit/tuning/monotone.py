@@ -41,9 +41,7 @@ def directions(training: Training) -> Floats:
 
 def _check(training: Training) -> None:
     settings, target = training.settings, training.dataset.target
-    if not is_word(settings.basis, "auto") and not all(
-        isinstance(basis, Linear | Spline | Trees) for basis in settings.bases()
-    ):
+    if not all(isinstance(basis, Linear | Spline | Trees) for basis in settings.bases()):
         raise RidgekitError("monotone needs the linear, spline or tree basis, or 'auto'")
     if settings.has_own_penalty or not is_word(settings.solver, "auto"):
         raise RidgekitError("monotone needs the default solver, and no penalty of your own")

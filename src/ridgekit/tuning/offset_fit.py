@@ -23,7 +23,7 @@ from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
 from ridgekit.tuning.candidate import CandidateFit, PathTable
 from ridgekit.tuning.selection import Selection
-from ridgekit.tuning.settings import Settings, is_word
+from ridgekit.tuning.settings import Settings
 from ridgekit.tuning.training import Training
 
 ADDING_BASES = (Linear, Polynomial, Spline, RBF)
@@ -33,10 +33,10 @@ LARGEST_LOG = 300
 ERROR_COLUMNS = ("error", "errors", "error_std", "train_error")
 
 
-def suited_to_offset(settings: Settings, dataset: Dataset, loss: Loss) -> Settings:
-    """Refuses what an offset cannot go with, and narrows the default basis to what it can."""
+def check_offset(settings: Settings, dataset: Dataset, loss: Loss) -> None:
+    """Refuses what an offset cannot go with."""
     if (offset := dataset.target.offset) is None:
-        return settings
+        return
     if dataset.target.classes is not None and (not loss.gives_logits or loss.couples_targets):
         raise RidgekitError(
             "a classifier's offset is in log odds, so it needs loss='logistic' and two classes"
@@ -46,15 +46,10 @@ def suited_to_offset(settings: Settings, dataset: Dataset, loss: Loss) -> Settin
     offsets = dataset.source.resident.block.offset
     if loss.link is Link.LOG and (largest := float(abs(offsets).max())) > LARGEST_LOG:  # type: ignore[arg-type]
         raise RidgekitError(f"the offset reaches {largest:g}, but it is a logarithm; give it as an exposure")
-    if loss.offset_power is not None:
-        return settings
-    if is_word(settings.basis, "auto"):
-        return replace(settings, basis="linear")
-    if not all(isinstance(basis, ADDING_BASES) for basis in settings.bases()):
+    if loss.offset_power is None and not all(isinstance(basis, ADDING_BASES) for basis in settings.bases()):
         raise RidgekitError(
             f"an offset in the {loss.name} loss needs a linear, polynomial, spline or RBF basis"
         )
-    return settings
 
 
 def beside_offset(training: Training, select: Callable[[Training], Selection]) -> Selection:

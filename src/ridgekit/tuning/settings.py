@@ -72,9 +72,7 @@ class Settings:
     def _check_elastic(self) -> None:
         if not is_word(self.solver, "auto"):
             raise RidgekitError("an elastic net has corners, where gradient descent fails; use solver='auto'")
-        if not is_word(self.basis, "auto") and not all(
-            isinstance(one, Linear | Polynomial) for one in self.bases()
-        ):
+        if not all(isinstance(one, Linear | Polynomial) for one in self.bases()):
             raise RidgekitError("an elastic net selects terms, so it needs a linear or polynomial basis")
 
     @property
@@ -102,6 +100,9 @@ class Settings:
         return isinstance(self.penalty, Banded)
 
     def bases(self) -> list[Named]:
+        """Those that the user named; none for the default."""
+        if is_word(self.basis, "auto"):
+            return []
         if not (bases := [as_basis(basis) for basis in choices(self.basis)]):
             raise RidgekitError("the list of bases is empty; name at least one, or use 'auto'")
         return bases

@@ -8,10 +8,10 @@ import numpy as np
 
 from ridgekit.bases.forest import MOST_LEAVES
 from ridgekit.bases.specs import Trees
-from ridgekit.data.sources.source import Block
+from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.diagnostics.held_out_scores import Tested
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, double, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, double, to_numpy
 from ridgekit.model.predictor import Member
 from ridgekit.solvers.solver import Solution
 from ridgekit.solvers.trees.booster import forest_of
@@ -37,7 +37,7 @@ USELESS = 1.2
 # From here on, one split is judge enough.
 MANY_ROWS = 50_000
 FEWEST_ROWS, MOST_OUTPUTS, MOST_INPUTS = 100, 10, 3000
-BYTES_PER_INPUT = 24
+BYTES_PER_INPUT, MOST_ROWS = 56, 2_000_000
 
 
 def trees(training: Training) -> Candidate:
@@ -69,32 +69,54 @@ def _fit(training: Training, rivals: Sequence[CandidateFit]) -> CandidateFit:
     if training.has_coded_classes:
         logistic = [fit for fit in rivals if fit.gives_logits]
         return replace(_fit(training.logistic, logistic), gives_logits=True)
-    block, splits = _on_host(training.block), _splits(training)
-    need = BYTES_PER_INPUT * len(block) * training.columns.count
-    training.budget.require(need, f"Growing trees on {len(block):,} rows", "use fewer rows or columns")
+    splits = _splits(training)
+    rows = _affordable_rows(training, splits)
+    block = _on_host(training.block[rows])
+    splits = [replace(split, counts=split.counts[rows], tested=split.tested[rows]) for split in splits]
     projector = Projector(training.dataset.encoding, block, training.seed)
-    boosting = Boosting(
-        block, training.loss, splits, projector, training.scoring.inner_folds(), training.seed
-    )
+    folds = training.scoring.inner_folds()[rows]
+    boosting = Boosting(block, training.loss, splits, projector, folds, training.seed)
 
     def error_of(held_out: Floats) -> float:
         tested = Tested.of(held_out, block)
         return float(training.merit(tested.mean(training.loss.value(tested.y, tested.pick(held_out)))))
 
-    useless = USELESS * min((error_of(fit.held_out) for fit in rivals), default=np.inf)
+    useless = USELESS * min((error_of(fit.held_out[:, rows]) for fit in rivals), default=np.inf)
     greedy, random = (boosting.run(settings, error_of, useless) for settings in _settings(training))
     mix = min(MIXES, key=lambda mix: error_of(mix * random.held_out + (1 - mix) * greedy.held_out))
-    held_out, targets = mix * random.held_out + (1 - mix) * greedy.held_out, block.y.shape[1]
+    held_out = np.full((len(random.held_out), *training.block.y.shape), np.nan)
+    held_out[:, rows], targets = mix * random.held_out + (1 - mix) * greedy.held_out, block.y.shape[1]
     forest = forest_of(projector.learnt(block.weights), targets, greedy.trees(1 - mix) + random.trees(mix))
     member = Member(
         Trees(), forest, Solution(np.eye(targets), random.intercept), np.array([COMMON["lambda_l2"]])
     )
-    fit = rescored(training, CandidateFit(member, held_out, np.zeros(targets), 0.0, {}, ()))
-    path = {"alpha": member.alpha, "error": fit.errors.mean(keepdims=True), "errors": fit.errors[None]}
+    return _with_path(
+        training, rescored(training, CandidateFit(member, held_out, np.zeros(targets), 0.0, {}, ()))
+    )
+
+
+def _with_path(training: Training, fit: CandidateFit) -> CandidateFit:
+    """With one row for `cv_results_`, as no α was searched."""
+    path = {"alpha": fit.member.alpha, "error": fit.errors.mean(keepdims=True), "errors": fit.errors[None]}
     path |= dict.fromkeys(["train_error", "df", "norm"], np.full(1, np.nan))
     if training.settings.scorer is not None:
         path["score"] = np.array([-fit.merit])
     return replace(fit, path=path, tried=((Trees(), path),))
+
+
+def _affordable_rows(training: Training, splits: list[Split]) -> Indices | slice:
+    """Every tested row, and as many of the others as there is room for."""
+    count, per_row = len(training.block), BYTES_PER_INPUT * (training.columns.count + 1)
+    if count <= MOST_ROWS and training.budget.allows(per_row * count):
+        return slice(None)
+    tested = np.any([split.tested for split in splits], axis=0)
+    fewest = min(2 * int(tested.sum()), count)
+    training.budget.require(
+        per_row * fewest, f"Growing trees on {fewest:,} rows", "use fewer rows or columns"
+    )
+    others, most = np.flatnonzero(~tested), max(min(training.budget.bytes // per_row, MOST_ROWS), fewest)
+    tested[others[sample_rows(len(others), most - int(tested.sum()), training.seed)]] = True
+    return np.flatnonzero(tested)
 
 
 def _settings(training: Training) -> list[dict[str, Any]]:
