@@ -28,7 +28,9 @@ def with_stand_in(training: Training, selection: Selection) -> Selection:
     suits = training.has_closed_form and training.dataset.in_memory and not is_tensor(training.block.X)
     if not suits or training.settings.scorer is not None or selection.levels_added:
         return selection
-    if not any(map(rows_held, selection.predictor.members)):
+    # A few centres cannot stand for thousands of levels and terms.
+    holders = [member.kernel for member in selection.predictor.members if rows_held(member)]
+    if not holders or any(kernel and kernel.overlap for kernel in holders):
         return selection
     free = [fit for fit in selection.fits if not rows_held(fit.member)]
     dropped = [fit for fit in selection.fits if rows_held(fit.member)]
