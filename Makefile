@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 LOWEST := $(VENV)/lowest
 # The tests that lean on other libraries. The rest is arithmetic.
-LOWEST_TESTS := tests/cli tests/data tests/linalg/test_threads.py tests/model tests/reading tests/report
+LOWEST_TESTS := tests/cli tests/data tests/linalg/test_threads.py tests/model tests/reading tests/report \
+	tests/tuning/test_trees.py tests/tuning/test_levels_and_text.py
 
 .PHONY: demo test test-lowest lint benchmark clean
 
@@ -48,8 +49,8 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 $(LOWEST)/.installed: pyproject.toml $(VENV)/.dev
 	rm -rf $(LOWEST)
 	$(BIN)/uv venv -q --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install -q --python $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra dask
-	$(BIN)/uv pip install -q --python $(LOWEST) -e . hypothesis mpmath pytest pytest-xdist
+	$(BIN)/uv pip install -q --python $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra dask --extra onnx
+	$(BIN)/uv pip install -q --python $(LOWEST) -e . duckdb hypothesis mpmath onnxruntime pytest pytest-xdist
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.dev
