@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 import ridgekit as rk
 from ridgekit.bases.forest import TreeInputs
 from ridgekit.losses.regression import Squared
-from ridgekit.solvers.trees.booster import Binned, Booster, ScaledLoss, forest_of
+from ridgekit.solvers.trees.booster import BinnedRows, Booster, ScaledLoss, forest_of
 from ridgekit.tuning.candidates import boosted_trees
 
 
@@ -28,7 +28,7 @@ def test_a_forest_predicts_what_lightgbm_does(leaves, outputs):
     X = random.normal(size=(900, 5)).round(1)
     y = np.sin(X[:, :outputs] * X[:, 4:]) * 50 + random.normal(size=(900, outputs))
     settings = {"num_leaves": leaves, "min_data_in_leaf": 2, "num_threads": 1}
-    booster = Booster(Binned(X, 0, 1), ScaledLoss(Squared(), y, np.ones(900)), settings)
+    booster = Booster(BinnedRows(X, 0, 1), ScaledLoss(Squared(), y, np.ones(900)), settings)
     new = np.vstack([random.normal(size=(300, 5)) * 2, X[:50]])
     expected = booster.grow(100, new) + booster.grow(60, new)
     forest = forest_of(TreeInputs(5, ()), outputs, booster.trees(2, 1.0))

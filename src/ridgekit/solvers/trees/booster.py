@@ -49,7 +49,7 @@ class ScaledLoss:
         return slopes.reshape(raw.shape), (curvature * weights + 1e-12).reshape(raw.shape)
 
 
-class Binned:
+class BinnedRows:
     """The rows that trees are grown on. Several boosters may share them.
 
     LightGBM bins the two sides of 0 apart, so it is shown each input's rise above its least value.
@@ -73,7 +73,7 @@ class Binned:
 
 
 class Booster:
-    def __init__(self, rows: Binned, objective: ScaledLoss, settings: dict[str, Any]) -> None:
+    def __init__(self, rows: BinnedRows, objective: ScaledLoss, settings: dict[str, Any]) -> None:
         import lightgbm
 
         self._rows, self._objective = rows, objective

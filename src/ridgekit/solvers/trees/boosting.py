@@ -10,7 +10,7 @@ from ridgekit.data.sources.source import Block
 from ridgekit.linalg.backend import Floats, Indices, Mask
 from ridgekit.linalg.threads import parallel_map, thread_count
 from ridgekit.losses.loss import Loss
-from ridgekit.solvers.trees.booster import Binned, Booster, ScaledLoss, Tree
+from ridgekit.solvers.trees.booster import BinnedRows, Booster, ScaledLoss, Tree
 from ridgekit.solvers.trees.projections import Projector
 
 ROUNDS_PER_STAGE, PATIENCE = 20, 2
@@ -38,7 +38,7 @@ class Boosted:
 @dataclass(frozen=True)
 class _SplitRows:
     split: Split
-    binned: Binned
+    binned: BinnedRows
     objective: ScaledLoss
     tested_inputs: Floats
 
@@ -62,7 +62,7 @@ class Boosting:
             inputs = projector.cross_fitted(weights, folds)
             objective = ScaledLoss(loss, block.y[trained], weights[trained])
             return _SplitRows(
-                split, Binned(inputs[trained], seed, self._threads), objective, inputs[split.tested]
+                split, BinnedRows(inputs[trained], seed, self._threads), objective, inputs[split.tested]
             )
 
         self._rows = parallel_map(prepared, splits)
