@@ -132,3 +132,11 @@ def test_uneven_groups_do_not_give_their_class_away(seed):
     table = pd.DataFrame({"shop": [f"s{k}" for k in shop], "y": (random.random(100) < 0.5)[shop]})
     model = rk.RidgeClassifier("linear").fit(table[["shop"]], table.y, groups=shop)
     assert model.cv_measures_["auc"] < 0.6
+
+
+def test_a_known_rows_class_is_put_to_use():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(150, 3))
+    y, rows = X[:, 0] + 2 * random.normal(size=150) > 0, np.arange(450) % 150
+    model = rk.RidgeClassifier(blend=False).fit(X[rows], y[rows])
+    assert model.score(X, y) > 0.95 and model.cv_error_ > 0.25

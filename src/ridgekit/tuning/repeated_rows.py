@@ -9,7 +9,7 @@ from ridgekit.diagnostics.held_out_scores import per_row
 from ridgekit.linalg.backend import Floats, double, scipy_module, to_numpy
 from ridgekit.losses.classification import probabilities
 from ridgekit.model.repeats import Repeats
-from ridgekit.tuning.selection import Selection
+from ridgekit.tuning.selection import Selection, in_logits
 from ridgekit.tuning.training import Training
 from ridgekit.validation.significance import gains_clearly
 
@@ -21,21 +21,25 @@ WORTHWHILE = 0.01  # of the error on all rows
 
 def with_repeats(training: Training, selection: Selection) -> Selection:
     """A known row gets a mean of its copies' targets and its held-out prediction. The stated error stays."""
-    if training.settings.private:
+    if not _may_remember(training):
         return selection
-    dataset, block = training.dataset, training.block
-    if (
-        training.validation.units is None
-        or dataset.grouped
-        or dataset.target.offset
-        or training.settings.monotone
-    ):
+    classes = training.dataset.target.classes is not None
+    scaled = in_logits(training, selection) if classes else selection
+    if (repeats := _worthwhile_repeats(training, scaled, classes)) is None:
         return selection
-    if (
-        not (dataset.in_memory and training.has_closed_form)
-        or (classes := dataset.target.classes is not None) != selection.has_logits
-    ):
-        return selection
+    return replace(scaled, predictor=replace(scaled.predictor, repeats=repeats))
+
+
+def _may_remember(training: Training) -> bool:
+    dataset, settings = training.dataset, training.settings
+    has_copies = training.validation.units is not None and not dataset.grouped
+    promised = settings.private or settings.monotone
+    plain = dataset.in_memory and training.has_closed_form and not dataset.target.offset
+    return has_copies and plain and not promised
+
+
+def _worthwhile_repeats(training: Training, selection: Selection, classes: bool) -> Repeats | None:
+    block = training.block
     X, y, weights = (
         to_numpy(block.X),
         double(to_numpy(block.y)),
@@ -62,9 +66,9 @@ def with_repeats(training: Training, selection: Selection) -> Selection:
     prior = min(PRIOR_ROWS, key=lambda prior: losses(mixed(*others, expected, prior)).sum())
     gains = losses(scores) - losses(mixed(*others, expected, prior))
     if gains.sum() < WORTHWHILE * losses(scores).sum() or not gains_clearly(gains, CLEARLY):
-        return selection
+        return None
     coef = mixed(sums, totals, expected[firsts], prior) - selection.predictor.scores(X[firsts])
-    return replace(selection, predictor=replace(selection.predictor, repeats=Repeats(X[firsts], coef)))
+    return Repeats(X[firsts], coef)
 
 
 def _logits(shares: Floats) -> Floats:

@@ -52,6 +52,19 @@ def blended(training: Training, fits: list[CandidateFit]) -> Selection:
     return Selection(_weighted(_predictor(training, fits[0]), fits, shares), fits, shares, held_out, trusted)
 
 
+def in_logits(training: Training, selection: Selection) -> Selection:
+    """A classifier that has no logits yet is the simplest candidate alone. Its fence is left behind."""
+    if selection.has_logits:
+        return selection
+    fit = _as_logits(training, selection.fits[0])
+    return replace(
+        alone(training, fit),
+        fits=[fit, *selection.fits[1:]],
+        shares=selection.shares,
+        trusted=selection.trusted,
+    )
+
+
 def _predictor(training: Training, fit: CandidateFit) -> Predictor:
     return Predictor((fit.member,), link=training.loss.link)
 
