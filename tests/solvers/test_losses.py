@@ -266,3 +266,10 @@ def test_a_rough_search_stays_close_to_refits_and_ends_exactly(container, count,
         assert error == pytest.approx(log_loss(y, chances), rel=1e-4)
     whole = LogisticRegression(C=0.5 / model.alpha_, **TIGHT).fit(X, y)
     assert_allclose(model.predict_proba(X), whole.predict_proba(X), atol=1e-5)
+
+
+def test_folds_do_not_start_from_a_fit_that_passes_through_their_test_rows():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(40, 60)) * 1e9, random.normal(size=40)
+    model = rk.RidgeRegressor("linear", loss=rk.Huber(1.0), alpha=1.0, cv=3, standardize=False).fit(X, y)
+    assert np.std(model.cv_predictions_ - y) > 0.8 * y.std()

@@ -56,7 +56,7 @@ def test_the_variances_maximise_the_restricted_likelihood(monkeypatch):
     X = random.normal(size=(40, 12))
     y = X @ (random.normal(size=12) * np.repeat([3, 1, 0.4], [1, 5, 6])) + random.normal(size=40)
     found = smoothness.tuned_variances(
-        [smoothness.Quadratic.of(Moments.of(X, y[:, None], None), True)], starts
+        [smoothness.WorkingQuadratic.of(Moments.of(X, y[:, None], None), True)], starts
     )
     contrasts = np.linalg.svd(np.ones((1, 40)))[2][1:]
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import slow
 from numpy.testing import assert_allclose
+from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 
 import ridgekit as rk
@@ -152,7 +153,8 @@ def test_the_default_gives_up_its_rows_only_where_that_costs_little(monkeypatch)
     assert_clear(small := rk.RidgeRegressor().fit(X, y), X)
     ((training, exact),) = calls
     assert any(map(rows_held, exact.predictor.members))
-    rise = small.cv_error_ / np.mean((exact.held_out[0, :, 0] - y) ** 2) - 1
+    ours, theirs = (small.cv_predictions_ - y) ** 2, (exact.held_out[0, :, 0] - y) ** 2
+    rise = brentq(lambda rise: (gaps := ours - (1 + rise) * theirs).mean() + gaps.std() / 150**0.5, -1, 100)
     for margin in (-1e-3, 1e-3):
         monkeypatch.setattr(stand_in, "TOLERATED", rise + margin)
         assert (stand_in.with_stand_in(training, exact) is exact) == (margin < 0)

@@ -19,6 +19,8 @@ MOST_TARGETS_APART = 16
 WORTHWHILE = 1e-3
 # A blend must beat the simplest candidate, which extrapolates best, by this many standard errors.
 EVIDENCE = 0.75
+# Its weights were fitted to the same rows, which flatters it by about the loss of so many.
+LUCKY_ROWS = 2.0
 # Weights are drawn towards even ones, as few rows cannot tell good members apart. It is worth so many rows.
 PRIOR_ROWS = 30.0
 
@@ -115,7 +117,9 @@ def _blend(rows: _Predictions) -> Floats:
     solve = _least_squares(rows) if rows.loss.is_squared else _least_loss(rows)
     shares, error = solve(np.arange(len(rows.predicted)))
     simplest = np.eye(len(shares))[0]
-    if not gains_clearly(rows.honest_losses(simplest) - rows.honest_losses(shares), EVIDENCE):
+    losses = rows.honest_losses(shares)
+    luck = LUCKY_ROWS * abs(losses.mean()) / len(rows.y)
+    if not gains_clearly(rows.honest_losses(simplest) - losses - luck, EVIDENCE):
         return np.asarray(simplest)
     for member in reversed(range(len(shares))):
         others = np.flatnonzero((shares > 0) & (np.arange(len(shares)) != member))

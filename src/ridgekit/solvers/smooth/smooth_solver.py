@@ -204,8 +204,8 @@ class SmoothSolver(Solver):
                 replace(self._at(alpha), counts=partial(_trained, *split)) for split in self._splits()
             )
             starts: Iterable[Floats] = repeat(fit.theta)
-            if self._rough:
-                # A fit that stops early would remember the test rows of a start that had seen them.
+            if self._rough or 2 * self._problem.features.size > self._problem.source.count:
+                # A fit that stops early, or in a flat valley, remembers test rows that its start has seen.
                 starts = next(
                     (one.splits for one in self._fits.nearest(alpha) if one.splits), repeat(self._start)
                 )
