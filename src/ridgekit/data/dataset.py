@@ -1,6 +1,7 @@
 """Encoded rows behind a `Source`, with what is known of the table that they came from."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ridgekit.data.sources.source import MemorySource, Source
 from ridgekit.data.targets import Target, TargetValues
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Floats, Mask, is_sparse
+from ridgekit.linalg.memory import block_rows
 
 if TYPE_CHECKING:
     from ridgekit.data.text_typing import TextFormats
@@ -44,6 +46,14 @@ class Dataset:
     def is_sparse_matrix(self) -> bool:
         """Whether the user gave one. Categories with many levels make the encoded rows sparse too."""
         return self.encoding.inputs is None and self.in_memory and is_sparse(self.source.resident.block.X)
+
+    @cached_property
+    def target_range(self) -> Ranges:
+        """Over all the rows, at the cost of a pass."""
+        targets = np.arange(self.target.count)
+        return self.source.reduce(
+            lambda block: Ranges.of(block.y, targets), Ranges.merge, block_rows(len(targets))
+        )
 
     def ranges(self) -> Ranges:
         ranges = self.source.ranges(np.flatnonzero(self.encoding.measured)).padded()

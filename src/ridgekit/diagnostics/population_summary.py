@@ -4,6 +4,7 @@ import numpy as np
 
 from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import rounded
+from ridgekit.data.terms import FEWEST_ROWS
 from ridgekit.linalg.backend import (
     Array,
     Floats,
@@ -22,8 +23,6 @@ from ridgekit.model.predictor import Predictor
 from ridgekit.model.shapley import evenly
 
 BACKGROUND_ROWS, DRAWS, COMPARED_ROWS = 32, 16, 500
-# No summary speaks of fewer rows than this.
-FEWEST_ROWS = 5
 # A made-up row mixes the words of this many.
 POOLED_ROWS = 10
 EDGES, MOST_LEVELS, MOST_TERMS = np.linspace(0.1, 0.9, 9), 30, 500

@@ -78,6 +78,11 @@ class SquaredHinge(Loss):
         return 2 * double(y * f < 1)
 
 
+def logistic_loss(scores: int) -> Loss:
+    """Two classes share one score."""
+    return Logistic() if scores == 1 else Softmax()
+
+
 def log_probabilities(logits: Array) -> Array:
     lowered, _, sums = exponentials(logits)
     lowered -= namespace(sums).log(sums)

@@ -1,16 +1,10 @@
 """From the `loss` setting to a loss."""
 
-from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ridgekit.data.dataset import Dataset
-from ridgekit.data.ranges import Ranges
 from ridgekit.errors import RidgekitError, unknown
-from ridgekit.linalg.backend import Floats
-from ridgekit.linalg.memory import block_rows
-from ridgekit.losses.classification import Logistic, Softmax, SquaredHinge
+from ridgekit.losses.classification import SquaredHinge, logistic_loss
 from ridgekit.losses.links import Link
 from ridgekit.losses.loss import PARTS, Loss, UserLoss
 from ridgekit.losses.regression import Huber, Squared
@@ -23,7 +17,7 @@ def chosen_loss(setting: Any, dataset: Dataset) -> Loss:
         named: dict[str, Loss] = {"squared": Squared(), "huber": Huber()}
         named |= {"poisson": Tweedie(1), "gamma": Tweedie(2), "tweedie": Tweedie()}
         if target.classes is not None:
-            logistic = Logistic() if target.count == 1 else Softmax()
+            logistic = logistic_loss(target.count)
             named = {"squared": Squared(), "logistic": logistic, "squared_hinge": SquaredHinge()}
         if setting not in named:
             raise unknown(f"{target.task} loss", setting, named)
@@ -39,13 +33,5 @@ def chosen_loss(setting: Any, dataset: Dataset) -> Loss:
         loss = UserLoss(setting)
         if loss.link is not Link.IDENTITY and target.classes is not None:
             raise RidgekitError("a loss with a link is for regression, not for classes")
-    loss.check_domain(partial(_extremes, dataset))
+    loss.check_domain(lambda: (dataset.target_range.low, dataset.target_range.high))
     return loss
-
-
-def _extremes(dataset: Dataset) -> tuple[Floats, Floats]:
-    targets = np.arange(dataset.target.count)
-    found = dataset.source.reduce(
-        lambda block: Ranges.of(block.y, targets), Ranges.merge, block_rows(len(targets))
-    )
-    return found.low, found.high

@@ -46,7 +46,7 @@ def kept_positive(training: Training, selection: Selection) -> Selection:
     free = target.classes is not None or target.offset is not None or training.loss.link is not Link.IDENTITY
     if free or (y.min(axis=0) < 0).all() or not training.settings.fit_intercept:
         return selection
-    low = training.target_range.low
+    low = training.dataset.target_range.low
     floor = np.where(low < 0, -np.inf, np.minimum(low, LOWEST_SHARE * np.median(y, axis=0)))
     predictor = replace(selection.predictor, floor=floor)
     return replace(selection, predictor=predictor, held_out=np.maximum(selection.held_out, floor))

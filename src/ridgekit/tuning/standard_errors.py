@@ -15,6 +15,7 @@ from ridgekit.bases.feature_maps import LinearMap, Penalty
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.scales import Scales
 from ridgekit.data.sources.source import Block
+from ridgekit.data.terms import FEWEST_ROWS
 from ridgekit.errors import TooLargeError
 from ridgekit.linalg.backend import Array, Floats, Indices, double, like, to_numpy
 from ridgekit.linalg.memory import block_rows
@@ -33,9 +34,6 @@ from ridgekit.tuning.candidates.linear import linear_problem, penalty_factors
 from ridgekit.tuning.routes.feature_routes import is_wide
 from ridgekit.tuning.training import Training
 from ridgekit.validation.splits import LeaveOut
-
-# The exposure of a level with fewer rows would give those rows' own away.
-FEWEST_ROWS = 5
 
 
 def with_inference(training: Training, model: Model) -> Model:

@@ -9,13 +9,12 @@ import numpy as np
 from ridgekit.bases.feature_maps import FeatureMap, Penalty
 from ridgekit.bases.specs import Linear, Named
 from ridgekit.data.dataset import Dataset
-from ridgekit.data.ranges import Ranges
 from ridgekit.data.scales import Scales
 from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.diagnostics.held_out_scores import Scoring
 from ridgekit.linalg.backend import Floats, Indices, to_numpy
-from ridgekit.linalg.memory import Budget, block_rows
-from ridgekit.losses.classification import Logistic, Softmax
+from ridgekit.linalg.memory import Budget
+from ridgekit.losses.classification import logistic_loss
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.columns import DenseColumns
@@ -101,7 +100,7 @@ class Training:
 
     @property
     def logistic(self) -> "Training":
-        return replace(self, loss=Logistic() if self.dataset.target.count == 1 else Softmax())
+        return replace(self, loss=logistic_loss(self.dataset.target.count))
 
     @property
     def alpha_per_target(self) -> bool:
@@ -119,14 +118,6 @@ class Training:
         errors = weights @ self.loss.value(y, self.loss.best_constants(y, weights) + 0 * y) / weights.sum()
         return np.asarray(
             np.maximum(errors - self.irreducible, 1e-6 * np.abs(errors)) * (scales.variance > 0)
-        )
-
-    @cached_property
-    def target_range(self) -> Ranges:
-        """Over all the rows, at the cost of a pass."""
-        targets = np.arange(self.dataset.target.count)
-        return self.dataset.source.reduce(
-            lambda block: Ranges.of(block.y, targets), Ranges.merge, block_rows(len(targets))
         )
 
     @cached_property

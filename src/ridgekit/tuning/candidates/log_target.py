@@ -28,14 +28,16 @@ def is_skewed(training: Training) -> bool:
         or not training.has_closed_form
     ):
         return False
-    if (training.target_range.low < 0).any() or not training.null_errors.all():
-        return False
     y = to_numpy(training.block.y).astype(np.float64)
-    return bool((((y - y.mean(axis=0)) / y.std(axis=0).clip(1e-300)) ** 3).mean(axis=0).min() > SKEWED)
+    # The rows at hand rule out most targets, without a pass over a stream.
+    if (y < 0).any() or not training.null_errors.all():
+        return False
+    skewness = (((y - y.mean(axis=0)) / y.std(axis=0).clip(1e-300)) ** 3).mean(axis=0)
+    return bool(skewness.min() > SKEWED and (training.dataset.target_range.low >= 0).all())
 
 
 def on_log_scale(training: Training, candidates: Candidates) -> Iterator[Candidate]:
-    y, bounds = to_numpy(training.block.y).astype(np.float64), training.target_range
+    y, bounds = to_numpy(training.block.y).astype(np.float64), training.dataset.target_range
     # Zeros, and values very near zero, would be the outliers of a plain logarithm.
     shift = np.maximum(np.nanquantile(np.where(y > 0, y, np.nan), 0.2, axis=0) - bounds.low, 0)
     dataset = replace(training.dataset, source=training.dataset.source.changed(partial(_logged, shift)))
