@@ -1,6 +1,7 @@
 """A CUDA card, beside scikit-learn and himalaya on the same card, and beside ridgekit on the processor."""
 
 import os
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -73,6 +74,28 @@ def kernel(rows, basis, alpha):
     )
 
 
+def large_kernel(rows, basis, alpha):
+    """Too large to repeat on the processor."""
+    (X, y), test = waves(rows, 0), waves(20_000, 1)
+
+    def line():
+        seconds, model = finished(lambda: rk.RidgeRegressor(basis, alpha=alpha, device="cuda").fit(X, y))
+        return f"{duration(seconds)}, test RMSE {rmse(model, *test):.4f}"
+
+    with patch("ridgekit.bases.fused.FEWEST_VALUES", np.inf):
+        plain = line()
+    return f"{line()}; without Triton {plain}"
+
+
+def many_classes(rows, columns, classes):
+    random = torch.Generator("cuda").manual_seed(0)
+    y = torch.randint(classes, (rows,), generator=random, device="cuda")
+    X = torch.randn(rows, columns, generator=random, device="cuda")
+    X += 0.1 * torch.randn(classes, columns, generator=random, device="cuda")[y]
+    seconds, model = finished(lambda: rk.RidgeClassifier("linear").fit(X[20_000:], y[20_000:]))
+    return f"{duration(seconds)}, test accuracy {model.score(X[:20_000], y[:20_000]):.4f}"
+
+
 if not torch.cuda.is_available():
     raise SystemExit("torch finds no CUDA card")
 # scikit-learn works on tensors only with this set before SciPy is imported.
@@ -83,3 +106,8 @@ job("GPU 5 folds, 10,000 × 2,000, 20,000 targets")(folds)
 job("GPU Nyström, 1,000,000 × 12, 4,000 centres", 10**6, rk.Kernel("gaussian", 3.0, 4000), 0.02)(kernel)
 job("GPU default fit, 5,000 × 12", 5000, "auto", "auto")(kernel)
 job("GPU default fit, 40,000 × 12", 40_000, "auto", "auto")(kernel)
+job("GPU default fit, 1,000,000 × 12", 10**6, "auto", "auto")(large_kernel)
+job("GPU Nyström, 10,000,000 × 12, 20,000 centres", 10**7, rk.Kernel("gaussian", 3.0, 20_000), 0.02)(
+    large_kernel
+)
+job("GPU linear classifier, 1,000,000 × 1,024, 1,000 classes", 1_020_000, 1024, 1000)(many_classes)

@@ -3,13 +3,17 @@
 Each takes q = `factor`·r², which one matrix product gives, and works in place, as the blocks are cache-sized.
 """
 
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Protocol
 
 from ridgekit.linalg.backend import Array, join, namespace, raise_to, row_squares
 
 
-class Shape(Protocol):
-    factor: float
+class Shape(Hashable, Protocol):
+    @property
+    def factor(self) -> float: ...
 
     def value(self, q: Array) -> Array: ...
 
@@ -42,70 +46,54 @@ class Gaussian:
         return value, 1.0 * value
 
 
-class Matern52:
-    """(1 + s + s²/3)·exp(−s), with s = √5·r"""
+@dataclass(frozen=True)
+class Matern:
+    """p(s)·exp(−s)/p(0), with s = √q. Fused products and exports take the formula from these fields."""
 
-    factor = 5.0
-
-    def value(self, q: Array) -> Array:
-        s, decay = _root_and_decay(q)
-        # The polynomial is ((s + 3/2)² + 3/4) / 3, which needs no second array.
-        s += 1.5
-        s *= s
-        s += 0.75
-        decay *= 1 / 3
-        s *= decay
-        return s
-
-    def value_and_slope(self, q: Array) -> tuple[Array, Array]:
-        s, decay = _root_and_decay(q)
-        slope = (1 + s) * decay
-        return slope + s * s * decay * (1 / 3), slope * (5 / 3)
-
-
-class Matern32:
-    """(1 + s)·exp(−s), with s = √3·r"""
-
-    factor = 3.0
-
-    def value(self, q: Array) -> Array:
-        s, decay = _root_and_decay(q)
-        s += 1.0
-        s *= decay
-        return s
-
-    def value_and_slope(self, q: Array) -> tuple[Array, Array]:
-        s, decay = _root_and_decay(q)
-        return (1 + s) * decay, 3 * decay
-
-
-class Laplace:
-    """exp(−r)"""
-
-    factor = 1.0
+    factor: float
+    polynomial: tuple[float, ...]  # p's coefficients, highest power first: 1, and at most two more
 
     def value(self, q: Array) -> Array:
         xp = namespace(q)
-        xp.sqrt(raise_to(q, 0.0), out=q)
-        q *= -1.0
-        return xp.exp(q, out=q)
+        s = xp.sqrt(raise_to(q, 0.0), out=q)
+        if len(self.polynomial) == 1:
+            s *= -1.0
+            return xp.exp(s, out=s)
+        return self._from_decay(s, self._decay(s))
 
     def value_and_slope(self, q: Array) -> tuple[Array, Array]:
-        r, decay = _root_and_decay(q)
-        # The slope is unbounded at r = 0, where the rows' difference, which multiplies it, vanishes.
-        return decay, decay / raise_to(r, 1e-2)
+        s = namespace(q).sqrt(raise_to(q, 0.0), out=q)
+        decay = self._decay(s)
+        if len(self.polynomial) == 1:
+            # The slope is unbounded at r = 0, where the rows' difference, which multiplies it, vanishes.
+            return decay, decay / raise_to(s, 1e-2)
+        # factor·(p − p′)/s, where that quotient is 1 or s + 1.
+        slope = self.factor * decay
+        if len(self.polynomial) > 2:
+            slope *= s + 1.0
+        return self._from_decay(s, decay), slope
 
+    def _decay(self, s: Array) -> Array:
+        """exp(−s)/p(0)"""
+        decay = -math.log(self.polynomial[-1]) - s
+        return namespace(s).exp(decay, out=decay)
 
-def _root_and_decay(q: Array) -> tuple[Array, Array]:
-    xp = namespace(q)
-    root = xp.sqrt(raise_to(q, 0.0), out=q)
-    decay = -root
-    return root, xp.exp(decay, out=decay)
+    def _from_decay(self, s: Array, decay: Array) -> Array:
+        if len(self.polynomial) > 2:
+            # Completing the square needs no second array.
+            _, linear, constant = self.polynomial
+            s += linear / 2
+            s *= s
+            s += constant - linear**2 / 4
+        else:
+            s += self.polynomial[1]
+        s *= decay
+        return s
 
 
 SHAPES: dict[str, Shape] = {
     "gaussian": Gaussian(),
-    "matern52": Matern52(),
-    "matern32": Matern32(),
-    "laplace": Laplace(),
+    "matern52": Matern(5.0, (1.0, 3.0, 3.0)),
+    "matern32": Matern(3.0, (1.0, 1.0)),
+    "laplace": Matern(1.0, (1.0,)),
 }

@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -84,12 +84,33 @@ def from_tensor(tensor: Array) -> Array:
 
 @contextmanager
 def without_autocast() -> Iterator[None]:
-    """Within a caller's `torch.autocast`, products of float32 tensors would keep three digits."""
+    """Under a caller's `torch.autocast` or TF32 setting, float32 products would keep three digits."""
     if (torch := sys.modules.get("torch")) is None:
         yield
         return
-    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False), _without_tf32(torch):
         yield
+
+
+@contextmanager
+def _without_tf32(torch: Any) -> Iterator[None]:
+    try:
+        before, exact, choose = (
+            torch.get_float32_matmul_precision(),
+            "highest",
+            torch.set_float32_matmul_precision,
+        )
+    except RuntimeError:  # the caller has used the newer of torch's two settings, which do not mix
+        matmul = torch.backends.cuda.matmul
+        before, exact, choose = matmul.fp32_precision, "ieee", partial(setattr, matmul, "fp32_precision")
+    if before == exact:
+        yield
+        return
+    choose(exact)
+    try:
+        yield
+    finally:
+        choose(before)
 
 
 def like(values: Array, reference: Array, dtype: Any = None) -> Array:
@@ -120,6 +141,11 @@ def to_device(array: Array, device: Any) -> Array:
         shareable = array.flags.writeable and min(array.strides, default=0) >= 0
         array = torch.from_numpy(array if shareable else array.copy())
     return array.detach().to(device)
+
+
+def on_card_of(array: Array) -> Any:
+    """A context in which the array's card is the current one, on which Triton launches its programs."""
+    return sys.modules["torch"].cuda.device_of(array)
 
 
 def free_device_bytes(array: Array) -> int:

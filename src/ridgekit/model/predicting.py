@@ -18,7 +18,17 @@ from ridgekit.data.row_numbers import counting_from
 from ridgekit.data.rows import Inputs
 from ridgekit.data.sources.parts import Part, is_dask, is_stored, opened
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, is_sparse, is_tensor, like, to_device, to_numpy, without_autocast
+from ridgekit.linalg.backend import (
+    Array,
+    is_sparse,
+    is_tensor,
+    join,
+    like,
+    to_device,
+    to_numpy,
+    without_autocast,
+)
+from ridgekit.linalg.memory import GPU_NUMBERS, slices
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows, Novelties
 
@@ -121,5 +131,13 @@ def _of_rows(function: Function, device: str | None, table: Any, rows: NewRows) 
             return like(function(rows), table, table.dtype if keeps_type else None)
     if device is not None and not is_sparse(rows.X):
         with without_autocast():
-            return to_numpy(function(replace(rows, X=to_device(rows.X, device))))
+            parts = slices(max(len(rows.X), 1), GPU_NUMBERS // max(rows.X.shape[1], 1) + 1)
+            return join([to_numpy(function(_on_device(rows, part, device))) for part in parts])
     return to_numpy(function(rows))
+
+
+def _on_device(rows: NewRows, part: slice, device: str) -> NewRows:
+    """A part at a time, as the whole table may exceed the card."""
+    weight, offset = (None if values is None else values[part] for values in (rows.weight, rows.offset))
+    unknown = {place: mask[part] for place, mask in rows.unknown.items()}
+    return replace(rows, X=to_device(rows.X[part], device), unknown=unknown, weight=weight, offset=offset)

@@ -13,15 +13,15 @@ import numpy as np
 from ridgekit.bases.feature_maps import Affine
 from ridgekit.bases.kernel_features import KernelMap
 from ridgekit.bases.kernel_functions import Convert, KernelMatrix
-from ridgekit.data.sources.source import Block
+from ridgekit.data.sources.source import Block, MemorySource, Source
 from ridgekit.errors import ConvergenceError
 from ridgekit.linalg import backend
-from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, join, like, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, join, like, namespace, on_gpu, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.solvers.solver import AlphaRange, Path, Problem, Solution, Solver
 from ridgekit.solvers.split_predictions import held_out_layers
-from ridgekit.validation.splits import Folds, Partition
+from ridgekit.validation.splits import Folds, Listed, Partition
 
 SAMPLED_ROWS_PER_CENTRE = 3
 BLOCK_ROWS = 4096
@@ -43,7 +43,7 @@ class _Products:
 
     def rest(self, block: Block) -> Array:
         """The columns of Φ after the kernel values."""
-        ones = like(np.full((len(block), 1), float(self.intercept)), block.y)
+        ones = self.intercept * namespace(block.y).ones_like(block.weights)[:, None]
         return join([self.trend(block.X), ones], axis=1) if self.trend else ones
 
     def weights(self, block: Block) -> Array:
@@ -66,6 +66,15 @@ class _Products:
         return to_numpy(join([pulled, rest.T @ weighted])), to_numpy((weighted * residuals).sum(0))
 
 
+def _with_listed_cells(partitions: tuple[Partition, ...], source: Source) -> tuple[Partition, ...]:
+    """For rows on a card, dealing them out on the host would take as long as the pass that asks for it."""
+    if not (isinstance(source, MemorySource) and on_gpu(source.block.y) and np.all(source.block.place == 0)):
+        return partitions
+    return tuple(
+        replace(one, cells=Listed(like(one.cells(source.block), source.block.y))) for one in partitions
+    )
+
+
 class Nystrom(Solver):
     def __init__(self, problem: Problem, sample: Block, guess: float, convert: Convert) -> None:
         """`sample` starts with the centres' own rows. `convert` sets the number type of the passes."""
@@ -78,7 +87,7 @@ class Nystrom(Solver):
         self._products = _Products(
             replace(kernel.matrix, convert=convert),
             kernel.trend,
-            problem.validation.partitions,
+            _with_listed_cells(problem.validation.partitions, problem.source),
             self.means,
             problem.intercept,
         )
