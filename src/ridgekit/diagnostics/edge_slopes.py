@@ -10,7 +10,7 @@ from ridgekit.model.predictor import Predictor
 
 # The share of a column's range by which the default follows its curves past the training rows.
 MARGIN = 0.1
-SAMPLE_ROWS = 20_000
+SAMPLE_NUMBERS, SAMPLE_ROWS = 4_000_000, (200, 20_000)
 CLEARLY = 3.0  # standard errors
 NEGLIGIBLE_BEND = 0.05  # of the slope
 # Nothing stops a flag or a wave, which cannot leave its range.
@@ -19,25 +19,22 @@ NO_END = 1e100
 
 def fitted_fence(scoring: Scoring, predictor: Predictor, linear: Floats, held_out: Floats) -> Fence:
     """`linear` holds the linear model's slopes. One that an edge does not bear out gives way to its own."""
-    ranges = scoring.dataset.ranges()
+    ranges, noise = scoring.dataset.ranges(), score_noise(scoring, held_out)
     straight = np.tile(linear, (2, 1))
-    limited, X = (
-        np.zeros_like(straight),
-        to_numpy(scoring.dataset.source.resident.sample(SAMPLE_ROWS, scoring.seed).X),
-    )
+    limited, rows = np.zeros_like(straight), int(np.clip(SAMPLE_NUMBERS // (len(linear) or 1), *SAMPLE_ROWS))
+    X = to_numpy(scoring.dataset.source.resident.sample(rows, scoring.seed).X)
     edges = Edges.of(ranges.values(X).astype(np.float64), ranges.columns)
+    # A few far rows decide the slope of a long tail, so there it has to show in the other rows too.
+    shown = np.ones(linear.shape, dtype=bool)
+    shown[ranges.columns] = np.abs(linear[ranges.columns]) * edges.spread[:, None] > CLEARLY * noise
+    shown = np.tile(shown, (2, 1))
     if len(places := edges.places(np.arange(len(linear)))):
-        line, noise, long_tailed = (
-            straight[places],
-            score_noise(scoring, held_out),
-            edges.long_tailed[:, None],
-        )
+        line, long_tailed = straight[places], edges.long_tailed[:, None] | edges.tails_are_common
+        straight *= shown | (not edges.tails_are_common)
         rises = predictor.scores(X[edges.rows]) - predictor.scores(_inside(X[edges.rows], edges))
         bends, errors = edges.slopes(rises - edges.overshoot @ line, noise)
         agrees = np.abs(bends) <= CLEARLY * errors + NEGLIGIBLE_BEND * np.abs(line)
-        # A few far rows decide the slope of a long tail, so there it has to show in the other rows too.
-        supported = (np.abs(line) * edges.spread[:, None] > CLEARLY * noise) & (np.abs(line) > errors)
-        goes_on = agrees & (supported | ~long_tailed)
+        goes_on = agrees & ((shown[places] & (np.abs(line) > errors)) | ~long_tailed)
         own = np.where(long_tailed, edges.slopes(rises, noise)[0], line + bends)
         least = CLEARLY * np.maximum(errors, noise / edges.shared_reach[:, None].clip(1e-100)) * long_tailed
         straight[places], limited[places] = line * goes_on, own * (~goes_on & (np.abs(own) > least))

@@ -9,6 +9,7 @@ from ridgekit.linalg.backend import Floats, Indices, Mask, add_to_diagonal
 
 EDGE_SHARE, FEWEST_EDGE_ROWS, MOST_EDGE_ROWS = 0.1, 3, 30
 MOST_COLUMNS, ROWS_IN_ALL = 200, 800
+COMMON = 0.05  # of the columns
 # The ridge on slopes per typical overshoot of their edge. It only decides what the rows leave open.
 PRIOR_PRECISION = 0.1
 
@@ -20,7 +21,7 @@ class Edges:
     inner: Ranges  # where the edges begin
     rows: Indices  # that lie on any edge
     overshoot: Floats  # (rows, edges)
-    spread: Floats  # of each edge's column: the root of its sum of squares, were its outermost rows moved in
+    spread: Floats  # of every column: the root of its sum of squares, were its outermost rows moved in
 
     @classmethod
     def of(cls, values: Floats, columns: Indices) -> "Edges":
@@ -44,8 +45,8 @@ class Edges:
         outermost = np.argsort(-np.abs(overshoot), axis=0, kind="stable")[:depth]
         rows = np.unique(outermost)
         few = min(FEWEST_EDGE_ROWS - 1, depth)
-        spread = values.clip(ordered[few], ordered[-1 - few])[:, kept].std(axis=0) * np.sqrt(len(values))
-        return cls(Ranges(columns[kept], *starts), rows, overshoot[rows], np.tile(spread, 2))
+        spread = values.clip(ordered[few], ordered[-1 - few]).std(axis=0) * np.sqrt(len(values))
+        return cls(Ranges(columns[kept], *starts), rows, overshoot[rows], spread)
 
     def places(self, columns: Indices) -> Indices:
         """Of the edges, among the lower and then the upper sides of all `columns`."""
@@ -56,6 +57,12 @@ class Edges:
     def long_tailed(self) -> Mask:
         """Whether the edge alone is wider than all that lies between the edges."""
         return np.asarray(np.abs(self.overshoot).max(axis=0) > np.tile(self.inner.high - self.inner.low, 2))
+
+    @property
+    def tails_are_common(self) -> bool:
+        """Of a table with more columns than are judged. Each has too few rows to rule out such a tail."""
+        columns, long = len(self.spread), self.long_tailed.reshape(2, -1).any(axis=0).sum()
+        return bool(columns > MOST_COLUMNS and long > min(COMMON * columns, MOST_COLUMNS / 2))
 
     @property
     def shared_reach(self) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ridgekit.data.ranges import Ranges
 from ridgekit.diagnostics.edge_slopes import CLEARLY, MARGIN, NO_END, score_noise
+from ridgekit.diagnostics.edges import COMMON
 from ridgekit.diagnostics.held_out_scores import Scoring, per_row
 from ridgekit.linalg.backend import Array, Floats
 from ridgekit.model.fence import Fence
@@ -11,7 +12,6 @@ from ridgekit.model.predictor import Predictor
 
 # In typical values of a column: where its bulk ends, and how far a long tail reaches.
 BULK, LONG_TAIL = 3.0, 20.0
-COMMON = 0.05  # of the columns whose values differ
 NEGLIGIBLE_BEND = 0.2  # of the slope
 
 

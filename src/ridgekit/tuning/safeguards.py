@@ -15,6 +15,7 @@ from ridgekit.tuning.training import Training
 
 # A target that stayed far above 0 in training may still come down to this share of its median.
 LOWEST_SHARE = 0.05
+FEWEST_ROWS = 10  # that can tell anything about their edges
 
 
 def fenced(training: Training, selection: Selection, straight: CandidateFit) -> Selection:
@@ -33,9 +34,11 @@ def fenced(training: Training, selection: Selection, straight: CandidateFit) -> 
 
 
 def fenced_line(training: Training, line: Selection) -> Selection:
-    """For a sparse matrix."""
-    if training.some_rows is not None:
+    """For a table that the default fits by a line alone."""
+    if training.some_rows is not None or training.rows < FEWEST_ROWS:
         return line
+    if not training.dataset.is_sparse_matrix:
+        return fenced(training, line, line.fits[0])
     fence = sparse_fence(training.scoring, line.predictor, line.held_out)
     return replace(line, predictor=replace(line.predictor, fence=fence))
 
