@@ -1,7 +1,7 @@
 """Counting the values of a text column, and deciding which of them a model may keep."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE
 from ridgekit.data.encoding import Category
 from ridgekit.data.frames import Labels
 from ridgekit.data.hashing import text_hashes
+from ridgekit.data.rare_levels import FEWEST_LEVEL_ROWS, fewest_rows
 from ridgekit.data.terms import FEWEST_ROWS, Terms, has_several_words, word_breaks
 from ridgekit.errors import TooLargeError
 
@@ -45,9 +46,11 @@ class LevelCounts:
         """Whether a rare value may name a person. Of such a column, a model keeps the common values alone."""
         total, alone = self.rows.total(), sum(count == 1 for count in self.rows.values())
         addresses = sum("@" in level for level in self.rows) > len(self.rows) / 2
-        return self.is_free_text or (
-            total >= FEWEST_ROWS_TO_JUDGE and (addresses or alone > PERSONAL_SHARE * total)
-        )
+        if self.is_free_text or (
+            max(self.rows.values(), default=0) < FEWEST_LEVEL_ROWS and self.may_have_terms
+        ):
+            return True
+        return total >= FEWEST_ROWS_TO_JUDGE and (addresses or alone > PERSONAL_SHARE * total)
 
     @property
     def may_have_terms(self) -> bool:
@@ -56,15 +59,19 @@ class LevelCounts:
             return self.is_free_text
         return has_several_words(map(word_breaks, self.rows))
 
-    def category(self, name: str, private: bool) -> Category:
-        hides = self.is_personal or (private and any(count < FEWEST_ROWS for count in self.rows.values()))
-        fewest = FEWEST_ROWS if hides else 1
+    def category(self, name: str, private: bool, keeps_rare: bool) -> Category:
+        counts = np.fromiter(self.rows.values(), np.intp)
+        hides = self.is_personal or (private and bool((counts < FEWEST_ROWS).any()))
+        fewest = FEWEST_ROWS if hides else 1 if keeps_rare else fewest_rows(counts)
         levels = tuple(sorted(level for level, count in self.rows.items() if count >= fewest))
-        return Category(name, levels, self.has_gaps, sparse=False, pooled=fewest > 1)
+        return Category(name, levels, self.has_gaps, sparse=False, pooled=hides)
 
 
 def categories_and_texts(
-    columns: Mapping[str, LevelCounts], most_terms: int, private: bool = False
+    columns: Mapping[str, LevelCounts],
+    most_terms: int,
+    private: bool,
+    with_rare: Collection[str] | None = None,
 ) -> tuple[tuple[Category, ...], tuple[Terms, ...]]:
     """The categories with many levels come last, the largest at the very end."""
     wordy = [name for name, counts in columns.items() if counts.may_have_terms]
@@ -72,7 +79,10 @@ def categories_and_texts(
     texts = {
         name: terms for name in wordy if (terms := Terms.learnt(name, _sampled(columns[name].rows), most))
     }
-    categories = [counts.category(name, private) for name, counts in columns.items()]
+    categories = [
+        counts.category(name, private, with_rare is None or name in with_rare)
+        for name, counts in columns.items()
+    ]
     categories = [category for category in categories if category.levels or category.name in texts]
     room, sparse = MOST_DENSE_COLUMNS, set()
     for category in sorted(categories, key=lambda category: category.size):

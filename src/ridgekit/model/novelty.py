@@ -15,7 +15,7 @@ from ridgekit.errors import NAMES_SHOWN
 from ridgekit.linalg.backend import Array, Floats, Mask, is_sparse, like, namespace, to_numpy
 
 GAP = "a gap unseen in training"
-LEVEL = "a level or gap unseen in training"
+LEVEL = "a level or gap that was rare or unseen in training"
 FAR = "a value far outside the training range"
 CHANGED = "another value than its only one in training"
 LARGEST, SAME = float(np.finfo(np.float64).max), 1e-6
