@@ -18,6 +18,12 @@ def documents(rows, count):
     return X, np.searchsorted(np.quantile(y, np.arange(1, count) / count), y)
 
 
+def embeddings(rows):
+    random = np.random.default_rng(0)
+    centres, y = random.standard_normal((1000, 512), dtype=np.float32) / 7, random.integers(1000, size=rows)
+    return centres[y] + random.standard_normal((rows, 512), dtype=np.float32), y
+
+
 def logistic():
     return rk.RidgeClassifier("linear", loss="logistic")
 
@@ -57,6 +63,12 @@ PAIRS = {
     "softmax, 100 classes": (logistic(), tuned_logistic(), lambda rows: classes(rows, 100), (10_000,)),
     # At its default tolerance the peer stops early, with a quarter more log loss.
     "sparse logistic": (logistic(), tuned_logistic(1e-5), lambda rows: documents(rows, 2), (10_000, 100_000)),
+    "1,000 classes of 512 columns": (
+        rk.RidgeClassifier("linear"),
+        peers.RidgeClassifier(),
+        embeddings,
+        (100_000,),
+    ),
     "sparse, 20 classes": (
         rk.RidgeClassifier("linear"),
         peers.RidgeClassifierCV(ALPHAS[::3], cv=5),

@@ -135,7 +135,7 @@ class Rows:
         y, weight = self.answers.values, self.weight
         if isinstance(y, Labels):
             numbers = target.class_numbers(y)
-            y = target.codes(numbers)
+            y = numbers[:, None] if coding.numbers_classes else target.codes(numbers)
             if coding.class_weight is not None:
                 weight = coding.class_weight[numbers] * (1.0 if weight is None else weight)
         group = None if self.groups is None else group_numbers(self.groups, coding.streamed)
@@ -222,6 +222,7 @@ class Coding:
     class_weight: Floats | None = None
     device: str | None = None
     streamed: bool = False
+    numbers_classes: bool = False  # in place of coding them, for a `ClassSource`
 
 
 def class_weight_factors(setting: Any, target: Target, totals: Mapping[Any, float]) -> Floats | None:

@@ -13,7 +13,7 @@ from ridgekit.data.frames import Frame, Labels, is_frame, label_text, loose_text
 from ridgekit.data.offsets import Offset
 from ridgekit.data.row_numbers import RowError
 from ridgekit.errors import RidgekitError, RidgekitWarning, TooLargeError, listed
-from ridgekit.linalg.backend import Array, Floats, Indices, Mask, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, like, namespace, to_numpy
 
 Task = Literal["regression", "classification"]
 
@@ -77,17 +77,22 @@ class Target:
         numbers: Indices = labels.lookup(found, -1)
         return numbers
 
-    def codes(self, class_numbers: Indices) -> Floats:
+    def codes(self, class_numbers: Array) -> Array:
         """+1 for the row's class and −1 for the others. Two classes share one column."""
-        columns = np.arange(self.count) + (self.count == 1)
-        return np.where(class_numbers[:, None] == columns, 1.0, -1.0)
+        codes = double(
+            class_numbers[:, None] == like(np.arange(self.count) + (self.count == 1), class_numbers)
+        )
+        codes *= 2
+        codes -= 1
+        return codes
 
 
 def class_numbers(scores: Array) -> Indices:
-    """The classes that ±1 codes stand for, or that scores favour."""
-    scores = to_numpy(scores)
-    numbers: Indices = (scores[..., 0] > 0).astype(np.intp) if scores.shape[-1] == 1 else scores.argmax(-1)
-    return numbers
+    """The classes that ±1 codes stand for, or that scores favour. A column of integers is theirs already."""
+    if scores.shape[-1] > 1:
+        return np.asarray(to_numpy(scores.argmax(-1)))
+    column = to_numpy(scores)[..., 0]
+    return np.asarray(column if column.dtype.kind == "i" else column > 0, dtype=np.intp)
 
 
 @dataclass(frozen=True)

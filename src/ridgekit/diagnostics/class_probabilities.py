@@ -13,13 +13,13 @@ import numpy as np
 from ridgekit.data.sources.source import sample_rows
 from ridgekit.diagnostics.class_likelihoods import Bent, Mixed, Scored, Tempered, likeliest
 from ridgekit.diagnostics.discriminant import discriminants, has_few_examples, telling_directions
-from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, row_squares
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
 from ridgekit.model.logits import Calibration
 from ridgekit.validation.significance import gains_clearly
 
-MOST_NUMBERS = 200_000
+MOST_NUMBERS, ENOUGH_ROWS = 200_000, 5000
 MOST_CLASSES_MIXED = 50
 # The priors on the matrix's slopes, tried for as long as each predicts better than the one before.
 MIXING_DEVIATIONS = (0.3, 2.0, 10.0)
@@ -62,43 +62,55 @@ class Calibrated:
 
 
 def calibrated(
-    scores: Floats, classes: Indices, weight: Floats, folds: Indices, seed: int, are_logits: bool = False
+    scores: Floats,
+    classes: Indices,
+    weight: Floats,
+    folds: Indices,
+    seed: int,
+    are_logits: bool = False,
+    near: Array = None,
 ) -> Calibrated:
-    """The scores estimate ±1 codes, unless they `are_logits`: those change only as the rows demand."""
+    """The scores estimate ±1 codes, unless they `are_logits`: those change only as the rows demand.
+
+    Many classes are worked on the device of `near`.
+    """
     size = scores.shape[1]
-    some = sample_rows(len(scores), max(MOST_NUMBERS // max(size, 10), 5000), seed)
+    some = sample_rows(len(scores), max(MOST_NUMBERS // max(size, 10), ENOUGH_ROWS), seed)
     scores, shares = scores[some], weight[some] / weight[some].sum()
     if are_logits and size > 1:
         scores -= scores.mean(axis=1, keepdims=True)
     scores -= (centre := shares @ scores)
-    spread = max(float((shares @ scores**2).mean() ** 0.5), 1e-9)
-    rows = Scored(np.divide(scores.T, spread, order="C"), classes[some], weight[some])
-    plain = Tempered(rows)
+    spread = max(float((shares @ row_squares(scores) / size) ** 0.5), 1e-9)
+    rows = Scored(scores := np.divide(scores.T, spread, order="C"), classes[some], weight[some])
     if are_logits:
-        plain = Tempered(rows, LOGIT_OFFSET_DEVIATION, (np.log(spread), LOGIT_TEMPERATURE_DEVIATION))
+        plain = Tempered(rows, LOGIT_OFFSET_DEVIATION, (np.log(spread), LOGIT_TEMPERATURE_DEVIATION), near)
         plain.prior_mean[1:] = centre
-    best = likeliest(plain, plain.prior_mean, NEGLIGIBLE)
-    temperature, offset = np.exp(best[0]), best[1:]
+    else:
+        plain = Tempered(rows, near=near)
+    best = _best(plain, plain.prior_mean)
+    temperature, offset, losses = np.exp(best[0]), best[1:], plain.losses(best)
     if size <= MOST_CLASSES_MIXED and has_few_examples(len(some), size) and not are_logits:
-        simple = discriminants(rows, folds[some], int(folds.max()) + 1, plain.logits(best), centre, spread)
+        simple = discriminants(rows, folds[some], int(folds.max()) + 1, losses, centre, spread)
         if simple:
             return Calibrated(simple[0], tuple(simple[1:]))
     elif 2 < size <= MOST_CLASSES_MIXED and plain(best)[0] < _loss_of_shares(rows) - SKILL:
         directions = telling_directions(rows)
         tempered = temperature * directions.T / row_squares(directions)
         mixing = _Mixing(rows, np.pad(tempered, ((0, 0), (1, 0))), directions, folds[some])
-        if found := mixing.slopes(offset, rows.loss(plain.logits(best))[0], int(folds.max()) + 1):
+        if found := mixing.slopes(offset, losses, int(folds.max()) + 1):
             whole, *blind = (mixing.calibration(slopes, centre, spread) for slopes in found)
             return Calibrated(whole, tuple(blind))
-    if size == 1 and (bent := _bent(rows, best, rows.loss(plain.logits(best))[0].sum(), centre, spread)):
+    if size == 1 and (bent := _bent(rows, best, losses.sum(), centre, spread)):
         return Calibrated(bent)
     if rows.weight.sum() < FEW_EXAMPLES * max(size, 2) and not are_logits:
-        codes = 2 * np.bincount(rows.classes, shares, max(size, 2))[-size:] - 1
-        level = Scored(rows.scores + ((centre - codes) / spread)[:, None], rows.classes, rows.weight)
-        loss, alone = _temperature_alone(level)
+        # A sample holds too few rows of each of many classes to tell their shares.
+        codes = centre if plain.in_single else 2 * np.bincount(rows.classes, shares, max(size, 2))[-size:] - 1
+        scores += ((centre - codes) / spread)[:, None]
+        level = Tempered(rows, NO_OFFSETS, near=near)
+        alone = _best(level, level.prior_mean)
         # By Akaike's rule an offset must win a nat. One more keeps a single offset from winning by luck.
-        if loss < rows.loss(plain.logits(best))[0].sum() + max(size, 2):
-            temperature, offset, centre = alone, 0 * offset, codes
+        if level.losses(alone).sum() < losses.sum() + max(size, 2):
+            temperature, offset, centre = _doubted(rows, level, alone), 0 * offset, codes
     return Calibrated(Calibration(np.array(temperature / spread), offset - centre * temperature / spread))
 
 
@@ -122,16 +134,19 @@ def _bent(rows: Scored, straight: Floats, loss: float, centre: Floats, spread: f
     )
 
 
-def _temperature_alone(rows: Scored) -> tuple[float, float]:
-    """The least loss without offsets, and a temperature that allows for half a mistake yet to be seen."""
-    level = Tempered(rows, NO_OFFSETS)
-    best = likeliest(level, level.prior_mean, NEGLIGIBLE)
-    wrong = (rows.classes + 1) % max(len(rows.scores), 2)
-    weight = np.r_[rows.weight, rows.weight / (2 * rows.weight.sum())]
-    doubted = Scored(np.tile(rows.scores, 2), np.r_[rows.classes, wrong], weight)
-    return rows.loss(level.logits(best))[0].sum(), float(
-        np.exp(likeliest(Tempered(doubted, NO_OFFSETS), best, NEGLIGIBLE)[0])
-    )
+def _best(function: Tempered, start: Floats) -> Floats:
+    return likeliest(function, start, NEGLIGIBLE_PER_SLOPE * start.size if function.in_single else NEGLIGIBLE)
+
+
+def _doubted(rows: Scored, level: Tempered, best: Floats) -> float:
+    """A temperature without offsets that allows for half a mistake yet to be seen.
+
+    Were a row of the next class, its loss would be higher by the temperature times its margin.
+    """
+    scores, each = rows.of_each_class, np.arange(len(rows.classes))
+    margins = scores[rows.classes, each] - scores[(rows.classes + 1) % len(scores), each]
+    level.cost_per_temperature = np.average(margins, weights=rows.weight) / 2
+    return float(np.exp(_best(level, best)[0]))
 
 
 def nearest_mean(scores: Floats, classes: Indices, weight: Floats) -> Calibration:

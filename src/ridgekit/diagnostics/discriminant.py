@@ -23,9 +23,9 @@ def has_few_examples(rows: float, classes: int) -> bool:
 
 
 def discriminants(
-    rows: Scored, folds: Indices, fold_count: int, plain_logits: Floats, centre: Floats, spread: float
+    rows: Scored, folds: Indices, fold_count: int, plain_losses: Floats, centre: Floats, spread: float
 ) -> list[Calibration]:
-    """That of all rows, then those without each fold; or none, unless they beat the `plain_logits`.
+    """That of all rows, then those without each fold; or none, unless they beat the `plain_losses`.
 
     They take scores as they were before the rows' were moved by `centre` and divided by `spread`.
     """
@@ -43,7 +43,7 @@ def discriminants(
         some = rows[folds == fold]
         losses[folds == fold] = some.loss(calibration.logits(some.scores.T).T)[0]
     # The plain offsets were fitted to these very rows, which flatters them by about a nat each.
-    if not gains_clearly(rows.loss(plain_logits)[0] + len(rows.scores) / len(losses) - losses, CLEARLY):
+    if not gains_clearly(plain_losses + len(rows.scores) / len(losses) - losses, CLEARLY):
         return []
     found = [_fitted(rows, directions), *blind]
     return [Calibration(one.matrix / spread, one.offset - centre @ one.matrix / spread) for one in found]

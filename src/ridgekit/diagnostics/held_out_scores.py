@@ -7,9 +7,9 @@ import numpy as np
 
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.hashing import scramble
-from ridgekit.data.sources.source import Block
+from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.data.targets import class_numbers
-from ridgekit.diagnostics.class_probabilities import calibrated, nearest_mean
+from ridgekit.diagnostics.class_probabilities import ENOUGH_ROWS, calibrated, nearest_mean
 from ridgekit.diagnostics.discriminant import has_few_examples
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, double, to_numpy
@@ -22,6 +22,7 @@ from ridgekit.validation.splits import TRAINING_ROWS, Folds, Validation, held_ou
 SMALLEST_SCORED_FOLD = 5
 MOST_REPEATS = 10
 INNER_FOLDS = 5
+FLATTERING_CLASSES = 128
 
 Scorer = Callable[[Array, Array, Floats | None, Array | None], float]
 """From actual values, predictions, weights and the classes to a score, higher for better.
@@ -97,9 +98,13 @@ class Scoring:
         return (hashes % np.uint64(INNER_FOLDS)).astype(np.intp)
 
     def class_logits(
-        self, tested: Tested, held_out: Floats, trusted: Mask | None = None
+        self, tested: Tested, held_out: Floats, trusted: Mask | None = None, to_state: bool = False
     ) -> tuple[Calibration, Floats]:
-        """The map from scores to logits, learnt on the `trusted` rows, and the held-out logits."""
+        """The map from scores to logits, learnt on the `trusted` rows, and the held-out logits.
+
+        An offset for each of many classes flatters the rows that it was fitted to. Where the resident rows
+        are a sample, those get NaN in logits that are `to_state` the error.
+        """
         scores = tested.pick(held_out)
         if self.validation is TRAINING_ROWS:
             calibration = nearest_mean(scores, class_numbers(tested.y), tested.weight)
@@ -112,12 +117,23 @@ class Scoring:
             scores = np.subtract(scores, means, out=means)
         else:
             scores = scores.copy()
-        some = slice(None) if trusted is None else trusted[tested.rows]
+        some: Array = slice(None) if trusted is None else trusted[tested.rows]
+        is_sample = len(self.block) < self.dataset.source.count
+        if apart := to_state and is_sample and trusted is None and scores.shape[1] >= FLATTERING_CLASSES:
+            some = sample_rows(len(scores), min(ENOUGH_ROWS, len(scores) // 2), self.seed)
         counts = _as_counts(tested.weight[some], tested.rows[some], self.block.group)
         folds = self.inner_folds()[tested.rows]
         found = calibrated(
-            scores[some], class_numbers(tested.y[some]), counts, folds[some], self.seed, self.has_logits
+            scores[some],
+            class_numbers(tested.y)[some],
+            counts,
+            folds[some],
+            self.seed,
+            self.has_logits,
+            self.block.y,
         )
+        if apart:
+            scores[some] = np.nan
         return found.calibration, found.honest_logits(scores, folds)
 
     def _intercept_moves(self) -> Floats:
@@ -125,12 +141,14 @@ class Scoring:
         weights, y = to_numpy(block.weights), to_numpy(block.y)
         moves = held_out_means(self.validation, block)
         moves -= weights @ y / weights.sum()
+        # A sample's own means move further than those of all rows.
+        share = len(block) / self.dataset.source.count
         if units is None:
-            return moves
+            return np.multiply(moves, share, out=moves)
         # A model that can tell the units apart gives each one vote. Undoing too much tells the class too.
         weights = weights / np.bincount(units, weights)[units]
         evenly = held_out_means(self.validation, replace(block, weight=weights)) - weights @ y / weights.sum()
-        return np.asarray(np.median([moves, evenly, 0 * moves], axis=0))
+        return np.asarray(share * np.median([moves, evenly, 0 * moves], axis=0))
 
     def mean_losses(self, held_out: Floats) -> Floats:
         tested = Tested.of(held_out, self.block)

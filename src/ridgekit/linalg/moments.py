@@ -18,11 +18,13 @@ from ridgekit.linalg.backend import (
     dense,
     double,
     is_sparse,
+    is_tensor,
     join,
     like,
     namespace,
     product,
     row_squares,
+    scipy_module,
     to_numpy,
 )
 from ridgekit.linalg.rounding import rounded_to_single, variance
@@ -111,18 +113,24 @@ class Moments(Summary):
     yy: Array
 
     @classmethod
-    def of(cls, X: Array, y: Array, weight: Array | None) -> Self:
+    def of(cls, X: Array, y: Array, weight: Array | None, classes: int = 0) -> Self:
+        """With a count of `classes`, y is a column of their numbers, and stands for their ±1 codes."""
         x_rows, x_shift = shifted(X, weight)
-        y_rows, y_shift = shifted(y, weight)
-        roots, total = _root_weights(y_shift, y.shape[0], weight)
-        if weight is not None:
-            x_rows, y_rows = scale_rows(x_rows, roots), scale_rows(y_rows, roots)
-        x_sum, y_sum = roots @ x_rows, roots @ y_rows
+        roots, total = _root_weights(x_shift, y.shape[0], weight)
+        x_rows = x_rows if weight is None else scale_rows(x_rows, roots)
+        if classes:
+            # A code is −1, plus 2 in the row's own class, so Xᵀy is a sum by class.
+            y_shift, y_sum = -1.0, sums_by_class(roots[:, None], y[:, 0], 2 * roots, classes)[:, 0]
+            xy, y_squares = sums_by_class(x_rows, y[:, 0], 2 * roots, classes).T, 2 * y_sum
+        else:
+            y_rows, y_shift = shifted(y, weight)
+            y_rows = y_rows if weight is None else scale_rows(y_rows, roots)
+            y_sum, xy, y_squares = roots @ y_rows, product(x_rows.T, y_rows), row_squares(y_rows.T)
+        x_sum, xx = roots @ x_rows, dense(product(x_rows.T, x_rows))
         x_move, y_move = x_sum / total, y_sum / total
-        xx, xy = dense(product(x_rows.T, x_rows)), product(x_rows.T, y_rows)
         xx -= x_sum[:, None] * x_move
         xy -= x_sum[:, None] * y_move
-        yy = row_squares(y_rows.T) - y_sum * y_move
+        yy = y_squares - y_sum * y_move
         x_mean = x_shift + x_move
         single = rounded_to_single(X, xx.diagonal(), total, x_mean)
         return cls(y.shape[0], total, x_mean, y_shift + y_move, single, xx, xy, yy)
@@ -283,6 +291,14 @@ def scale_rows(X: Array, factors: Array) -> Array:
     else:
         X *= factors[:, None]
     return X
+
+
+def sums_by_class(rows: Array, classes: Array, factors: Array, count: int) -> Array:
+    """For each class, the sum of its rows, each times its factor."""
+    if is_tensor(rows):
+        return rows.new_zeros((count, rows.shape[1])).index_add_(0, classes, rows * factors[:, None])
+    members = (factors, classes, np.arange(len(classes) + 1))
+    return scipy_module("sparse").csc_array(members, (count, len(classes))) @ rows
 
 
 def _root_weights(reference: Array, rows: int, weight: Array | None) -> tuple[Array, float]:

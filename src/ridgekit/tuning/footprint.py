@@ -1,5 +1,6 @@
 """Whether a fit has room to hold all of a table's rows encoded, with what it computes for each."""
 
+from collections.abc import Mapping
 from numbers import Integral
 
 from ridgekit.bases.specs import Kernel, Linear, Named, choices
@@ -14,6 +15,16 @@ PER_TARGET, PER_TARGET_WITH_CURVES, PER_ROW = 4, 16, 12
 COPIES_FOR_KERNELS, MOST_ROWS_COPIED = 4, 100_000
 # The solver's matrices and blocks need the rest.
 SHARE_FOR_ROWS = 0.7
+
+
+def may_sample_classes(settings: Settings, bases: tuple[Named, ...]) -> bool:
+    """Whether only α and the calibration are learnt from held-out predictions, so that a sample will do."""
+    plain = settings.scorer is None and not (
+        settings.is_iterative or settings.is_banded or settings.alpha_per_target
+    )
+    by_minimum = not (is_word(settings.alpha, "1se") or isinstance(settings.alpha, Mapping))
+    squared = bases == (Linear(),) and is_word(settings.loss, "squared")
+    return squared and plain and by_minimum and is_word(settings.cv, "auto")
 
 
 def needs_parts(settings: Settings, bases: tuple[Named, ...], budget: Budget, size: EncodedSize) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ridgekit.bases.feature_maps import FeatureMap
+from ridgekit.data.sources.class_source import ClassSource
 from ridgekit.data.sources.source import Block, MemorySource, Source, joined
 from ridgekit.linalg.backend import (
     Array,
@@ -23,7 +24,7 @@ from ridgekit.linalg.backend import (
 )
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.solvers.primal.low_rank_gains import FEWEST_TARGETS, LowRankGains, is_single
-from ridgekit.solvers.primal.summary_fit import PrimalFit, pooled, summarise
+from ridgekit.solvers.primal.summary_fit import PrimalFit, affordable_rows, pooled, summarise
 from ridgekit.solvers.solver import Problem
 from ridgekit.validation.splits import Partition
 
@@ -32,6 +33,7 @@ SLACK_PER_CONDITION, SLACK_ALWAYS_FINE = 1e-9, 1e-6
 # A leverage so far above 1 shows that rounding rules the fit at that α, which is then ruled out.
 IMPOSSIBLE_SLACK = -0.5
 SOLUTIONS_AT_ONCE = 64
+EXCESS_ROWS = 2500
 
 
 class FitResiduals:
@@ -103,6 +105,8 @@ class LeaveOneOut:
         )
 
     def held_out(self, alphas: Floats) -> Floats:
+        if isinstance(self._problem.source, ClassSource):
+            return self._by_sample(alphas)
         likeliest = self._likeliest(alphas)
         squares, predictions = self._pass(self._problem.source, alphas, False, likeliest)
         self._kept.append((alphas[likeliest], predictions))
@@ -114,6 +118,14 @@ class LeaveOneOut:
                 return np.asarray(predictions[alphas == alpha][:1])
         return self._pass(self._problem.reported, alpha, len(alpha) > 1, np.arange(1))[1]
 
+    def _by_sample(self, alphas: Floats) -> Floats:
+        """The training error of all rows, plus what leaving out adds to it, which a few rows show."""
+        block = self._problem.source.resident.block
+        some = block[np.arange(0, len(block), max(len(block) // EXCESS_ROWS, 1))]
+        excess = self._pass(MemorySource(some), alphas, False, np.arange(0))[0]
+        errors = self._fit.path(alphas).train_error + excess / float(some.weights.sum())
+        return np.where(np.isnan(errors), np.inf, errors)
+
     def _likeliest(self, alphas: Floats) -> Indices:
         if not 0 < self._most_kept < len(alphas):
             return np.arange(min(self._most_kept, len(alphas)))
@@ -124,13 +136,16 @@ class LeaveOneOut:
         residuals = FitResiduals(problem.features, self._fit, alphas, per_target)
         predictions = np.empty((len(keep), resident.count, problem.targets))
         kept, low_rank = KeptPredictions(keep, resident, predictions) if len(keep) else None, None
+        # A search on a sample leaves the training error out of the squares.
+        only_excess = kept is None and isinstance(problem.source, ClassSource)
         if kept is None and problem.targets >= FEWEST_TARGETS:
-            low_rank = LowRankGains.of(residuals.solutions, is_single(resident.block))
+            low_rank = LowRankGains.of(residuals.solutions, only_excess or is_single(resident.block))
         rows = block_rows(
             (size + min(len(alphas) * problem.targets, SOLUTIONS_AT_ONCE)) // 3, least=max(512, size)
         )
+        rows = min(rows, affordable_rows(problem, rows, size + 2 * problem.targets))
         squares, high_leverage = source.reduce(
-            partial(_left_out_squares, residuals, kept, low_rank), _added, rows
+            partial(_left_out_squares, residuals, kept, low_rank, only_excess), _added, rows
         )
         if high_leverage:
             left_out = self._refitted_residuals(block := joined(high_leverage), alphas, per_target)
@@ -159,7 +174,11 @@ class LeaveOneOut:
 
 
 def _left_out_squares(
-    residuals: FitResiduals, kept: KeptPredictions | None, low_rank: LowRankGains | None, block: Block
+    residuals: FitResiduals,
+    kept: KeptPredictions | None,
+    low_rank: LowRankGains | None,
+    only_excess: bool,
+    block: Block,
 ) -> PassResult:
     rotated, targets = residuals.rotated(block)
     xp, high_leverage = namespace(rotated), []
@@ -167,16 +186,20 @@ def _left_out_squares(
     slack = solutions.per_alpha(like(-solutions.distinct_gains.T, rotated) @ (rotated * rotated))
     slack += 1 - residuals.intercept_variance * (1.0 if block.weight is None else block.weight)
     least = float(slack.min())
+
+    def divisors() -> Array:
+        return (slack**-2 - 1).clip(min=1e-30) ** -0.5 if only_excess else slack
+
     # A small slack would magnify the low-rank gains' error.
     if low_rank is not None and least > 0.02:
-        return low_rank.left_out_squares(rotated, targets, slack), []
+        return low_rank.left_out_squares(rotated, targets, divisors()), []
     if least < IMPOSSIBLE_SLACK:
         slack[(slack < IMPOSSIBLE_SLACK).any(1)] = xp.nan
     if least < residuals.least_slack:
         rows = np.flatnonzero(to_numpy((slack < residuals.least_slack).any(0)))
         slack[:, like(rows, slack)] = xp.inf
         high_leverage += [block[rows]] if len(rows) else []
-    squares = []
+    slack, squares = divisors(), []
     for part, left_out in residuals.in_parts(rotated, targets):
         left_out /= slack if residuals.per_target else slack[part, None]
         squares.append(xp.vecdot(left_out, left_out))

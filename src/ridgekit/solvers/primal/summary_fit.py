@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ridgekit.bases.feature_maps import Penalty
+from ridgekit.data.sources.class_source import ClassSource
 from ridgekit.data.sources.source import Block
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, product, row_squares, to_numpy
 from ridgekit.linalg.memory import block_rows
@@ -84,15 +85,25 @@ class PrimalFit:
 def summarise(problem: Problem, kind: type[Summary], partitions: tuple[Partition, ...]) -> Cells:
     """One pass over the rows. Without partitions there is one cell, (0, 0)."""
     cells = max((len(partition.tested_by) for partition in partitions), default=1)
-    size = problem.features.size
+    source, size, classes = problem.source, problem.features.size, 0
     # Merging costs as much as a few hundred rows do, whatever the number of features.
-    rows = block_rows(size + problem.targets, least=max(1024, 2 * size)) * cells
-    if not problem.budget.allows(
-        BLOCK_COPIES * 8 * min(rows, problem.source.count) * (size + problem.targets)
-    ):
-        rows = max(problem.budget.bytes // (BLOCK_COPIES * 8 * (size + problem.targets)), 256)
+    width, least = size + problem.targets, max(1024, 2 * size)
+    if isinstance(source, ClassSource) and kind is Moments:
+        source, classes = source.numbered, problem.targets
+        # Rows are cheaper then, but merging is not.
+        width, least = size, least + 4 * problem.targets
+    rows = affordable_rows(problem, block_rows(width, least=least) * cells, width)
     labellers = [partition.cells for partition in partitions]
-    return problem.source.reduce(partial(cell_summaries, problem.features, kind, labellers), merged, rows)
+    return source.reduce(
+        partial(cell_summaries, problem.features, kind, labellers, classes=classes), merged, rows
+    )
+
+
+def affordable_rows(problem: Problem, rows: int, width: int) -> int:
+    """The length of a block: `rows`, unless the budget has no room for them."""
+    if problem.budget.allows(BLOCK_COPIES * 8 * min(rows, problem.source.count) * width):
+        return rows
+    return max(problem.budget.bytes // (BLOCK_COPIES * 8 * width), 256)
 
 
 def summary_bytes(problem: Problem, partitions: tuple[Partition, ...]) -> int:
@@ -107,15 +118,17 @@ def cell_summaries(
     kind: type[Summary],
     labellers: list[Callable[[Block], Indices]],
     block: Block,
+    classes: int = 0,
 ) -> Cells:
+    summary = partial(Moments.of, classes=classes) if classes else kind.of
     if not labellers:
-        return {(0, 0): kind.of(features(block.X), block.y, block.weight)}
+        return {(0, 0): summary(features(block.X), block.y, block.weight)}
     summaries: Cells = {}
     for number, cells in enumerate(labellers):
         labels = cells(block)
         for cell in np.flatnonzero(np.bincount(labels)).tolist():
             rows = block[np.flatnonzero(labels == cell)]
-            summaries[number, cell] = kind.of(features(rows.X), rows.y, rows.weight)
+            summaries[number, cell] = summary(features(rows.X), rows.y, rows.weight)
     return summaries
 
 
