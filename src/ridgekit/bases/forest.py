@@ -17,6 +17,7 @@ from ridgekit.linalg.memory import slices
 from ridgekit.linalg.threads import parallel_map
 
 MOST_LEAVES = 64
+TINY = 1e-300  # makes the contrast of two zeros 0
 # Splits and rows at a time, so that a table and its masks stay in the cache.
 SPLITS_AT_ONCE, ROWS_AT_ONCE, MASKS_AT_ONCE = 4096, 4096, 500_000
 
@@ -34,14 +35,17 @@ class Projection:
 
 @dataclass(frozen=True)
 class TreeInputs:
-    """The leading encoded columns, and then the projections."""
+    """The leading encoded columns, the contrast (a − b) / (|a| + |b|) of each pair, and the projections."""
 
     columns: int
+    pairs: Indices
     projections: tuple[Projection, ...]
 
     def __call__(self, X: Array) -> Floats:
-        parts = [leading_columns(X, self.columns), *(project(X) for project in self.projections)]
-        return np.hstack(parts, dtype=np.float64)
+        dense = np.asarray(leading_columns(X, self.columns), np.float64)
+        first, second = dense[:, self.pairs[:, 0]], dense[:, self.pairs[:, 1]]
+        contrasts = (first - second) / (np.abs(first) + np.abs(second) + TINY)
+        return np.hstack([dense, contrasts, *(project(X) for project in self.projections)])
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from onnx import GraphProto, TensorProto, ValueInfoProto, checker, helper
 
 from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine, leading_columns
-from ridgekit.bases.forest import Forest
+from ridgekit.bases.forest import TINY, Forest
 from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.bases.kernel_shapes import SHAPES, right_factor
 from ridgekit.data.frames import label_text
@@ -140,6 +140,9 @@ def _forest(forest: Forest, rows: Encoded, coef: Floats) -> Columns:
     graph, counts = rows.dense.graph, forest.split_counts.astype(np.int64)
     assert isinstance(graph, OnnxGraph)
     projected = [rows.times(one.matrix, one.start) for one in forest.inputs.projections]
+    if len(pairs := forest.inputs.pairs):
+        first, second = rows.dense[pairs[:, 0]], rows.dense[pairs[:, 1]]
+        projected.insert(0, (first - second) / (first.apply("Abs") + second.apply("Abs") + TINY))
     inputs = graph.joined([rows.dense[: forest.inputs.columns], *projected])
     roots, trees = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)[:, None]
     is_leaf = forest.children < 0

@@ -122,7 +122,7 @@ KERNEL = Struct(
     made_up=FLAG,
 )
 PROJECTION = Struct("projection", Projection, start=INTEGER, matrix=ARRAY)
-TREE_INPUTS = Struct("tree_inputs", TreeInputs, columns=INTEGER, projections=ListOf(PROJECTION))
+TREE_INPUTS = Struct("tree_inputs", TreeInputs, columns=INTEGER, pairs=ARRAY, projections=ListOf(PROJECTION))
 TREES = Struct(
     "trees",
     Forest,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ridgekit.data.terms import FEWEST_ROWS
 from ridgekit.bases.forest import Projection, TreeInputs
 from ridgekit.data.encoding import Encoding, Span
 from ridgekit.data.sources.source import Block
@@ -16,11 +17,13 @@ TOPICS, TOPIC_ROWS = 16, 20_000
 class Projector:
     """A text gets its leading singular directions. A level gets its share of the rows, and its mean target.
 
-    So does each term of a text, which then has the weighted sum of its terms'.
+    So does each term of a text, which then has the weighted sum of its terms'. The mean of a few rows would
+    give their targets away, and is left at 0.
     """
 
-    def __init__(self, encoding: Encoding, block: Block, seed: int) -> None:
+    def __init__(self, encoding: Encoding, block: Block, pairs: Indices, seed: int) -> None:
         """`block` is on the host."""
+        self._pairs = pairs
         self._block, self._dense = block, encoding.dense_size
         self._spans = [
             Span(int(start), int(start) + category.size, is_text=False)
@@ -28,6 +31,7 @@ class Projector:
             if category.size >= FEWEST_LEVELS and not category.sparse
         ] + encoding.sparse_spans
         self._columns = [block.X[:, span.start : span.stop] for span in self._spans]
+        self._present = [1.0 * (columns != 0) for columns in self._columns]
         self._fixed = tuple(
             Projection(span.start, _directions(columns[:: len(block) // TOPIC_ROWS + 1], seed))
             for span, columns in zip(self._spans, self._columns)
@@ -40,7 +44,7 @@ class Projector:
 
     def learnt(self, weights: Floats) -> TreeInputs:
         """From the rows with a weight above 0."""
-        return TreeInputs(self._dense, (*self._fixed, *self._statistics(weights)))
+        return TreeInputs(self._dense, self._pairs, (*self._fixed, *self._statistics(weights)))
 
     def cross_fitted(self, weights: Floats, folds: Indices) -> Floats:
         """The inputs of every row. Those that are trained on get their statistics from the other `folds`."""
@@ -53,14 +57,17 @@ class Projector:
         return inputs
 
     def _statistics(self, weights: Floats) -> list[Projection]:
-        total, y = weights.sum() or 1.0, self._block.y
-        prior = PRIOR_ROWS * total / (int(np.count_nonzero(weights)) or 1)
-        weighted = np.column_stack([weights, weights[:, None] * (y - weights @ y / total)])
-        sums = (np.asarray(columns.T @ weighted) for columns in self._columns)
-        return [
-            Projection(span.start, np.hstack([one[:, :1] / total, one[:, 1:] / (one[:, :1] + prior)]))
-            for span, one in zip(self._spans, sums)
-        ]
+        total, trained = weights.sum() or 1.0, 1.0 * (weights > 0)
+        prior = PRIOR_ROWS * total / (trained.sum() or 1)
+        weighted, statistics = weights[:, None] * np.column_stack([trained, self._block.y]), []
+        for span, columns, present in zip(self._spans, self._columns, self._present):
+            sums = np.asarray(columns.T @ weighted)
+            mass, shared = sums[:, :1], (present.T @ trained >= FEWEST_ROWS)[:, None]
+            # Rare levels stay out of the centre too, or their sum would follow from the others'.
+            centre = (sums[:, 1:] * shared).sum(axis=0) / ((mass * shared).sum() or 1.0)
+            means = shared * (sums[:, 1:] - mass * centre) / (mass + prior)
+            statistics.append(Projection(span.start, np.hstack([mass / total, means])))
+        return statistics
 
 
 def _directions(columns: Array, seed: int) -> Floats:

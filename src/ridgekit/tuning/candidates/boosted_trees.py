@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgekit.solvers.trees.contrasts import close_pairs
 from ridgekit.bases.forest import MOST_LEAVES
 from ridgekit.bases.specs import Trees
 from ridgekit.data.sources.source import Block, sample_rows
@@ -73,7 +74,9 @@ def _fit(training: Training, rivals: Sequence[CandidateFit]) -> CandidateFit:
     rows = _affordable_rows(training, splits)
     block = _on_host(training.block[rows])
     splits = [replace(split, counts=split.counts[rows], tested=split.tested[rows]) for split in splits]
-    projector = Projector(training.dataset.encoding, block, training.seed)
+    free = training.columns.measured & (directions(training)[: training.columns.count] == 0)
+    pairs = close_pairs(training.columns.sample, free)
+    projector = Projector(training.dataset.encoding, block, pairs, training.seed)
     folds = training.scoring.inner_folds()[rows]
     boosting = Boosting(block, training.loss, splits, projector, folds, training.seed)
 
