@@ -26,6 +26,7 @@ class KernelMap:
     trend: Affine | None = None
     overlap: Overlap | None = None
     made_up: bool = False  # whether the centres keep clear of every training row
+    rounded: bool = False  # whether its shape is worked out in float32
 
     @property
     def centre_count(self) -> int:
@@ -61,7 +62,7 @@ class KernelMap:
     def times(self, X: Array, coef: Floats) -> Array:
         """`self(X) @ coef`, without ever holding more features than fit the cache."""
         count = self.centre_count
-        product = self.matrix.times(X, coef[:count])
+        product = self.matrix.times(X, coef[:count], self.rounded)
         return product + self.trend(X) @ like(coef[count:], product) if self.trend else product
 
 

@@ -21,6 +21,7 @@ from ridgekit.linalg.backend import (
     like,
     namespace,
     row_squares,
+    single,
 )
 from ridgekit.linalg.memory import block_rows, slices
 from ridgekit.linalg.threads import parallel_map
@@ -76,15 +77,16 @@ class Radial(KernelFunction):
     def upper_strips(self, X: Array, convert: Convert) -> Callable[[slice], Array]:
         points = convert(self.embedding(X))
         left, right = left_factor(points), right_factor(points, self.shape)
-        if self.overlap is not None:
-            columns, overlap = self.overlap.columns(X), self.overlap.toward(X, self.shape, left.dtype)
-            return lambda rows: overlap.values(left[rows] @ right[:, rows.start :], columns[rows], rows.start)
+        overlap = self.overlap and self.overlap.toward(X, self.shape, left.dtype)
 
         def strip(rows: slice) -> Array:
             argument = left[rows] @ right[:, rows.start :]
+            if overlap:
+                overlap.added_to(argument, overlap.centres[rows])
             # A row's distance to itself is exactly 0, which matters under a square root.
             add_to_diagonal(argument[:, : len(argument)], -argument.diagonal())
-            return self.shape.value(argument)
+            values = self.shape.value(argument)
+            return overlap.trend.add_to(values, overlap.centres[rows]) if overlap else values
 
         return strip
 
@@ -146,12 +148,20 @@ class KernelMatrix:
     def values(self, X: Array) -> Array:
         return self._strip_of(X)[1](slice(None))
 
-    def times(self, X: Array, coef: Floats) -> Array:
-        """K·coef"""
-        left, strip = self._strip_of(X)
-        weights = self.convert(like(coef, left))
+    def times(self, X: Array, coef: Floats, rounded: bool = False) -> Array:
+        """K·coef. If `rounded`, the shape is worked out in float32, from distances that keep their digits."""
+        left, arguments = self._arguments_of(X)
+        weights, shape = self.convert(like(coef, left)), self.kernel.shape
+
+        def of_strip(rows: slice) -> Array:
+            values = arguments(rows)
+            values[...] = shape.value(single(values) if rounded else values)
+            return values @ weights
+
         pooled = len(left) * self.size > POOLED_VALUES and not is_tensor(left)
-        return join(parallel_map(lambda rows: strip(rows) @ weights, self._strips(left), pooled))
+        product = join(parallel_map(of_strip, self._strips(left), pooled))
+        overlap = self.kernel.overlap
+        return product if overlap is None else product + overlap.columns(X) @ self._overlap.effects(coef)
 
     def normal_product(self, X: Array, coef: Floats, offset: Array, weights: Array) -> tuple[Array, Array]:
         """Kᵀ·(weights ∘ r) and r = K·coef + offset, in float64. Each strip of K is made once for both."""
@@ -204,14 +214,22 @@ class KernelMatrix:
         assert self.kernel.overlap is not None
         return self.kernel.overlap.toward(self.centres, self.kernel.shape, self._right.dtype)
 
-    def _strip_of(self, X: Array) -> tuple[Array, Callable[[slice], Array]]:
-        """The rows' factor, and a function that gives some rows of K."""
+    def _arguments_of(self, X: Array) -> tuple[Array, Callable[[slice], Array]]:
+        """The rows' factor, and a function that gives the shape's argument for some rows."""
         left = self.convert(left_factor(self.kernel.embedding(X)))
         right = like(self._right, left)
         if self.kernel.overlap is None:
-            return left, lambda rows: self.kernel.shape.value(left[rows] @ right)
-        columns, overlap = self.kernel.overlap.columns(X), self._overlap
-        return left, lambda rows: overlap.values(left[rows] @ right, columns[rows])
+            return left, lambda rows: left[rows] @ right
+        columns, overlap = self.kernel.overlap.columns(X).astype(left.dtype), self._overlap
+        return left, lambda rows: overlap.added_to(left[rows] @ right, columns[rows])
+
+    def _strip_of(self, X: Array) -> tuple[Array, Callable[[slice], Array]]:
+        """The rows' factor, and a function that gives some rows of K."""
+        (left, arguments), shape = self._arguments_of(X), self.kernel.shape
+        if self.kernel.overlap is None:
+            return left, lambda rows: shape.value(arguments(rows))
+        columns, trend = self.kernel.overlap.columns(X).astype(left.dtype), self._overlap.trend
+        return left, lambda rows: trend.add_to(shape.value(arguments(rows)), columns[rows])
 
     def _strips(self, left: Array) -> list[slice]:
         """Few enough rows for their values to stay in the cache, but enough to pay for reading centres."""

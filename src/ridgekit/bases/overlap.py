@@ -1,9 +1,12 @@
 """How categories with many levels, and text, enter a kernel: by what two rows' sparse columns share."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from ridgekit.bases.kernel_shapes import Shape
-from ridgekit.linalg.backend import Array, Floats, add_to_diagonal, scipy_module
+from ridgekit.linalg.backend import Array, Floats, scipy_module
 from ridgekit.linalg.sparse_products import RowProducts
 
 
@@ -27,33 +30,33 @@ class Overlap:
         return own
 
     def toward(self, centres: Array, shape: Shape, dtype: type) -> "CentreOverlap":
-        columns = self.columns(centres)
-        near, trend = (
-            RowProducts(columns.multiply(weights).tocsr().astype(dtype))
-            for weights in (-shape.factor * self.near, self.trend)
-        )
-        return CentreOverlap(shape, shape.factor * self.apart, near, trend)
+        return CentreOverlap(self, shape.factor, self.columns(centres).astype(dtype))
 
 
 @dataclass(frozen=True)
 class CentreOverlap:
-    """The overlap with fixed centres, laid out for products."""
+    """The overlap with fixed centres, laid out for products. A block of values is at the last centres."""
 
-    shape: Shape
-    apart: float
-    near: RowProducts
-    trend: RowProducts
+    overlap: Overlap
+    factor: float  # of the shape
+    centres: Array  # their sparse columns
 
-    def values(self, argument: Array, columns: Array, first: int | None = None) -> Array:
-        """The kernel, given the shape's argument from the dense columns, which is overwritten.
+    def added_to(self, argument: Floats, columns: Array) -> Floats:
+        """Completes the shape's argument from the dense columns, in place."""
+        argument += self.factor * self.overlap.apart
+        return self._near.add_to(argument, columns)
 
-        `first` says that the rows are the centres from that one on, and that earlier centres are left out.
-        """
-        columns = columns.astype(argument.dtype)
-        argument += self.near(columns, first)
-        argument += self.apart
-        if first is not None:
-            add_to_diagonal(argument[:, : len(argument)], -argument.diagonal())
-        values = self.shape.value(argument)
-        values += self.trend(columns, first)
-        return values
+    def effects(self, coef: Floats) -> Floats:
+        """Of each sparse column. The trend is linear, so it needs no value for each centre."""
+        return np.asarray(self.overlap.trend[:, None] * (self.centres.T @ coef))
+
+    @cached_property
+    def trend(self) -> RowProducts:
+        return self._weighted(self.overlap.trend)
+
+    @cached_property
+    def _near(self) -> RowProducts:
+        return self._weighted(-self.factor * self.overlap.near)
+
+    def _weighted(self, weights: Floats) -> RowProducts:
+        return RowProducts(self.centres.multiply(weights).tocsr().astype(self.centres.dtype))

@@ -5,7 +5,7 @@ import numpy as np
 from ridgekit.linalg.backend import Array, Floats
 
 # A column that this share of the rows have is multiplied faster by BLAS, zeros and all.
-COMMON_SHARE = 0.04
+COMMON_SHARE = 0.08
 
 
 class RowProducts:
@@ -19,8 +19,15 @@ class RowProducts:
         rare.eliminate_zeros()
         self._dense, self._rare = rows[:, self._common].toarray().T, rare.T.tocsr()
 
-    def __call__(self, rows: Array, first: int | None = None) -> Floats:
-        """`rows` times each of the fixed ones, from the `first` on."""
-        products: Floats = rows[:, self._common].toarray() @ self._dense[:, first:]
-        products += (rows @ self._rare).toarray()[:, first:]
-        return products
+    def add_to(self, sums: Floats, rows: Array) -> Floats:
+        """In place: `rows` times each of the last fixed ones, of which `sums` says how many."""
+        count = self._rare.shape[1]
+        first = count - sums.shape[1]
+        if len(self._common):
+            sums += rows[:, self._common].toarray() @ self._dense[:, first:]
+        # The terms are added up as they are made dense, which is quicker than a sparse product.
+        terms = self._rare[rows.indices]
+        terms.data *= np.repeat(rows.data, np.diff(terms.indptr))
+        by_row = type(terms)((terms.data, terms.indices, terms.indptr[rows.indptr]), (len(sums), count))
+        sums += by_row.toarray()[:, first:]
+        return sums

@@ -15,6 +15,7 @@ from ridgekit.tuning.candidates.linear import linear
 from ridgekit.tuning.candidates.log_target import is_skewed, on_log_scale
 from ridgekit.tuning.candidates.polynomial_degrees import low_polynomial
 from ridgekit.tuning.level_residuals import with_levels_added
+from ridgekit.tuning.lighter_kernels import with_lighter_kernels
 from ridgekit.tuning.monotone import directions
 from ridgekit.tuning.recipe import Recipe, named_recipe
 from ridgekit.tuning.repeated_rows import with_repeats
@@ -96,5 +97,6 @@ def _kernels(training: Training, *shapes: str) -> list[Candidate]:
 def _combined(training: Training, fits: list[CandidateFit]) -> Selection:
     selection = selected(training, fits)
     if len(fits) > 1:
-        selection = fenced(training, with_stand_in(training, with_levels_added(training, selection)), fits[0])
+        selection = with_stand_in(training, with_levels_added(training, selection))
+        selection = fenced(training, with_lighter_kernels(training, selection), fits[0])
     return with_repeats(training, kept_positive(training, selection))

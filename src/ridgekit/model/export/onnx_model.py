@@ -86,7 +86,8 @@ def _embedded(embedding: Embedding | Affine, rows: Encoded) -> Columns:
         return scaled(embedding, rows)
     ramps = embedding.ramps
     climbed = ((rows.dense[ramps.columns] - ramps.starts) / ramps.lengths).clip(0.0, 1.0) - embedding.centre
-    return climbed.graph.joined([climbed @ embedding.mixing, climbed * embedding.heights])
+    stepped = [climbed * embedding.heights] if len(embedding.heights) else []
+    return climbed.graph.joined([climbed @ embedding.mixing, *stepped])
 
 
 def _shaped(shape: str, argument: Columns) -> Columns:
@@ -109,7 +110,9 @@ def _kernel(kernel: KernelMap, rows: Encoded, coef: Floats) -> Columns:
         argument += (
             _shared(levels.multiply(-shape.factor * overlap.near), rows) + shape.factor * overlap.apart
         )
-        straight.append(rows.times(overlap.trend[:, None] * (levels.T @ coef[:count]), rows.dense.width))
+        straight.append(
+            rows.times(overlap.toward(kernel.centres, shape, float).effects(coef[:count]), rows.dense.width)
+        )
     return reduce(add, straight, _shaped(kernel.shape, argument) @ coef[:count])
 
 

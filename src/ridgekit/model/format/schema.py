@@ -120,6 +120,7 @@ KERNEL = Struct(
     trend=Nullable(SCALED),
     overlap=Nullable(OVERLAP),
     made_up=FLAG,
+    rounded=FLAG,
 )
 PROJECTION = Struct("projection", Projection, start=INTEGER, matrix=ARRAY)
 TREE_INPUTS = Struct("tree_inputs", TreeInputs, columns=INTEGER, pairs=ARRAY, projections=ListOf(PROJECTION))

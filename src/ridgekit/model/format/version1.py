@@ -36,7 +36,7 @@ ADDED: dict[str, Json] = {
     "Encoding": {"texts": []},
     "Category": {"pooled": False},
     "Target": {"offset": None},
-    "KernelMap": {"overlap": None, "made_up": False},
+    "KernelMap": {"overlap": None, "made_up": False, "rounded": False},
 }
 # Format 1 kept every residual. These levels reproduce its intervals at any level of three decimals.
 FINE_LEVELS = np.union1d(np.arange(1000) / 1000, [*LEVELS[LEVELS > 0.9991], 0.9995])

@@ -51,7 +51,7 @@ def block_gradient(
     xp, ramps = namespace(rows.y), rows.ramps - rows.ramps.mean(0)
     Z, T = metric.embedded(ramps), metric.trended(rows.columns - rows.columns.mean(0) * intercept)
     argument = left_factor(Z) @ right_factor(Z, shape)
-    alike = [RowProducts(span)(span) for span in rows.spans]
+    alike = [RowProducts(span).add_to(np.zeros_like(argument), span) for span in rows.spans]
     for near, similarity in zip(metric.span_near.tolist(), alike):
         argument += shape.factor * near * (1 - similarity)
     kernel, slope = shape.value_and_slope(add_to_diagonal(argument, -argument.diagonal()))

@@ -16,7 +16,7 @@ from ridgekit.solvers.spectral import OVERWHELMING
 from ridgekit.solvers.split_predictions import SplitSolver
 
 # The bound on the error of the fitted values, as a share of the target's spread.
-TOLERANCE = 1e-8
+TOLERANCE, ROUGH_TOLERANCE = 1e-8, 3e-3
 MOST_STEPS = 3000
 SMALLEST_ALPHA, GRADED = 1e-10, 1e3
 
@@ -24,8 +24,10 @@ SMALLEST_ALPHA, GRADED = 1e-10, 1e3
 class Krylov(SplitSolver):
     """Runs are laid out as (splits + the whole fit, targets)."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, rough: bool = False) -> None:
+        """A `rough` fit is close enough to be one part of a blend."""
         super().__init__(problem)
+        self._tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
         self._features = ScaledFeatures(problem)
         features, block = self._features, self._features.block
         if features.free.any():
@@ -101,7 +103,7 @@ class Krylov(SplitSolver):
         """
         shifts = np.maximum(alphas, SMALLEST_ALPHA * self._size)[:, None]
         # ‖residual‖²/α bounds the squared error of the fitted values.
-        goal = TOLERANCE * np.sqrt(shifts * self._spread)
+        goal = self._tolerance * np.sqrt(shifts * self._spread)
         pivots: list[Floats] = []
         rights = [self._lengths[0] * np.ones_like(shifts)]
         while not pivots or (np.abs(rights[-1]) > goal).any():

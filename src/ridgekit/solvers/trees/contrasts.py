@@ -19,4 +19,4 @@ def close_pairs(X: Floats, usable: Mask) -> Indices:
     pairs = np.transpose(np.triu_indices(len(columns), 1))
     correlations = np.corrcoef(ranks)[tuple(pairs.T)]
     closest = np.argsort(-correlations, kind="stable")[: min(len(columns), MOST_PAIRS)]
-    return columns[pairs[closest[correlations[closest] > LEAST_CORRELATION]]]
+    return np.asarray(columns[pairs[closest[correlations[closest] > LEAST_CORRELATION]]])

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ridgekit.data.terms import FEWEST_ROWS
 from ridgekit.bases.forest import Projection, TreeInputs
 from ridgekit.data.encoding import Encoding, Span
 from ridgekit.data.sources.source import Block
+from ridgekit.data.terms import FEWEST_ROWS
 from ridgekit.linalg.backend import Array, Floats, Indices, scipy_module
 
 FEWEST_LEVELS = 10

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ridgekit.solvers.trees.contrasts import close_pairs
 from ridgekit.bases.forest import MOST_LEAVES
 from ridgekit.bases.specs import Trees
 from ridgekit.data.sources.source import Block, sample_rows
@@ -17,6 +16,7 @@ from ridgekit.model.predictor import Member
 from ridgekit.solvers.solver import Solution
 from ridgekit.solvers.trees.booster import forest_of
 from ridgekit.solvers.trees.boosting import Boosting, Split
+from ridgekit.solvers.trees.contrasts import close_pairs
 from ridgekit.solvers.trees.projections import Projector
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.monotone import directions

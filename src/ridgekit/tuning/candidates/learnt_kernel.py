@@ -47,8 +47,10 @@ def learnt_kernels(
         )
         basis, fits = Kernel(shape, widths, centers), []
         for one in found:
-            metric = one.metric
-            setting = KernelSetting(basis, metric.embedding, metric.trend, one.alpha, metric.overlap)
+            metric, embedding = one.metric, one.metric.embedding
+            if len(found) == 1:
+                embedding = embedding.principal(training.columns.sample, metric.alpha)
+            setting = KernelSetting(basis, embedding, metric.trend, one.alpha, metric.overlap)
             quick = None
             if small and route is not by_likelihood:
                 quick = small_if_enough(
