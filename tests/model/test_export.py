@@ -113,6 +113,14 @@ def test_kernels_and_trees_agree_in_onnx(basis, tmp_path):
     assert_agrees(rk.RidgeRegressor(basis).fit(*table()), new_rows(), tmp_path, sql=False)
 
 
+def test_the_contrasts_of_trees_agree_in_onnx(tmp_path):
+    (X, y), new = table(), new_rows()
+    X["rounded"], new["rounded"] = X[SIZE].round(1), new[SIZE].round(1)
+    model = rk.RidgeRegressor("trees").fit(X, y + (X[SIZE] > X.rounded))
+    assert len(model.model_.predictor.leader.features.inputs.pairs)
+    assert_agrees(model, new, tmp_path, sql=False)
+
+
 @pytest.mark.parametrize("shops", [200, 900])
 def test_many_levels_and_pooled_ones(shops, tmp_path):
     X, y = table(400, shops=shops)

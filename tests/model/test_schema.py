@@ -154,13 +154,15 @@ def apply(op, x):
         case "warp":
             ramps = op["ramps"]
             r = ((x[:, ramps["columns"]] - ramps["starts"]) / ramps["lengths"]).clip(0, 1) - op["centre"]
-            return np.hstack([r @ op["mixing"], r * op["heights"]])
+            return np.hstack([r @ op["mixing"], r[:, : len(op["heights"])] * op["heights"]])
         case "trees":
             inputs = op["inputs"]
             more = [
                 x[:, one["start"] :][:, : len(one["matrix"])] @ one["matrix"] for one in inputs["projections"]
             ]
-            return walked(op, np.hstack([x[:, : inputs["columns"]], *more]))
+            a, b = (x[:, places] for places in inputs["pairs"].T)
+            contrasts = (a - b) / (abs(a) + abs(b) + 1e-300)
+            return walked(op, np.hstack([x[:, : inputs["columns"]], contrasts, *more]))
         case "concatenate":
             return np.hstack([apply(kernel, x) for kernel in op["kernels"]])
 

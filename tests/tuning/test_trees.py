@@ -137,3 +137,34 @@ def test_a_small_budget_takes_a_sample(monkeypatch):
     model = rk.RidgeRegressor("trees").fit(X, y)
     assert np.isfinite(model.cv_predictions_).sum() == 300
     assert np.mean((model.predict(new) - actual) ** 2) < 0.14
+
+
+def prices(rows, seed):
+    random = np.random.default_rng(seed)
+    listed, discount = np.exp(2 * random.normal(size=rows)), random.uniform(0, 0.1, rows)
+    return np.column_stack([listed, listed * (1 - discount), random.normal(size=rows)]), 1.0 * (discount > 0.05)
+
+
+def test_trees_compare_columns_that_rise_together():
+    (X, y), (new, actual) = prices(600, 0), prices(1000, 1)
+    model = rk.RidgeRegressor("trees").fit(X, y)
+    assert model.model_.predictor.leader.features.inputs.pairs.tolist() == [[0, 1]]
+    assert np.mean((model.predict(new) - actual) ** 2) < 0.1 * actual.var()
+
+
+def test_a_column_with_a_direction_is_in_no_contrast():
+    X, y = prices(300, 0)
+    model = rk.RidgeRegressor("trees", monotone={1: 1}).fit(X, y)
+    assert (model.predict(X * [1, 1.02, 1]) >= model.predict(X)).all()
+
+
+def test_the_mean_targets_of_levels_say_nothing_of_a_rare_level_s_rows():
+    shops = [f"s{k % 12}" for k in range(240)] + ["rare"] * 4
+    table = pd.DataFrame({"shop": shops, "y": np.random.default_rng(0).normal(size=244)})
+    changed = table.assign(y=table.y + 50 * (table.shop == "rare"))
+    one, other = (
+        rk.RidgeRegressor("trees").fit(rows, "y").model_.predictor.leader.features.inputs.projections[0].matrix
+        for rows in (table, changed)
+    )
+    assert np.count_nonzero(one[:, 1]) == 12
+    assert_allclose(one, other, atol=1e-12)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ridgekit.bases.feature_maps import Affine
+from ridgekit.bases.fused import Fused, fused_matrix
 from ridgekit.bases.kernel_shapes import Shape, left_factor, right_factor
 from ridgekit.bases.overlap import CentreOverlap, Overlap
 from ridgekit.linalg.backend import (
@@ -152,6 +153,8 @@ class KernelMatrix:
         """K·coef. If `rounded`, the shape is worked out in float32, from distances that keep their digits."""
         left, arguments = self._arguments_of(X)
         weights, shape = self.convert(like(coef, left)), self.kernel.shape
+        if fused := self._fused(left, weights):
+            return fused.times(weights)
 
         def of_strip(rows: slice) -> Array:
             values = arguments(rows)
@@ -167,6 +170,9 @@ class KernelMatrix:
         """Kᵀ·(weights ∘ r) and r = K·coef + offset, in float64. Each strip of K is made once for both."""
         left, strip = self._strip_of(X)
         coef = self.convert(like(coef, left))
+        if fused := self._fused(left, coef):
+            residuals = offset + fused.times(coef)
+            return fused.transposed_times(weights * residuals), residuals
         product, residuals = double(0 * coef.T), namespace(offset).asarray(offset, copy=True)
         for rows in self._strips(left):
             values = strip(rows)
@@ -230,6 +236,9 @@ class KernelMatrix:
             return left, lambda rows: shape.value(arguments(rows))
         columns, trend = self.kernel.overlap.columns(X).astype(left.dtype), self._overlap.trend
         return left, lambda rows: trend.add_to(shape.value(arguments(rows)), columns[rows])
+
+    def _fused(self, left: Array, coef: Array) -> Fused | None:
+        return None if self.kernel.overlap else fused_matrix(self.kernel.shape, left, self._right, coef)
 
     def _strips(self, left: Array) -> list[slice]:
         """Few enough rows for their values to stay in the cache, but enough to pay for reading centres."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from ridgekit.data.dataset import Dataset
-from ridgekit.data.loading import Loading, with_dataset
+from ridgekit.data.loading import EncodedSize, Loading, with_dataset
 from ridgekit.data.rows import Inputs
 from ridgekit.data.target_gaps import by_pattern
 from ridgekit.data.targets import Task
 from ridgekit.diagnostics.class_threshold import check_threshold
-from ridgekit.linalg.backend import free_device_bytes, is_tensor, on_gpu, without_autocast
+from ridgekit.linalg.backend import free_device_bytes, is_tensor, on_gpu, to_device, without_autocast
 from ridgekit.linalg.memory import SHARE_OF_FREE, Budget
 from ridgekit.linalg.threads import using_threads
 from ridgekit.model.model import Model
@@ -32,7 +32,15 @@ from ridgekit.tuning.training import Training
 def fit(settings: Settings, inputs: Inputs, task: Task | None) -> Model:
     """With no task given, the target decides."""
     budget = Budget.parse(settings.memory)
-    too_large = partial(needs_parts, settings, recipe_for(settings).bases, budget)
+    bases, card = recipe_for(settings).bases, _card_budget(settings)
+
+    def too_large(size: EncodedSize) -> bool:
+        # A card holds a copy of the encoded rows, unless they are sparse.
+        is_dense = size.dense_columns == size.columns
+        if card and is_dense and needs_parts(settings, bases, card, replace(size, made=size.columns)):
+            return True
+        return needs_parts(settings, bases, budget, size)
+
     loading = Loading(
         task, budget, too_large, settings.class_weight, settings.device, settings.seed(), settings.private
     )
@@ -69,4 +77,11 @@ def _fitted(settings: Settings, dataset: Dataset, seed: int) -> Model:
 def _budget(settings: Settings, dataset: Dataset) -> Budget:
     if settings.memory is None and dataset.in_memory and on_gpu(X := dataset.source.resident.block.X):
         return Budget(int(SHARE_OF_FREE * free_device_bytes(X)))
-    return Budget.parse(settings.memory)
+    host, card = Budget.parse(settings.memory), None if dataset.in_memory else _card_budget(settings)
+    return card if card and card.bytes < host.bytes else host
+
+
+def _card_budget(settings: Settings) -> Budget | None:
+    if settings.device is None or not on_gpu(probe := to_device([], settings.device)):
+        return None
+    return Budget.parse(settings.memory or int(SHARE_OF_FREE * free_device_bytes(probe)))

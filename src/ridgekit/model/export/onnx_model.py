@@ -11,7 +11,7 @@ from ridgekit.bases.embedding import Embedding
 from ridgekit.bases.feature_maps import Affine, leading_columns
 from ridgekit.bases.forest import TINY, Forest
 from ridgekit.bases.kernel_features import KernelMap, KernelStack
-from ridgekit.bases.kernel_shapes import SHAPES, right_factor
+from ridgekit.bases.kernel_shapes import SHAPES, Matern, Shape, right_factor
 from ridgekit.data.frames import label_text
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.linalg.backend import Array, Floats
@@ -90,14 +90,15 @@ def _embedded(embedding: Embedding | Affine, rows: Encoded) -> Columns:
     return climbed.graph.joined([climbed @ embedding.mixing, *stepped])
 
 
-def _shaped(shape: str, argument: Columns) -> Columns:
-    if shape == "gaussian":
+def _shaped(shape: Shape, argument: Columns) -> Columns:
+    if not isinstance(shape, Matern):
         return argument.apply("Exp")
     root = argument.clip(low=0.0).apply("Sqrt")
-    decay = (-root).apply("Exp")
-    if shape == "laplace":
-        return decay
-    return {"matern32": root + 1, "matern52": root + 1 + argument / 3}[shape] * decay
+    total, *others = np.divide(shape.polynomial, shape.polynomial[-1]).tolist()
+    for coefficient in others:
+        total = root * total + coefficient
+    values: Columns = (-root).apply("Exp") * total
+    return values
 
 
 def _kernel(kernel: KernelMap, rows: Encoded, coef: Floats) -> Columns:
@@ -113,7 +114,7 @@ def _kernel(kernel: KernelMap, rows: Encoded, coef: Floats) -> Columns:
         straight.append(
             rows.times(overlap.toward(kernel.centres, shape, float).effects(coef[:count]), rows.dense.width)
         )
-    return reduce(add, straight, _shaped(kernel.shape, argument) @ coef[:count])
+    return reduce(add, straight, _shaped(shape, argument) @ coef[:count])
 
 
 def _shared(centres: Array, rows: Encoded) -> Columns:
