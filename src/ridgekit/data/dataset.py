@@ -9,6 +9,7 @@ import numpy as np
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Labels
 from ridgekit.data.ranges import Ranges, filled_rows
+from ridgekit.data.sources.class_source import ClassSource
 from ridgekit.data.sources.source import MemorySource, Source
 from ridgekit.data.targets import Target, TargetValues
 from ridgekit.errors import RidgekitError
@@ -41,6 +42,11 @@ class Dataset:
     @property
     def in_memory(self) -> bool:
         return isinstance(self.source, MemorySource)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether X is in memory, though only a sample of the rows may be resident."""
+        return isinstance(self.source, MemorySource | ClassSource)
 
     @property
     def is_sparse_matrix(self) -> bool:

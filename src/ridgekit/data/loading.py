@@ -16,6 +16,7 @@ from ridgekit.data.column_statistics import MOST_TERMS
 from ridgekit.data.dataset import Dataset, reader_notices, row_notices
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
+from ridgekit.data.sources.class_source import ClassSource
 from ridgekit.data.sources.parts import (
     BATCH_NUMBERS,
     FileParts,
@@ -32,7 +33,7 @@ from ridgekit.data.targets import Task
 from ridgekit.data.task import suggested_task
 from ridgekit.data.typed_inputs import typed_inputs, typed_parts
 from ridgekit.errors import TooLargeError
-from ridgekit.linalg.backend import Mask
+from ridgekit.linalg.backend import Indices, Mask, is_sparse
 from ridgekit.linalg.memory import TRIVIAL_BYTES, Budget
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ MOST_SAMPLED, USUALLY_SAMPLED, FEWEST_SAMPLED = 100_000, 5000, 1000
 MOST_ENCODED_AT_ONCE = 30_000_000  # numbers
 # A streamed five-fold fit holds about this many sets of moments.
 SUMMARIES = 19
+MANY_CLASSES, SAMPLED_SCORES, FEWEST_JUDGED = 32, 10_000_000, 12_000
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Loading:
     device: str | None = None
     seed: int = 0
     private: bool = False
+    may_sample_classes: bool = False  # whether the fit can make do with a `ClassSource`
     may_assume_complete: bool = False  # skip the survey of a numeric table; see `with_dataset`
 
     @property
@@ -142,12 +145,16 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
     as_given = len(encoding.owners) == len(encoding.fill) and (rows.kept is None or not may_cut)
     made = (0 if as_given else _row_numbers(encoding)) + (0 if target.classes is None else target.count)
     size = EncodedSize.of(len(rows), coding, made)
+    if (sampled := _class_sample(rows, coding, size, loading)) is not None:
+        coding, made = replace(coding, numbers_classes=True), made - target.count
+        size = replace(size, targets=1, made=made)
     if may_cut and loading.needs_parts(size):
         return None
     if 8 * size.rows * made > TRIVIAL_BYTES:
         loading.budget.require(8 * size.rows * made, "The encoded table", "fit fewer rows or columns")
+    source = MemorySource(rows.block(coding, checked=True))
     return Dataset(
-        MemorySource(rows.block(coding, checked=True)),
+        source if sampled is None else ClassSource(source, target, sampled),
         encoding,
         target,
         notices + layout.notices,
@@ -158,6 +165,19 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
         has_target_gaps=rows.has_target_gaps,
         class_weight=coding.class_weight,
     )
+
+
+def _class_sample(rows: Rows, coding: Coding, size: EncodedSize, loading: Loading) -> Indices | None:
+    """The rows that get held-out predictions, if a tall, dense table has too many classes to give all one."""
+    if not (loading.may_sample_classes and size.classes and size.targets >= MANY_CLASSES):
+        return None
+    # Groups and dates are tested in ways that need every row's scores.
+    plain = rows.groups is None and rows.times is None and not coding.encoding.dates
+    dense = size.dense_columns == size.columns and not is_sparse(rows.numbers(coding.encoding.numbers))
+    affordable = _sample_size(loading.budget, size.columns + size.targets)
+    count = min(max(SAMPLED_SCORES // size.targets, FEWEST_JUDGED), affordable)
+    is_long = size.rows > max(2 * count, 4 * size.columns, size.targets)
+    return sample_rows(size.rows, count, loading.seed) if plain and dense and is_long else None
 
 
 def _least_size(inputs: Inputs) -> EncodedSize:

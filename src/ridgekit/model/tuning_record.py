@@ -36,6 +36,9 @@ class TuningRecord:
     score: float | None = None  # by the user's scorer
     levels_added: bool = False  # whether the blend's residuals were fitted by the categories with many levels
     last_value_errors: Floats | None = None  # with `time=`: of repeating the last known value
+    later_predictions: Deferred[Floats | None] | None = (
+        None  # in place of `predictions`, where those are large
+    )
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from ridgekit.linalg.threads import using_threads
 from ridgekit.model.model import Model
 from ridgekit.tuning.default import recipe_for
 from ridgekit.tuning.final_model import assembled
-from ridgekit.tuning.footprint import needs_parts
+from ridgekit.tuning.footprint import may_sample_classes, needs_parts
 from ridgekit.tuning.joined_targets import joined_models
 from ridgekit.tuning.later_dates import with_later_test
 from ridgekit.tuning.loss_choice import chosen_loss
 from ridgekit.tuning.noise_scale import run_with_scale
 from ridgekit.tuning.offset_fit import check_offset
 from ridgekit.tuning.plan import planned
+from ridgekit.tuning.sampled_classes import with_all_rows_later
 from ridgekit.tuning.settings import Settings
 from ridgekit.tuning.standard_errors import with_inference
 from ridgekit.tuning.training import Training
@@ -44,6 +45,7 @@ def fit(settings: Settings, inputs: Inputs, task: Task | None) -> Model:
     loading = Loading(
         task, budget, too_large, settings.class_weight, settings.device, settings.seed(), settings.private
     )
+    loading = replace(loading, may_sample_classes=may_sample_classes(settings, bases))
     with using_threads(settings.threads()), without_autocast():
         return with_dataset(inputs, loading, partial(_fitted, settings, seed=loading.seed))
 
@@ -63,7 +65,7 @@ def _fitted(settings: Settings, dataset: Dataset, seed: int) -> Model:
     check_offset(settings, dataset, loss)
     recipe = recipe_for(settings, dataset, loss)
     training = Training.of(settings, dataset, recipe.bases, loss, _budget(settings, dataset), seed)
-    on_torch = settings.device or (dataset.in_memory and is_tensor(training.block.X))
+    on_torch = settings.device or (dataset.is_held and is_tensor(training.block.X))
     # torch runs threads of its own.
     with using_threads(1) if on_torch else nullcontext():
         plan = planned(training, recipe)
@@ -71,11 +73,12 @@ def _fitted(settings: Settings, dataset: Dataset, seed: int) -> Model:
             settings.announce(str(plan))
         plan, selection = run_with_scale(plan) if loss.lacks_scale else (plan, plan.run())
         model = with_inference(plan.training, assembled(plan.training, selection, plan.unknown))
+        model = with_all_rows_later(partial(_fitted, seed=seed), settings, dataset, model)
         return with_later_test(plan.training, plan.recipe, model)
 
 
 def _budget(settings: Settings, dataset: Dataset) -> Budget:
-    if settings.memory is None and dataset.in_memory and on_gpu(X := dataset.source.resident.block.X):
+    if settings.memory is None and dataset.is_held and on_gpu(X := dataset.source.resident.block.X):
         return Budget(int(SHARE_OF_FREE * free_device_bytes(X)))
     host, card = Budget.parse(settings.memory), None if dataset.in_memory else _card_budget(settings)
     return card if card and card.bytes < host.bytes else host
