@@ -54,7 +54,10 @@ class Summary:
 
     def leading(self, columns: int) -> Self:
         """The summary of the first features alone."""
-        return replace(self, x_mean=self.x_mean[:columns], x_single=self.x_single[:columns])
+        return self.of_features(slice(columns))
+
+    def of_features(self, kept: slice | Mask) -> Self:
+        return replace(self, x_mean=self.x_mean[kept], x_single=self.x_single[kept])
 
     def of_targets(self, targets: Array) -> Self:
         raise NotImplementedError
@@ -143,8 +146,8 @@ class Moments(Summary):
     def y_squares(self) -> Array:
         return self.yy
 
-    def leading(self, columns: int) -> Self:
-        return replace(super().leading(columns), xx=self.xx[:columns, :columns], xy=self.xy[:columns])
+    def of_features(self, kept: slice | Mask) -> Self:
+        return replace(super().of_features(kept), xx=self.xx[kept][:, kept], xy=self.xy[kept])
 
     def of_targets(self, targets: Array) -> Self:
         return replace(self, y_mean=self.y_mean[targets], xy=self.xy[:, targets], yy=self.yy[targets])
@@ -239,8 +242,8 @@ class Factor(Summary):
     def y_squares(self) -> Array:
         return self.rest + row_squares(self.projected.T)
 
-    def leading(self, columns: int) -> Self:
-        return replace(super().leading(columns), root=self.root[:, :columns])
+    def of_features(self, kept: slice | Mask) -> Self:
+        return replace(super().of_features(kept), root=self.root[:, kept])
 
     def of_targets(self, targets: Array) -> Self:
         return replace(

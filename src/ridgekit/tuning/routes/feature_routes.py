@@ -150,7 +150,7 @@ def _iterative(training: Training, problem: Problem, _: Summaries | None) -> Sol
 def _sparse(levels: int, training: Training, problem: Problem, _: Summaries | None) -> Solver:
     if (need := 8 * SPARSE_NUMBERS_PER_ROW * training.rows * (problem.targets + 1)) > TRIVIAL_BYTES:
         training.budget.require(need, f"A sparse fit of {training.rows:,} rows", "use fewer rows")
-    return LevelElimination(problem, levels) if levels else Krylov(problem)
+    return LevelElimination(problem, levels) if levels else Krylov(problem, rough=not training.is_linear)
 
 
 def _dual(training: Training, problem: Problem, _: Summaries | None) -> Solver:
