@@ -84,10 +84,10 @@ class KeptPredictions:
         start = part.start or 0
         first, last = np.searchsorted(self.alphas, [start, start + len(left_out)])
         if last > first:
-            residuals = to_numpy(left_out[like(self.alphas[first:last] - start, left_out)]).mT
+            residuals = like(left_out[like(self.alphas[first:last] - start, left_out)], block.y).mT
             if block.weight is not None:
-                residuals /= np.sqrt(to_numpy(block.weight))[:, None]
-            self.predictions[first:last, self.source.place_of(block)] = to_numpy(block.y) - residuals
+                residuals /= block.weight[:, None] ** 0.5
+            self.predictions[first:last, self.source.place_of(block)] = to_numpy(block.y - residuals)
 
 
 PassResult = tuple[Floats, list[Block]]
