@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ridgekit.data.encoding import Encoding
+from ridgekit.data.frame_text import KnownLevels
 from ridgekit.data.targets import Target
 
 
@@ -25,10 +26,13 @@ def reading_formats(formats: Mapping[str, Any], encoding: Encoding, target: Targ
     columns: dict[str, Any] = {name: {} for name in encoding.used} | formats.get("columns", {})
     columns |= {name: columns[name] | {"is_feature": True} for name in encoding.used if columns[name]}
     for category in encoding.categories:
-        columns[category.name] = columns[category.name] | {"type": "category", "levels": category.levels}
+        columns[category.name] = columns[category.name] | {
+            "type": "category",
+            "levels": KnownLevels(category.levels),
+        }
     for name in target.names or ():
         if target.classes is not None and target.classes.dtype == object:
             classes = target.classes.tolist()
             if all(isinstance(label, str) for label in classes):
-                columns[name] = columns.get(name, {}) | {"type": "category", "levels": classes}
+                columns[name] = columns.get(name, {}) | {"type": "category", "levels": KnownLevels(classes)}
     return {**formats, "columns": columns}

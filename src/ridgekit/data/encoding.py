@@ -153,7 +153,7 @@ class Encoding:
         first = len(self.fill) + len(self.flagged) + sum(len(date.outputs) for date in self.dates)
         return np.cumsum([first, *(category.size for category in self.categories)])
 
-    @property
+    @cached_property
     def dense_size(self) -> int:
         """How many of the encoded columns come before the categories with many levels, and the terms."""
         return int(self.level_starts[sum(not category.sparse for category in self.categories)])
@@ -170,7 +170,7 @@ class Encoding:
         ends = np.cumsum([self.level_starts[-1], *sizes]).tolist()
         return spans + [Span(start, stop, is_text=True) for start, stop in pairwise(ends) if stop > start]
 
-    @property
+    @cached_property
     def _others(self) -> list[Date | Category]:
         return [*self.dates, *self.categories]
 
@@ -240,10 +240,18 @@ class Encoding:
         parallel_map(write, parts, len(parts) > 4)
         if not stays_dense:
             return self._with_sparse_levels(matrix, frame)
-        for start, category in zip(self.level_starts, self.categories):
-            rows = np.flatnonzero((places := category.places(frame)) >= 0)
-            matrix[rows, start + places[rows]] = 1.0
+        if self.categories:
+            columns, known = self._level_columns(frame)
+            matrix[np.arange(len(matrix))[:, None], columns] = known
         return matrix
+
+    def _level_columns(self, frame: Frame) -> tuple[Array, Mask]:
+        """For each row and category, the column of its level or else the first, and whether it has one."""
+        places = np.array([category.places(frame) for category in self.categories], np.int32).T
+        known = places >= 0
+        places *= known
+        places += self.level_starts[:-1]
+        return places, known
 
     def _with_sparse_levels(self, matrix: Floats, frame: Frame) -> Array:
         """Every row has one slot for each category, so the CSR arrays can be written without a copy."""
@@ -253,9 +261,7 @@ class Encoding:
         values = np.empty((count, first + len(self.categories)))
         columns = np.empty(values.shape, dtype=np.int32 if values.size < 2**31 else np.int64)
         values[:, :first], columns[:, :first] = matrix, np.arange(first)
-        for slot, (start, category) in enumerate(zip(self.level_starts, self.categories), first):
-            places = category.places(frame)
-            values[:, slot], columns[:, slot] = places >= 0, start + places.clip(0)
+        columns[:, first:], values[:, first:] = self._level_columns(frame)
         ends = np.arange(count + 1, dtype=columns.dtype) * values.shape[1]
         encoded = sparse.csr_array((values.ravel(), columns.ravel(), ends), (count, self.level_starts[-1]))
         encoded.eliminate_zeros()

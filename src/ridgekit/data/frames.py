@@ -1,10 +1,11 @@
 """The columns of a pandas, polars or Arrow table as NumPy arrays."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
@@ -20,6 +21,11 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d
 CLOCK = re.compile(r"\d\d:\d\d:\d\d(\.\d+)?")
 # Beside these, polars would give a duration in microseconds, and it cannot convert 128-bit numbers.
 PLAIN_TYPES = {"Float64", "Float32", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16", "UInt8"}
+TEXT_TYPES = {"StringDtype": "text", "CategoricalDtype": "categories"}
+# A single cell of these types is its own label.
+ONE_CELL_TYPES = {str, int, float, bool, np.int64, np.float64, np.bool_}
+# Up to here, copying a pandas table's columns is quicker than asking it for a view.
+COPIED_ROWS = 1000
 TRUTH = {"true": 1.0, "false": 0.0, "": np.nan}
 
 
@@ -54,7 +60,7 @@ class Labels:
     codes: Indices
     values: list[Any]
 
-    @property
+    @cached_property
     def texts(self) -> list[str]:
         return [label_text(value) for value in self.values]
 
@@ -110,32 +116,38 @@ class Frame:
     """A table whose columns are asked for by name, in the form that the caller needs."""
 
     def __init__(self, table: Any) -> None:
-        import narwhals as nw
-
         self._typed: dict[str, Labels | Values] = {}
         if isinstance(table, Frame):
             vars(self).update(vars(table))
             return
-        try:
-            self._table = nw.from_native(table, eager_only=True)
-        except nw.exceptions.DuplicateError:
-            names = list(getattr(table, "column_names", table.columns))
-            repeated = sorted({str(name) for name in names if names.count(name) > 1})
-            raise RidgekitError(f"more than one column is named {listed(repeated)}; rename them") from None
-        self._keys = {str(key): key for key in self._table.columns}
-        if len(self._keys) < len(self._table.columns):
-            self._keys = _told_apart(self._table.columns)
+        # A pandas table is read from its arrays, as narwhals takes longer than the prediction of one row.
+        self._native, self._pandas = table, hasattr(table, "iloc")
+        keys = table.columns.tolist() if self._pandas else self._table.columns
+        self._keys = dict(zip(map(str, keys), keys))
+        if len(self._keys) < len(keys) or len(set(keys)) < len(keys):
+            self._keys = _told_apart(keys)
         self._labels: dict[str, Labels] = {}
-        self._pandas = self._table.implementation.is_pandas_like()
-        self._native = self._table.to_native()
-        # NumPy's own types need no column-by-column look, which would dominate on wide pandas tables.
-        types = self._native.dtypes if self._pandas else self._table.schema.values()
-        self._plain = {name for name, dtype in zip(self._keys, types) if self._is_plain(dtype)}
-        metadata = self._native.schema.metadata if self._table.implementation.is_pyarrow() else None
+        self._arrays = dict(zip(self._keys, _column_arrays(table))) if self._pandas else {}
+        metadata = None
+        if self._pandas:
+            self._plain = {name for name, array in self._arrays.items() if _is_plain(array, "fiu")}
+        else:
+            self._native, types = self._table.to_native(), zip(self._keys, self._table.schema.values())
+            self._plain = {name for name, dtype in types if type(dtype).__name__ in PLAIN_TYPES}
+            metadata = self._native.schema.metadata if self._table.implementation.is_pyarrow() else None
         self._index = index_columns(self._keys, (metadata or {}).get(b"pandas", b""))
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self._native if self._pandas else self._table)
+
+    @cached_property
+    def _table(self) -> Any:
+        import narwhals as nw
+
+        try:
+            return nw.from_native(self._native, eager_only=True)
+        except nw.exceptions.DuplicateError:
+            raise _repeated(list(getattr(self._native, "column_names", self._native.columns))) from None
 
     @property
     def names(self) -> list[str]:
@@ -174,10 +186,12 @@ class Frame:
 
     def holds_text(self, name: str, or_categories: bool = False) -> bool:
         """Whether there is such a column, with text in it that has not been typed."""
-        import narwhals as nw
-
         if name in self._plain or name in self._typed or name not in self._keys:
             return False
+        if stored := self._pandas and TEXT_TYPES.get(type(self._arrays[name].dtype).__name__):
+            return stored == "text" or or_categories
+        import narwhals as nw
+
         dtype = (column := self._column(name)).dtype
         if dtype == nw.Object:
             return any(isinstance(value, str) for value in column.to_list())
@@ -209,9 +223,13 @@ class Frame:
         if not names:
             return np.empty((len(self), 0))
         if not self._plain.issuperset(names):
-            return np.stack([self._number(name) for name in names]).T
-        keys = [self._keys[name] for name in names]
-        matrix = self._native[keys].to_numpy() if self._pandas else self._table[keys].to_numpy()
+            return np.array([self._number(name) for name in names]).T
+        if self._pandas and len(self) <= COPIED_ROWS:
+            matrix = np.array([self._arrays[name] for name in names]).T
+        else:
+            matrix = (self._native if self._pandas else self._table)[
+                [self._keys[name] for name in names]
+            ].to_numpy()
         return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
 
     def seconds(self, name: str) -> Floats:
@@ -237,11 +255,6 @@ class Frame:
             self._labels[name] = self._factorised(name)
         return self._labels[name]
 
-    def _is_plain(self, dtype: Any) -> bool:
-        if self._pandas:
-            return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
-        return type(dtype).__name__ in PLAIN_TYPES
-
     def _column(self, name: str) -> Any:
         import narwhals as nw
 
@@ -251,15 +264,11 @@ class Frame:
         return column
 
     def _factorised(self, name: str) -> Labels:
+        if self._pandas:
+            return self._pandas_labels(name)
         import narwhals as nw
 
         column = self._column(name)
-        if self._pandas:
-            try:
-                codes, values = self._table.get_column(self._keys[name]).to_native().factorize()
-            except TypeError:
-                raise _nested(name) from None
-            return Labels(codes, values.tolist())
         if column.dtype in (nw.Categorical, nw.Enum):
             column = column.cast(nw.String)
         if column.dtype.is_float():
@@ -273,11 +282,24 @@ class Frame:
         codes = keys.replace_strict(old.to_list(), range(len(present)), return_dtype=nw.Int64)
         return Labels(codes.fill_null(-1).to_numpy(), present.to_list())
 
-    def _number(self, name: str) -> Floats:
-        import narwhals as nw
+    def _pandas_labels(self, name: str) -> Labels:
+        array = self._arrays[name]
+        if len(self) == 1 and type(cell := array[0]) in ONE_CELL_TYPES:
+            value = cell.item() if isinstance(cell, np.generic) else cell
+            return Labels(np.zeros(1, np.intp), [value]) if value == value else Labels(np.full(1, -1), [])
+        try:
+            codes, values = self._native[self._keys[name]].factorize()
+        except TypeError:
+            raise _nested(name) from None
+        return Labels(codes, values.tolist())
 
+    def _number(self, name: str) -> Floats:
         if isinstance(typed := self._typed.get(name), Values) and typed.kind == "number":
             return typed.values
+        if _is_plain(array := self._arrays.get(name), "fiub"):
+            return np.asarray(array, np.float64)
+        import narwhals as nw
+
         column = self._column(name)
         if column.dtype == nw.Duration:
             return np.asarray(column.to_numpy() / np.timedelta64(1, "s"))
@@ -289,8 +311,26 @@ class Frame:
         return self.labels(name).parsed(parse, f"column {name!r}", expected)
 
 
-def _told_apart(keys: Sequence[Any]) -> dict[str, Any]:
+def _column_arrays(table: Any) -> Iterable[Any]:
+    """pandas' public way makes a Series of each column, which takes twenty times as long."""
+    if hasattr(table, "_iter_column_arrays"):
+        return list(table._iter_column_arrays())
+    return [column.to_numpy() if _is_plain(column, "fiub") else column.array for _, column in table.items()]
+
+
+def _is_plain(array: Any, kinds: str) -> bool:
+    return isinstance(dtype := getattr(array, "dtype", None), np.dtype) and dtype.kind in kinds
+
+
+def _repeated(names: list[Any]) -> RidgekitError:
+    repeated = sorted({str(name) for name in names if names.count(name) > 1})
+    return RidgekitError(f"more than one column is named {listed(repeated)}; rename them")
+
+
+def _told_apart(keys: list[Any]) -> dict[str, Any]:
     """pandas lets the columns 1 and "1" stand side by side."""
+    if len(set(keys)) < len(keys):
+        raise _repeated(keys)
     texts = {key for key in keys if isinstance(key, str)}
     return {
         f"{key} ({type(key).__name__})" if key not in texts and str(key) in texts else str(key): key

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ridgekit.linalg.backend import Array, Floats, scipy_module
 IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 # The scripts from Devanagari to Thai write vowels as marks, which are no word characters to `re`.
 WORD = re.compile(rf"[{IDEOGRAPHS}]|(?:[^\W_{IDEOGRAPHS}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0e7f])+")
+ASCII_WORD = re.compile("[a-z0-9]+")  # the same for ASCII text in lower case, and much quicker
 WORD_BREAK = re.compile(rf"\s+|[{IDEOGRAPHS}]")
 GRAM_LENGTHS = (3, 4)
 # Runs of characters serve names and misspellings. A long text has words enough.
@@ -66,18 +69,24 @@ class Terms:
         return float(np.exp(-self.idf).sum())
 
     def encode(self, texts: Sequence[str]) -> Array:
-        split, sparse = [_words(text) for text in texts], scipy_module("sparse")
-        heads, distinct = _all_words([words[:WORDS_WITH_GRAMS] for words in split])
-        grams = heads @ _presence(map(_grams, distinct), self._places[1])
-        parts = _presence(split, self._places[0]), grams
-        for part, idf in zip(parts, np.split(self.idf, [len(self.words)])):
-            part.data = 1 + idf[part.indices]
-            part.data /= np.repeat(np.sqrt(part.power(2).sum(axis=1)), np.diff(part.indptr))
-        return sparse.hstack(parts, format="csr")
+        """A row for each text."""
+        words, grams = self._places
+
+        @cache
+        def grams_of(word: str) -> set[int | None]:
+            return set(map(grams.get, _grams(word)))
+
+        found: list[set[Any]] = []
+        for split in map(_words, texts):
+            found += set(map(words.get, split)), set().union(*map(grams_of, split[:WORDS_WITH_GRAMS]))
+        columns, ends = _packed(found)
+        values, parts = 1 + self.idf[columns], np.arange(len(found)).repeat(np.diff(ends))
+        values /= np.sqrt(np.bincount(parts, values * values))[parts]
+        return scipy_module("sparse").csr_array((values, columns, ends[::2].copy()), (len(texts), self.size))
 
     @cached_property
-    def _places(self) -> list[dict[str, int]]:
-        return [_numbered(terms) for terms in (self.words, self.grams)]
+    def _places(self) -> tuple[dict[str, int], dict[str, int]]:
+        return _numbered(self.words), _numbered(self.grams, len(self.words))
 
 
 def word_breaks(text: str) -> int:
@@ -91,7 +100,7 @@ def has_several_words(breaks: Iterable[int]) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return WORD.findall(text.casefold())
+    return (ASCII_WORD if text.isascii() else WORD).findall(text.casefold())
 
 
 def _grams(word: str) -> list[str]:
@@ -99,21 +108,25 @@ def _grams(word: str) -> list[str]:
     return [padded[start : start + n] for n in GRAM_LENGTHS for start in range(len(padded) - n + 1)]
 
 
-def _numbered(terms: Iterable[str]) -> dict[str, int]:
-    return {term: place for place, term in enumerate(terms)}
+def _numbered(terms: Iterable[str], first: int = 0) -> dict[str, int]:
+    return {term: place for place, term in enumerate(terms, first)}
 
 
-def _presence(lists: Iterable[list[str]], places: dict[str, int]) -> Array:
-    """A sparse matrix with a row for each list, and a 1 for each of its terms that has a place."""
-    found = [{places[term] for term in terms if term in places} for terms in lists]
-    ends = np.cumsum([0, *map(len, found)])
-    columns = np.fromiter((place for row in found for place in row), np.int32, ends[-1])
-    return scipy_module("sparse").csr_array((np.ones(len(columns)), columns, ends), (len(found), len(places)))
+def _packed(sets: list[set[Any]]) -> tuple[Array, Array]:
+    """The columns and the rows' ends of a CSR matrix with a row for each set of places. None is no place."""
+    for places in sets:
+        places.discard(None)
+    ends = np.cumsum([0, *map(len, sets)])
+    return np.fromiter(chain.from_iterable(sets), np.int32, ends[-1]), ends
 
 
 def _all_words(lists: list[list[str]]) -> tuple[Array, list[str]]:
-    distinct = sorted({term for terms in lists for term in terms})
-    return _presence(lists, _numbered(distinct)), distinct
+    """A sparse matrix with a row for each list and a 1 for each of its terms, and those terms in order."""
+    distinct = sorted(set().union(*lists))
+    place = _numbered(distinct).get
+    columns, ends = _packed([set(map(place, terms)) for terms in lists])
+    shape = len(lists), len(distinct)
+    return scipy_module("sparse").csr_array((np.ones(len(columns)), columns, ends), shape), distinct
 
 
 def _all_grams(split: list[list[str]]) -> tuple[Array, list[str]]:
