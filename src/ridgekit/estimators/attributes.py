@@ -162,7 +162,9 @@ class Attributes:
         return np.array(list(self._terms_in_place() or term_names(self.model_, columns)), dtype=object)
 
     def _held_out(self) -> Floats:
-        if (predictions := self.model_.record.predictions) is None:
+        record = self.model_.record
+        predictions = record.later_predictions.value if record.later_predictions else record.predictions
+        if predictions is None:
             raise AttributeError("cv_predictions_ needs one `fit` on rows in memory, and is not saved")
         return predictions
 
