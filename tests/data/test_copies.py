@@ -260,3 +260,29 @@ def test_an_explicit_cv_keeps_copies_together_or_says_that_it_does_not(random):
             rk.RidgeRegressor("linear", cv=cv).fit(X[origins], y[origins])
     apart = list(GroupKFold(4).split(origins, groups=origins))
     assert "copies" not in rk.RidgeRegressor("linear", cv=apart).fit(X[origins], y[origins]).summary()
+
+
+@pytest.mark.parametrize("target", ["rounded", "two classes", "classes"])
+@pytest.mark.parametrize(
+    ("rows", "copies", "jitter", "flags"), [(1000, 2, 1e-3, 0), (150, 4, 1e-2, 0), (600, 3, 3e-3, 1)]
+)
+def test_copies_along_one_column_that_lie_among_other_rows(random, target, rows, copies, jitter, flags):
+    x, origins = random.normal(size=rows), np.arange(copies * rows) % rows
+    X = np.c_[random.normal(x[origins], jitter), random.integers(2, size=(rows, flags))[origins]]
+    units = units_of(X, TARGETS[target](random.normal(np.sin(2 * x)))[origins])
+    assert (units == units[origins]).mean() > 0.85 and units.max() > 15
+
+
+def test_such_copies_do_not_flatter_the_error(random):
+    x, origins = random.normal(size=3000), np.arange(300) % 150
+    y = np.round(random.normal(np.sin(2 * x), 0.7))
+    model = rk.RidgeRegressor().fit(random.normal(x[origins], 1e-3)[:, None], y[origins])
+    assert model.cv_error_ == pytest.approx(np.mean((model.predict(x[150:, None]) - y[150:]) ** 2), rel=0.3)
+
+
+@pytest.mark.parametrize("kind", ["rough signal", "repeated measurements", "long tail"])
+def test_neighbours_that_only_agree_or_only_bunch_are_not_copies(random, kind):
+    x = random.lognormal(0, 3, 1000) if kind == "long tail" else random.normal(size=1000)
+    x = random.normal(x[np.arange(1000) % 250], 1e-3) if kind == "repeated measurements" else x
+    y = np.sin(300 * x) if kind == "rough signal" else random.normal(np.sin(x), 2)
+    assert units_of(x[:, None], y > 0) is None

@@ -9,6 +9,7 @@ from ridgekit.data.hashing import projected, repeats, row_hashes
 from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.data.targets import class_numbers
 from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, is_sparse, row_squares, to_numpy
+from ridgekit.validation.bunches import bunch_links
 from ridgekit.validation.twins import (
     FEW_KINDS,
     FEWEST_FOUND,
@@ -57,6 +58,8 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
         found.append(twin_links(points.select(kept), seed))
     if thorough and all(pairs is None for pairs in found):
         found += [test(view, seed) for view in _single_columns(points) for test in tests]
+    if thorough and all(pairs is None for pairs in found):
+        found.append(bunch_links(points))
     if not (links := [pairs for pairs in found if pairs is not None]):
         return None
     rows, leaders = np.arange(len(block)), _leaders(np.hstack(links), len(block))
