@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ridgekit.data.scales import Scales
 from ridgekit.data.sources.source import Block
 from ridgekit.data.targets import Target, class_numbers
 from ridgekit.diagnostics.held_out_scores import Scoring, Tested
@@ -32,6 +33,10 @@ def baseline_on_source(scoring: Scoring, summary: Summary | None) -> Floats:
     # Only the summary of a partial fit has rows in a cell that is never tested.
     if summary is not None and (evenly or not scoring.dataset.in_memory):
         return np.asarray(_held_out(scoring) * to_numpy(summary.y_squares) / summary.weight)
+    if evenly and scoring.loss.is_squared and scoring.block.offset is None:
+        # Very many targets stay on their device.
+        scales = Scales.of(scoring.dataset.source, operator.attrgetter("y"), scoring.dataset.target.count)
+        return _held_out(scoring) * scales.variance
     constants = best_constants(scoring.loss, scoring.block)
     summarise = partial(_losses, scoring.loss, constants, () if evenly else partitions)
     losses = scoring.dataset.source.reduce(summarise, operator.add, 4 * block_rows(len(constants), least=32))

@@ -69,7 +69,7 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
     if unknown:
         record = _with_unknown_error(record, unknown, notices)
     encoding, ranges = dataset.encoding, dataset.ranges()
-    if not dataset.in_memory and not len(encoding.flagged):
+    if not dataset.is_held and not len(encoding.flagged):
         # A table without gaps may have been surveyed by its first part alone.
         numbers, weights = block.X[:, : len(encoding.fill)], to_numpy(block.weight)
         encoding = replace(encoding, fill=ColumnMeans.of(numbers, weights, encoding.numbers).means)

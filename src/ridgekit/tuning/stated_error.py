@@ -31,7 +31,7 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
     held_out, rows = selection.held_out, selection.trusted
     if training.dataset.target.classes is not None:
         tested = Tested.of(held_out, training.block)
-        calibration, logits = training.scoring.class_logits(tested, held_out, rows)
+        calibration, logits = training.scoring.class_logits(tested, held_out, rows, to_state=True)
         logits = tested.placed(logits, held_out)
         tested = Tested.of(only(logits, rows), training.block)
         judged, actual = tested.pick(logits), class_numbers(tested.y)

@@ -12,6 +12,7 @@ import numpy as np
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.frames import Labels
 from ridgekit.data.loading import MOST_SAMPLED
+from ridgekit.data.sources.class_source import ClassSource
 from ridgekit.data.targets import class_numbers
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Indices, to_numpy
@@ -112,7 +113,9 @@ def choose_validation(cv: Any, dataset: Dataset, ability: Ability, capacity: int
 def _copies(dataset: Dataset, capacity: int, seed: int) -> _Units | None:
     """Units that keep copied rows together, and groups too. None if there is no need."""
     source, classes = dataset.source, dataset.target.classes is not None
-    if _is_at_hand(dataset, ROWS_PER_COEFFICIENT * capacity):
+    if isinstance(source, ClassSource):
+        block, encoding = with_one_target(source.numbered.block, classes), dataset.encoding
+    elif _is_at_hand(dataset, ROWS_PER_COEFFICIENT * capacity):
         block, encoding = with_one_target(source.resident.block, classes), dataset.encoding
     elif source.count <= ROWS_PER_COEFFICIENT * capacity and dataset.encoding.dense_size:
         block, encoding = sketched(dataset)
@@ -169,9 +172,8 @@ def _splits(splitter: Any, X: Array, y: Array, groups: Array | None) -> Iterator
 
 
 def _automatic(dataset: Dataset, units: _Units, ability: Ability, seed: int) -> Validation:
-    if dataset.in_memory and (
-        ability is Ability.GROUPS or (ability is Ability.ROWS and units.numbers is None)
-    ):
+    by_rows = dataset.is_held and ability >= Ability.ROWS and units.numbers is None
+    if by_rows or (dataset.in_memory and ability is Ability.GROUPS):
         name = "leave-one-group-out" if dataset.grouped else "leave-one-out"
         return LeaveOut(
             units.numbers, name if units.kind == "groups" else f"{name}, copied rows together", True
