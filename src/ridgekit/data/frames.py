@@ -188,7 +188,7 @@ class Frame:
         """Whether there is such a column, with text in it that has not been typed."""
         if name in self._plain or name in self._typed or name not in self._keys:
             return False
-        if stored := self._pandas and TEXT_TYPES.get(type(self._arrays[name].dtype).__name__):
+        if stored := self._stored_as(name):
             return stored == "text" or or_categories
         import narwhals as nw
 
@@ -238,8 +238,10 @@ class Frame:
 
         if isinstance(typed := self._typed.get(name), Values) and typed.kind == "date":
             return typed.values
-        column = self._column(name)
-        if column.dtype in (nw.Datetime, nw.Date):
+        if _is_plain(array := self._arrays.get(name), "M"):
+            since = np.asarray(array, "datetime64[us]") - np.datetime64(0, "us")
+            return np.asarray(since / np.timedelta64(1, "s"))
+        if not self._stored_as(name) and (column := self._column(name)).dtype in (nw.Datetime, nw.Date):
             stamps = (column.cast(nw.Datetime) if column.dtype == nw.Date else column).dt.timestamp("us")
             return np.asarray(stamps.cast(nw.Float64).to_numpy(), dtype=np.float64) / 1e6
         return self._parsed(name, _iso_seconds, "a date such as 2024-01-31")
@@ -254,6 +256,10 @@ class Frame:
         if name not in self._labels:
             self._labels[name] = self._factorised(name)
         return self._labels[name]
+
+    def _stored_as(self, name: str) -> str | None:
+        """Of a pandas column whose type alone says that it holds text or categories."""
+        return TEXT_TYPES.get(type(self._arrays[name].dtype).__name__) if self._pandas else None
 
     def _column(self, name: str) -> Any:
         import narwhals as nw
@@ -284,11 +290,11 @@ class Frame:
 
     def _pandas_labels(self, name: str) -> Labels:
         array = self._arrays[name]
-        if len(self) == 1 and type(cell := array[0]) in ONE_CELL_TYPES:
+        if len(array) == 1 and type(cell := array[0]) in ONE_CELL_TYPES:
             value = cell.item() if isinstance(cell, np.generic) else cell
             return Labels(np.zeros(1, np.intp), [value]) if value == value else Labels(np.full(1, -1), [])
         try:
-            codes, values = self._native[self._keys[name]].factorize()
+            codes, values = (array if self._stored_as(name) else self._native[self._keys[name]]).factorize()
         except TypeError:
             raise _nested(name) from None
         return Labels(codes, values.tolist())

@@ -29,6 +29,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 IN_PLACE_ORDER = 1024
 # From this order on, the work space of `syevd` has more entries than a 32-bit LAPACK can count.
 SYEVD_OVERFLOW_ORDER = 32_767
+SMALL_SPARSE = 100_000
 SMALLEST_HALVED, SMALLEST_HALVED_TENSOR = 64, 2048
 
 
@@ -115,7 +116,7 @@ def _without_tf32(torch: Any) -> Iterator[None]:
 
 def like(values: Array, reference: Array, dtype: Any = None) -> Array:
     """`values` in the library and on the device of `reference`. A sparse matrix stays on the host."""
-    if is_sparse(values):
+    if is_sparse(values) or (type(values) is type(reference) is np.ndarray and dtype is None):
         return values
     if not is_tensor(reference):
         return np.asarray(to_numpy(values), dtype=dtype)
@@ -164,6 +165,11 @@ def single(array: Array) -> Array:
 
 def dense(array: Array) -> Array:
     return array.toarray() if is_sparse(array) else array
+
+
+def dense_if_small(array: Array) -> Array:
+    """A slice of a sparse matrix takes SciPy longer to start than a few rows take to write out."""
+    return array.toarray() if is_sparse(array) and math.prod(array.shape) <= SMALL_SPARSE else array
 
 
 def join(arrays: Sequence[Array], axis: int = 0) -> Array:
