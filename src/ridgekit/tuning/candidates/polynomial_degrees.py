@@ -1,5 +1,6 @@
 """The polynomial's degree. The moments of the highest one serve all the lower ones."""
 
+from bisect import bisect
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +25,9 @@ from ridgekit.tuning.training import Training
 HIGHEST_SEARCHED, MOST_SEARCHED_TERMS = 14, 1500
 MOST_TERMS = 500_000
 PATIENCE = 3
+# Without a closed form, each α and fold costs several Hessians, and hundreds where the classes all but
+# separate. So each of these sizes that a degree passes takes one from the patience.
+COSTLY_TERMS = (300, 600)
 # A higher degree has to lower the error by this share, or else noise would choose it.
 MARGIN = 2e-3
 # Raw monomials of a column that lies this many deviations from 0 are too alike to tell apart.
@@ -82,6 +86,9 @@ def _fit(
     summaries = shared_summaries(problems[tall]) if tall else None
     search, misses = Search(training, MARGIN) if patience else Search(training), 0
     for (degree, size), route in zip(sizes.items(), routes):
+        costliness = 0 if training.has_closed_form else bisect(COSTLY_TERMS, min(size, training.rows))
+        if patience and misses >= max(patience - costliness, 1):
+            break
         penalty = Penalty(factors[:size], root=None if root is None else root[:size, :size])
         problem = replace(problems[size], penalty=penalty)
         try:
@@ -91,8 +98,6 @@ def _fit(
             if not (patience and search.best):
                 raise
             # A higher degree would fare no better, and a lower one serves.
-            break
-        if misses == patience:
             break
     return search.result()
 
