@@ -12,7 +12,7 @@ from ridgekit.data.arrays import is_finite
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.ranges import Ranges
 from ridgekit.errors import NAMES_SHOWN
-from ridgekit.linalg.backend import Array, Floats, Mask, is_sparse, like, namespace, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Mask, dense_if_small, is_sparse, like, namespace, to_numpy
 
 GAP = "a gap unseen in training"
 LEVEL = "a level or gap that was rare or unseen in training"
@@ -62,11 +62,11 @@ class Inspector:
 
     def inspected(self, X: Array) -> NewRows:
         """New gaps are filled in place: the encoder has copied any rows that have one."""
-        rows = NewRows(X)
-        if not self._near.hold(X):
+        rows, quick = NewRows(X), dense_if_small(X)
+        if not self._near.hold(quick):
             self._note_numbers(rows)
         if self._encoding.categories:
-            self._note_levels(rows)
+            self._note_levels(replace(rows, X=quick))
         return rows
 
     def _note_numbers(self, rows: NewRows) -> None:
