@@ -44,6 +44,25 @@ def one_row():
     return against(seconds(lambda: ours.predict(X[:1])), "RidgeCV", seconds(lambda: theirs.predict(X[:1])))
 
 
+def one_row_of_a_frame(text):
+    """Ten numbers and ten categories, as a service gets them."""
+    from catboost import CatBoostRegressor
+
+    X, y = curved(2000)
+    table = pd.DataFrame(X).add_prefix("x")
+    named = list(table.columns[10:])
+    table[named] = np.array(list("abcde"))[np.digitize(X[:, 10:], [-1, -0.3, 0.3, 1])]
+    if text:
+        table["x19"] = table[named].apply(lambda column: column + column.name).agg(" ".join, axis=1)
+    peer = CatBoostRegressor(cat_features=named, verbose=False, allow_writing_files=False)
+    ours, theirs = (partial(model.fit(table, y).predict, table[:1]) for model in (rk.RidgeRegressor(), peer))
+    return against(seconds(ours), "CatBoost", seconds(theirs))
+
+
+job("the default's one-row predict on a data frame", False)(one_row_of_a_frame)
+job("the default's one-row predict on a data frame with text", True)(one_row_of_a_frame)
+
+
 def tables_of(X):
     """The same numbers in each container. A "mixed" table has whole numbers too, and a column to spare."""
     names = [f"x{k}" for k in range(X.shape[1])]
