@@ -26,6 +26,12 @@ class Logistic(Loss):
     def gradient(self, y: Array, f: Array) -> Array:
         return -y * sigmoid(-y * f)
 
+    def value_and_gradient(self, y: Array, f: Array) -> tuple[Array, Array]:
+        """Both from one round of exponentials."""
+        xp, margin = namespace(f), y * f
+        odds = xp.exp(-abs(margin))
+        return xp.log1p(odds) - margin.clip(max=0), y * xp.maximum(odds, double(margin < 0)) / (-1 - odds)
+
     def curvature(self, y: Array, f: Array) -> Array:
         rarer = sigmoid(-abs(f))
         return rarer * (1 - rarer)

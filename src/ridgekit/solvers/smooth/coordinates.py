@@ -97,7 +97,10 @@ class Coordinates:
         features, ones = self.features(block.X), np.ones((len(block), int(self.intercept)))
         transform = like(self.transform, block.y)
         if is_sparse(features) and transform.ndim == 1:
-            design = scipy_module("sparse").hstack([features * transform, ones], format="csr")
+            # Both parts as CSR are joined without a change of format.
+            sparse, scaled = scipy_module("sparse"), features.astype(np.float64).tocsr()
+            scaled.data *= transform[scaled.indices]
+            design = sparse.hstack([scaled, sparse.csr_array(ones)], format="csr")
         else:
             centre = like(self.centre, features)
             if transform.ndim == 2:

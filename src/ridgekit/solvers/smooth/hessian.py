@@ -14,6 +14,7 @@ from ridgekit.linalg.backend import (
     add_to_diagonal,
     dense,
     double,
+    is_sparse,
     like,
     namespace,
     row_squares,
@@ -36,7 +37,7 @@ class Curvature:
     """The Hessian of the loss alone, which serves any α."""
 
     form: Form
-    matrices: Floats
+    matrices: Floats  # for a diagonal: that, and the Hessian's last row
     ridge: Floats  # the damping, shaped like θ
 
     @classmethod
@@ -50,8 +51,13 @@ class Curvature:
         centred = objective.loss.couples_targets and isinstance(objective.regulariser, Quadratic)
         centred = centred and self.form != "joint" and not np.ptp(alpha)
         if self.form == "diagonal":
-            total = self.matrices + alpha * objective.regulariser.diagonal[:, None] + self.ridge
-            return InverseHessian(self.form, total**-0.5, np.nan, centred)
+            # Sparse columns cannot be centred, but eliminating the intercept has the same effect.
+            diagonal, last = self.matrices
+            held = alpha * objective.regulariser.diagonal[:, None] + self.ridge
+            means = last / (diagonal[-1] + held[-1])
+            means[-1] = 0
+            total = (diagonal - means * last).clip(0) + held
+            return InverseHessian(self.form, total**-0.5, np.nan, centred, means)
         penalty = add_to_diagonal(alpha[:, None, None] * objective.regulariser.hessian(theta), self.ridge.T)
         if self.form == "joint":
             penalty = np.einsum("kij,kl->kilj", penalty, np.eye(targets)).reshape(1, size * targets, -1)
@@ -72,16 +78,18 @@ class InverseHessian:
     roots: Floats
     df: float  # for one target, the intercept counted
     centred: bool  # whether steps sum to 0 over the classes
+    means: Floats | float = 0.0  # for a diagonal: what the last coordinate explains of each other one
 
     def __call__(self, gradient: Floats) -> Floats:
         return centred_step(self._times, gradient, axis=1) if self.centred else self._times(gradient)
 
     def _times(self, gradient: Floats) -> Floats:
         if self.form == "diagonal":
-            return self.roots**2 * gradient
+            step: Floats = self.roots**2 * (gradient - self.means * gradient[-1])
+            step[-1] -= (self.means * step).sum(axis=0)
+            return step
         stacked = gradient.T.reshape(len(self.roots), -1, 1)
-        step: Floats = (self.roots.mT @ (self.roots @ stacked)).reshape(gradient.T.shape).T
-        return step
+        return np.asarray((self.roots.mT @ (self.roots @ stacked)).reshape(gradient.T.shape).T)
 
     def left_out(self, loss: Loss, theta: Floats, constants: Floats, block: Block) -> tuple[Array, Array]:
         """Each row's scores after one Newton step away from it: approximate leave-one-out.
@@ -119,7 +127,9 @@ def _curvature(loss: Loss, theta: Floats, form: Form, block: Block, weights: Arr
     if loss.couples_targets and form != "joint":
         curvature = curvature * (1 - curvature)
     if form == "diagonal":
-        return [(block.X * block.X).T @ (weights * curvature)]
+        X, curvature = block.X, weights * curvature
+        squares = X.power(2) if is_sparse(X) else X * X
+        return [xp.stack([squares.T @ curvature, X.T @ (dense(X[:, -1:]) * curvature)])]
     X = dense(block.X)
     blocks = xp.stack([_gram(X * roots[:, None]) for roots in xp.sqrt(weights * curvature).T])
     if form == "blocks":

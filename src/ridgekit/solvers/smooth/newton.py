@@ -89,8 +89,9 @@ def minimum(
     inverse = first or inverse_at(theta)
     for _ in range(MOST_HESSIANS):
         updates: deque[_Update] = deque(maxlen=max(UPDATE_NUMBERS // theta.size, FEWEST_UPDATES))
+        scale = 1.0
         for _ in range(STEPS_PER_EXACT_HESSIAN if exact else STEPS_PER_GUIDE):
-            direction = -_updated_inverse(inverse, updates, gradient)
+            direction = -_updated_inverse(inverse, updates, gradient, scale)
             slope = float(np.vdot(gradient, direction))
             if -slope <= max(tolerance * abs(value), negligible):
                 return theta + direction
@@ -98,6 +99,8 @@ def minimum(
             move, change = step * direction, new_gradient - gradient
             if (curvature := float(np.vdot(move, change))) > 0:
                 updates.append((move, change, curvature))
+                # A guide has the Hessian's shape at best, so its size is set by the latest step.
+                scale = 1.0 if exact else curvature / float(np.vdot(change, inverse(change)))
             theta, gradient = theta + move, new_gradient
             if step < 0.3 and exact:
                 break
@@ -105,12 +108,12 @@ def minimum(
     raise StuckError(theta)
 
 
-def _updated_inverse(inverse: Step, updates: deque[_Update], gradient: Floats) -> Floats:
+def _updated_inverse(inverse: Step, updates: deque[_Update], gradient: Floats, scale: float) -> Floats:
     shares = []
     for move, change, curvature in reversed(updates):
         shares.append(np.vdot(move, gradient) / curvature)
         gradient = gradient - shares[-1] * change
-    result = inverse(gradient)
+    result = inverse(scale * gradient)
     for (move, change, curvature), share in zip(updates, reversed(shares)):
         result += (share - np.vdot(change, result) / curvature) * move
     return result

@@ -104,6 +104,11 @@ class Objective:
         parts = slices(self.source.count, -(-self.source.count // thread_count()))
         return replace(self, blocks=tuple(self.source.block[part] for part in parts))
 
+    def counting(self, counts: RowCounts) -> "Objective":
+        """That of a split. Blocks that were cut ahead lose the rows that do not count."""
+        blocks = tuple(block[rows] for block in self.blocks if len(rows := np.flatnonzero(counts(block))))
+        return replace(self, counts=counts, blocks=blocks)
+
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """The value and the gradient."""
         value, gradient = self.summed(partial(_value_and_gradient, self.loss, theta), self._width(theta))

@@ -3,10 +3,9 @@
 Leave-one-out is approximated by a Newton step from the solution. Folds are refitted.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import repeat
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from ridgekit.validation.splits import Folds, Partition
 # A gain in held-out loss below this share is not worth another minimisation.
 TOLERANCE = 1e-4
 # Without an exact Hessian each digit costs many steps, so only the final fit gets more than these.
-ROUGH_TOLERANCE = 1e-8
+ROUGH_TOLERANCE, QUICK_TOLERANCE = 1e-8, 1e-6
 
 LeftOut = Callable[[Block], tuple[Array, Array]]
 
@@ -40,7 +39,7 @@ class _Minimum:
     history: Floats | None = None
     converged: bool = True
     inverse: InverseHessian | None = None
-    splits: list[Floats] | None = None
+    splits: list[Floats] = field(default_factory=list)
 
 
 class SmoothSolver(Solver):
@@ -54,13 +53,15 @@ class SmoothSolver(Solver):
         constants: Floats,
         shares: Floats | float = 1.0,
         relative: bool = False,
+        searched_splits: int | None = None,
     ) -> None:
         """`constants` are the best scores without features, where Newton's method starts.
 
         `shares` bring the targets' losses to one size, so that each is minimised to the same digits. With
-        `relative`, an α is multiplied by `alpha_units`, which follow each target's curvature.
+        `relative`, an α is multiplied by `alpha_units`, which follow each target's curvature. With
+        `searched_splits`, α is judged by only so many splits, and to fewer digits. All of them predict.
         """
-        self._problem, self._coordinates = problem, coordinates
+        self._problem, self._coordinates, self._searched_splits = problem, coordinates, searched_splits
         design = problem.source.changed(coordinates)
         self._objective = Objective(design, loss, regulariser, np.zeros(1), shares=shares)
         if method == "diagonal":
@@ -180,7 +181,7 @@ class SmoothSolver(Solver):
             return losses / self._weight
         tested = [
             replace(objective, counts=partial(_tested, *split)).losses(theta)
-            for split, theta in zip(self._splits(), self._split_fits(alpha))
+            for split, theta in zip(self._splits(), self._split_fits(alpha, self._searched_splits))
         ]
         return np.asarray(sum(losses for losses, _ in tested) / sum(weight for _, weight in tested))
 
@@ -197,20 +198,18 @@ class SmoothSolver(Solver):
         fit.inverse = fit.inverse or self._method.renewed(self._at(alpha), fit.theta)
         return fit.inverse
 
-    def _split_fits(self, alpha: Floats) -> list[Floats]:
+    def _split_fits(self, alpha: Floats, count: int | None = None) -> list[Floats]:
+        """Those of the first `count` splits."""
         fit = self._fit(alpha)
-        if fit.splits is None:
-            objectives = (
-                replace(self._at(alpha), counts=partial(_trained, *split)) for split in self._splits()
-            )
-            starts: Iterable[Floats] = repeat(fit.theta)
+        for number, split in list(enumerate(self._splits()))[len(fit.splits) : count]:
+            start = fit.theta
             if self._rough or 2 * self._problem.features.size > self._problem.source.count:
                 # A fit that stops early, or in a flat valley, remembers test rows that its start has seen.
-                starts = next(
-                    (one.splits for one in self._fits.nearest(alpha) if one.splits), repeat(self._start)
-                )
-            fit.splits = [self._minimised(*task).theta for task in zip(objectives, starts)]
-        return fit.splits
+                blind = (one.splits[number] for one in self._fits.nearest(alpha) if number < len(one.splits))
+                start = next(blind, self._start)
+            objective = self._at(alpha).counting(partial(_trained, *split))
+            fit.splits.append(self._minimised(objective, start).theta)
+        return fit.splits[:count]
 
     def _splits(self) -> list[tuple[Partition, int]]:
         assert isinstance(self._problem.validation, Folds)
@@ -219,7 +218,8 @@ class SmoothSolver(Solver):
     def _minimised(self, objective: Objective, start: Floats, final: bool = False) -> _Minimum:
         if isinstance(self._method, GradientDescent):
             return _Minimum(*self._method.descend(objective, self._start))
-        tolerance = ROUGH_TOLERANCE if self._rough and not final else newton.TOLERANCE
+        rough = QUICK_TOLERANCE if self._searched_splits else ROUGH_TOLERANCE
+        tolerance = rough if self._rough and not final else newton.TOLERANCE
         theta = self._method.minimum(objective, start, tolerance, floor=1e-8 * self._null_loss)
         unbounded = self._objective.loss.for_classes and not objective.alpha.any()
         if unbounded and objective.counts is None and objective(theta)[0] < 1e-10 * self._null_loss:

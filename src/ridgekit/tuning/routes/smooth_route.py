@@ -1,9 +1,12 @@
 """The route for losses, penalties and solvers without a closed form."""
 
+import math
+
 import numpy as np
 
+from ridgekit.data.targets import class_numbers
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Floats, is_sparse
+from ridgekit.linalg.backend import Floats, is_sparse, to_numpy
 from ridgekit.losses.absorbing import best_constants
 from ridgekit.solvers.smooth.coordinates import Coordinates
 from ridgekit.solvers.smooth.gradient_descent import GradientDescent
@@ -13,10 +16,13 @@ from ridgekit.solvers.smooth.smooth_solver import SmoothSolver
 from ridgekit.solvers.solver import Problem, Solver
 from ridgekit.tuning.settings import is_word
 from ridgekit.tuning.training import Training
-from ridgekit.validation.splits import LeaveOut
+from ridgekit.tuning.validation_choice import DEFAULT_FOLDS
+from ridgekit.validation.splits import Folds, LeaveOut
 
 # Past these orders a Hessian costs more than the steps that it saves.
 LARGEST_HESSIAN, LARGEST_JOINT_HESSIAN = 2500, 400
+# So many held-out rows outside the commonest class are enough to choose α.
+TELLING_ROWS = 5000
 
 
 def has_cheap_leave_one_out(training: Training, size: int) -> bool:
@@ -65,7 +71,28 @@ def iterative_solver(training: Training, problem: Problem) -> Solver:
     # For these losses α has the target's units, so one value cannot suit targets in different ones.
     relative = several and training.loss.alpha_has_target_units and is_word(settings.alpha, "auto", "1se")
     method = settings.solver if descent else form
-    return SmoothSolver(problem, training.loss, coordinates, regulariser, method, constants, shares, relative)
+    searched = _searched_splits(training) if diagonal and not descent else None
+    return SmoothSolver(
+        problem, training.loss, coordinates, regulariser, method, constants, shares, relative, searched
+    )
+
+
+def _searched_splits(training: Training) -> int | None:
+    """How many folds hold enough rows to choose a classifier's α, if not all are needed."""
+    settings, validation = training.settings, training.validation
+    left_open = is_word(settings.alpha, "auto") and is_word(settings.cv, "auto") and settings.scorer is None
+    # Groups and stretches of time may differ by more than their many rows suggest.
+    alike = isinstance(validation, Folds) and validation.shuffled and not training.dataset.grouped
+    if not (left_open and alike and training.is_linear) or training.dataset.target.classes is None:
+        return None
+    weights, classes = to_numpy(training.block.weights), class_numbers(training.block.y)
+    rarer = weights[classes != np.bincount(classes).argmax()]
+    needed = (
+        math.ceil(DEFAULT_FOLDS * TELLING_ROWS * (rarer @ rarer) / rarer.sum() ** 2)
+        if len(rarer)
+        else DEFAULT_FOLDS
+    )
+    return needed if needed < DEFAULT_FOLDS else None
 
 
 def _shares(null_errors: Floats) -> Floats:
