@@ -40,6 +40,15 @@ def test_the_default_budget_keeps_within_the_jobs_cgroup(
     assert Budget().bytes == 60_000_000
 
 
+def peak_of(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def untidy(kind):
     random = np.random.default_rng(2)
     x = random.normal(size=(60_000, 4))
@@ -64,14 +73,17 @@ def test_rows_that_swell_when_encoded_keep_within_the_budget(kind):
     (X, y), weight = untidy(kind), np.arange(60_000) % 3
     estimator = rk.RidgeClassifier if kind == "classes" else rk.RidgeRegressor
     expected = estimator("linear", alpha=5.0, cv=3).fit(X, y, weight)
-    tracemalloc.start()
-    try:
-        model = estimator("linear", alpha=5.0, cv=3, memory="30MB", n_jobs=2).fit(X, y, weight)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 30e6
+    model = estimator("linear", alpha=5.0, cv=3, memory="30MB", n_jobs=2)
+    assert peak_of(lambda: model.fit(X, y, weight)) < 30e6
     assert_allclose(model.raw_scores(X[:50]), expected.raw_scores(X[:50]), atol=1e-6)
+
+
+@pytest.mark.parametrize("cv", ["auto", 3])
+def test_very_many_classes_are_calibrated_within_the_budget(cv):
+    random, y = np.random.default_rng(0), np.arange(6000) % 1500
+    X = random.normal(size=(1500, 10))[y] + random.normal(size=(6000, 10))
+    estimator = rk.RidgeClassifier("linear", alpha=5.0, cv=cv, memory="100MB", n_jobs=2)
+    assert peak_of(lambda: estimator.fit(X, y)) < 100e6
 
 
 def test_rows_that_cannot_be_streamed_are_refused_by_their_encoded_size():
