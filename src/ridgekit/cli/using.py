@@ -51,7 +51,7 @@ def run_predict(
     background: str | None = None,
     **reading: Any,
 ) -> None:
-    from ridgekit.tables.writing import write_table
+    from ridgekit.tables.writing import text_separator, write_table
 
     if weight is not None and interval is None:
         raise RidgekitError("--weight sets the width of intervals; add --interval, or leave it out")
@@ -63,8 +63,14 @@ def run_predict(
     check_outputs([output], [model, *opened.paths, *(usual.paths if usual else ())])
     explainer = explainer_for(loaded, usual) if explain else None
     given = _offset(loaded, opened, offset, exposure)
-    predicted = _predicted(loaded, opened, interval, weight and opened.find(weight), given, explainer)
-    write_table(predicted, output, opened)
+    weight = weight and opened.find(weight)
+    # A refusal discards a file, but cannot take back what was printed.
+    batches = opened.batches_with_cells(
+        columns_read(loaded, weight, given),
+        separator=text_separator(output),
+        may_refuse_late=output is not None,
+    )
+    write_table(_predicted(loaded, batches, interval, weight, given, explainer), output, opened)
     print_notices(opened.notices)
 
 
@@ -167,16 +173,17 @@ def _offset(model: Model, table: "Table", offset: str | None, exposure: str | No
 
 def _predicted(
     model: Model,
-    table: "Table",
+    batches: Iterator[tuple[Any, "pl.DataFrame"]],
     level: float | None,
     weight: str | None,
     offset: Offset | None,
     explainer: Explainer | None,
-) -> Iterator["pl.DataFrame"]:
+) -> Iterator[Any]:
+    """Each batch's cells, with the results beside them."""
     import polars as pl
 
     novelties, first_row = Novelties(), 0
-    for cells, typed in table.batches_with_cells(columns_read(model, weight, offset)):
+    for cells, typed in batches:
         with counting_from(first_row):
             rows = new_rows(model, typed, weight, typed=True, offset=offset)
         first_row += len(cells)

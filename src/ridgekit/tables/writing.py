@@ -14,7 +14,8 @@ import polars as pl
 
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.tables.atomic import replacing
-from ridgekit.tables.reading.spellings import INFINITY, NUMBER, whole
+from ridgekit.tables.formulas import defused, not_all_numbers
+from ridgekit.tables.lines import Lines
 from ridgekit.tables.reading.table import Table
 from ridgekit.tables.reading.table_parts import FramePart
 
@@ -23,7 +24,8 @@ SHEET_DIGITS = 15
 # A terminal obeys these, so it gets them spelt out.
 CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\t\n"}
 
-Batches = Iterable[pl.DataFrame]
+Batches = Iterable[Any]
+"""Frames, or for delimited text also `Lines`."""
 
 
 def write_table(batches: Batches, path: str | os.PathLike[str] | None, source: Table | None = None) -> None:
@@ -47,25 +49,10 @@ def write_table(batches: Batches, path: str | os.PathLike[str] | None, source: T
     )
 
 
-def _defused(text: pl.Expr) -> pl.Expr:
-    """A leading apostrophe makes a spreadsheet show a cell where it would have run it."""
-    is_harmless = text.str.strip_chars(" ").str.contains(
-        whole("|".join([*NUMBER.values(), INFINITY, "[-+]+"]))
-    )
-    is_formula = text.str.contains(r"^(?:\s*[-=+@]|[\t\r])") & ~is_harmless
-    return pl.when(is_formula).then("'" + text).otherwise(text)
-
-
-def _not_all_numbers(frame: pl.DataFrame, numbers: Collection[int]) -> list[str]:
-    """The text columns that need a closer look. Parsing a number is much faster than matching it."""
-    names = [
-        str(place) for place, dtype in enumerate(frame.dtypes) if place not in numbers and dtype == pl.String
-    ]
-    text = pl.col(names)
-    doubtful = frame.select(
-        (text.is_not_null() & text.cast(pl.Float64, strict=False).fill_nan(None).is_null()).any()
-    )
-    return [column.name for column in doubtful if column.item()]
+def text_separator(path: str | os.PathLike[str] | None) -> str | None:
+    """That of the output, if it is delimited text. Only then may its batches be `Lines`."""
+    name = ".csv" if path is None else os.fspath(path).lower()
+    return "\t" if name.endswith(".tsv") else "," if name.endswith((".csv", ".csv.gz")) else None
 
 
 def _flat(batch: pl.DataFrame) -> pl.DataFrame:
@@ -91,20 +78,24 @@ def _write_text(
     separator: str = ",",
     to_terminal: bool = False,
 ) -> None:
-    def write(frame: pl.DataFrame) -> None:
+    def write(frame: pl.DataFrame, numbers: Collection[int] = (), lines: Lines | None = None) -> None:
+        if doubtful := not_all_numbers(frame, numbers):
+            frame = frame.with_columns(defused(pl.col(doubtful)).name.keep())
         # Written by Python, a closed pipe or a full disk raises the usual OSError.
-        buffer = io.BytesIO()
-        frame.write_csv(buffer, include_header=False, separator=separator)
-        stream.write(
-            buffer.getvalue().decode().translate(CONTROLS).encode() if to_terminal else buffer.getbuffer()
-        )
+        if lines is None:
+            frame.write_csv(buffer := io.BytesIO(), include_header=False, separator=separator)
+        data = buffer.getvalue() if lines is None else lines.joined(frame, separator)
+        stream.write(data.decode().translate(CONTROLS).encode() if to_terminal else data)
 
     for number, batch in enumerate(batches):
         if number == 0:
             names = pl.DataFrame({"name": [name or None for name in batch.columns]}, {"name": pl.String})
-            write(names.select(_defused(pl.col("name"))).transpose())
-        frame, numbers = _flat(batch), source.number_places() if source else ()
-        write(frame.with_columns(_defused(pl.col(_not_all_numbers(frame, numbers))).name.keep()))
+            names = names.select(defused(pl.col("name"))).transpose()
+            write(names, range(names.width))
+        if isinstance(batch, Lines):
+            write(_flat(batch.added), lines=batch)
+        else:
+            write(_flat(batch), source.number_places() if source else ())
 
 
 def _write_gzip(batches: Batches, stream: BinaryIO, source: Table | None) -> None:

@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,19 +79,34 @@ class TextPart(TablePart):
     def blocks(
         self, keys: Mapping[str, str], verbatim: Collection[str], rows: int | None
     ) -> Iterator[pl.DataFrame]:
+        return (block for block, _ in self.blocks_with_text(keys, verbatim))
+
+    def blocks_with_text(
+        self, keys: Mapping[str, str], verbatim: Collection[str]
+    ) -> Iterator[tuple[pl.DataFrame, str]]:
+        """Each block, and the regular text that it was parsed from."""
         numeric = {self._places[name] for name in keys if name not in verbatim}
         line, wanted = self._lines_above, [str(self._places[name]) for name in keys]
         for text, block, is_last in self._parsed_ahead(numeric):
             lines = text.count("\n") if block is None or '"' in text else len(block)
-            if block is None:
-                block = self._parse_tidied(text, numeric, line)
+            if block is None and (text := self._tidied(text, line)):
+                block = self._parsed(text, numeric)
             if block is not None:
                 if is_last and not self._keeps_every_row:
                     block = without_total(block, self.label, self.notices)
                 block = block[wanted]
                 block.columns = list(keys.values())
-                yield block
+                yield block, text
             line += lines
+
+    def cells_of(self, text: str, names: Sequence[str]) -> pl.DataFrame:
+        """Some columns of a block's text, as they were written."""
+        return self._parsed(text, set())[[str(self._places[name]) for name in names]]
+
+    def is_plain(self, text: str, names: Sequence[str], separator: str | None) -> bool:
+        """Whether a block's text is just the cells of these columns, with `separator` between them."""
+        whole = self._keeps_every_row and not self._unnamed and list(names) == list(self._places)
+        return whole and separator == self._separator and '"' not in text
 
     def _parsed_ahead(self, numeric: set[int]) -> Iterator[tuple[str, pl.DataFrame | None, bool]]:
         """polars parses the next blocks while Python decodes the one after them."""
@@ -204,8 +219,8 @@ class TextPart(TablePart):
             return None
         return block
 
-    def _parse_tidied(self, text: str, numeric: set[int], lines_above: int) -> pl.DataFrame | None:
-        """Write the block again without empty rows and with regular quoting. None if no row is left."""
+    def _tidied(self, text: str, lines_above: int) -> str:
+        """The block without empty rows, and with regular quoting."""
         tidy = io.StringIO()
         writer = csv.writer(tidy, delimiter=self._separator, lineterminator="\n")
         line = lines_above + 1
@@ -226,9 +241,10 @@ class TextPart(TablePart):
                 f"line {line:,} of {self.label} has a quote that does not close at the end of a cell; "
                 'close it, and write a quote inside a cell as ""'
             ) from None
-        if not tidy.tell():
-            return None
-        block = self._numbers.parse(tidy.getvalue(), self._separator, self._width, numeric)
+        return tidy.getvalue()
+
+    def _parsed(self, text: str, numeric: set[int]) -> pl.DataFrame:
+        block = self._numbers.parse(text, self._separator, self._width, numeric)
         if block is None:
             raise self._not_text()
         return block

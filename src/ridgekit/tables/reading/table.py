@@ -12,7 +12,10 @@ from typing import Any
 import polars as pl
 
 from ridgekit.errors import RidgekitError, listed, unknown
+from ridgekit.tables.formulas import holds_formula
+from ridgekit.tables.lines import Lines
 from ridgekit.tables.reading.converting import NUMERIC, Format, as_text, convert, sentinels
+from ridgekit.tables.reading.delimited import TextPart
 from ridgekit.tables.reading.header import ROW_NAMES
 from ridgekit.tables.reading.inference import Column, TableContext, decide
 from ridgekit.tables.reading.opening import open_parts
@@ -24,7 +27,6 @@ from ridgekit.tables.reading.tallies import Tally, tally_block
 from ridgekit.tables.stored_index import UNNAMED
 
 BATCH_ROWS = 65_536
-KEPT_BYTES = 250_000_000
 _NO_OPTIONS = ReadOptions()
 
 
@@ -126,23 +128,55 @@ class Table:
             yield from _named(convert(block, self._formats), names).iter_slices(rows)
 
     def batches_with_cells(
-        self, columns: Sequence[str] | None, rows: int = BATCH_ROWS
-    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """Pairs of every column as it was written, and the typed `columns` of the same rows."""
-        names = self._chosen(columns)
-        # Text takes a pass to type. That has parsed its numbers, which are kept if there is room.
-        is_text = not all(isinstance(part, FramePart) for part in self._parts)
-        kept, first = self.read(names) if is_text and self.size < KEPT_BYTES else None, 0
-        self._type(names)
+        self,
+        columns: Sequence[str] | None,
+        rows: int = BATCH_ROWS,
+        separator: str | None = None,
+        may_refuse_late: bool = False,
+    ) -> Iterator[tuple[Any, pl.DataFrame]]:
+        """Pairs of every column as it was written, and the typed `columns` of the same rows.
+
+        The cells are a frame, or `Lines` where an output with that `separator` can repeat those. If it
+        `may_refuse_late`, a model's numbers are not checked in a pass of their own, but after the last batch.
+        """
+        names, texts = self._chosen(columns), [part for part in self._parts if isinstance(part, TextPart)]
+        is_text = len(texts) == len(self._parts) and len({part.decimal for part in texts}) == 1
+        if not (is_text and may_refuse_late and all(self._asked_type(name) in NUMERIC for name in names)):
+            self._type(names)
+        pairs = self._from_text(texts, names, separator) if is_text else self._from_cells(names, rows)
+        for cells, typed in pairs:
+            for number, some in enumerate(cells.iter_slices(rows)):
+                yield some, typed.slice(number * rows, rows)
+
+    def _from_cells(self, names: Sequence[str], rows: int) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         for block in self._stored_blocks(list(self._keys), self._keys, rows):
-            if kept is None:
-                wanted = self._prepared(block[[self._keys[name] for name in names]], names)
-                typed = _named(convert(wanted, self._formats), names)
-            else:
-                typed, first = kept.slice(first, len(block)), first + len(block)
-            cells = _named(block, self._headings)
-            for start in range(0, len(block), rows):
-                yield cells.slice(start, rows), typed.slice(start, rows)
+            wanted = self._prepared(block[[self._keys[name] for name in names]], names)
+            yield _named(block, self._headings), _named(convert(wanted, self._formats), names)
+
+    def _from_text(
+        self, parts: Sequence[TextPart], names: Sequence[str], separator: str | None
+    ) -> Iterator[tuple[pl.DataFrame | Lines, pl.DataFrame]]:
+        keys, is_empty = [self._keys[name] for name in names], True
+        tallies: dict[str, Tally] = defaultdict(Tally)
+        parsed = dict.fromkeys(keys, Format("number", sentinels=sentinels(self._options.na)))
+        for part, spelt in zip(parts, self._spellings):
+            verbatim = {spelt[int(self._keys[name])] for name in self._verbatim(names)}
+            for block, text in part.blocks_with_text(dict(zip(spelt, self._keys.values())), verbatim):
+                wanted, is_empty = block[keys], is_empty and block.is_empty()
+                # What the reader has parsed is the same number, whatever the column's other cells prove to be.
+                if pl.String in wanted.dtypes:
+                    self._type(names)
+                if not (is_typed := self._records.keys() >= set(names)):
+                    tally_block(wanted, tallies, self._options.na, part.decimal)
+                typed = _named(convert(wanted, self._formats if is_typed else parsed), names)
+                if part.is_plain(text, spelt, separator) and not holds_formula(block, self.number_places()):
+                    yield Lines(text.encode(), len(block), self._headings), typed
+                else:
+                    yield _named(part.cells_of(text, spelt).head(len(block)), self._headings), typed
+        if is_empty:
+            raise self._no_rows()
+        self._tallies = {name: tallies[key] for name, key in zip(names, keys)} | self._tallies
+        self._type(names)
 
     def number_places(self) -> set[int]:
         """Of the columns typed so far, those whose every cell is a bare number or a harmless gap."""
@@ -211,7 +245,10 @@ class Table:
                 is_empty &= block.is_empty()
                 yield block
         if is_empty:
-            raise RidgekitError(f"{self._parts[0].label} has column names but no rows")
+            raise self._no_rows()
+
+    def _no_rows(self) -> RidgekitError:
+        return RidgekitError(f"{self._parts[0].label} has column names but no rows")
 
     def _blocks(
         self, names: Sequence[str], verbatim: Collection[str], rows: int | None
