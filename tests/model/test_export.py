@@ -123,7 +123,7 @@ def test_the_contrasts_of_trees_agree_in_onnx(tmp_path):
 
 @pytest.mark.parametrize("shops", [200, 900])
 def test_many_levels_and_pooled_ones(shops, tmp_path):
-    X, y = table(400, shops=shops)
+    X, y = table(400 if shops > 500 else 1000, shops=shops)
     X["shop"] = X.shop.where((X.index % 4 > 0) | (shops < 500), "s1")
     model = rk.RidgeRegressor("linear").fit(X.astype({"shop": "category"}), y)
     shop = next(one for one in model.model_.encoding.categories if one.name == "shop")

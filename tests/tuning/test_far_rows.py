@@ -70,3 +70,22 @@ def test_intervals_of_a_wide_sparse_matrix_widen_for_a_far_value(basis):
     model = rk.RidgeRegressor(basis).fit(sparse.csr_array(X), X[:, -1] ** 2 + 0.1 * random.normal(size=400))
     low, high = model.predict_interval(sparse.csr_array(np.outer([0, 30], np.ones(250))))
     assert (high - low)[1] > 5 * (high - low)[0]
+
+
+@pytest.mark.parametrize("columns", [600, 6000])
+def test_long_tails_in_very_many_dense_columns_do_not_spoil_the_default(columns):
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(600, 4))
+    X = np.exp(0.7 * causes @ random.normal(size=(4, columns)) + 1.4 * random.normal(size=(600, columns)))
+    y = causes[:, 0] + 0.3 * random.normal(size=600)
+    model = rk.RidgeRegressor(effort="quick").fit(X[:100], y[:100])
+    assert np.mean((model.predict(X[100:]) - y[100:]) ** 2) < min(0.4, 2 * model.cv_error_)
+
+
+def test_the_default_has_a_fence_wherever_it_is_a_line():
+    random = np.random.default_rng(0)
+    X = random.pareto(1, (300, 2))
+    noisy = np.tanh(X[:, :1]) + 0.3 * random.normal(size=(300, 501))
+    assert np.abs(rk.RidgeRegressor().fit(X, noisy).predict([[1e9, 1e9]])).max() < 3
+    model = rk.RidgeClassifier(loss="logistic").fit(X, noisy[:, 0] > 0.6, offset=noisy[:, 1] / 10)
+    assert np.abs(model.decision_function([[1, 1e9]], offset=[0.0])) < 10

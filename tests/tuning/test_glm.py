@@ -125,7 +125,7 @@ def test_the_rate_table_is_that_of_a_fit_without_the_base_level(loss, tmp_path):
 
 def test_the_exposure_of_a_rare_level_is_not_kept():
     table, targets = policies(100)
-    table.loc[0, "zone"] = "rare"
+    table.loc[:1, "zone"] = "rare"
     found = pd.DataFrame(estimator("poisson").fit(table, targets["poisson"], exposure="years").rate_table())
     assert found.exposure.isna()[3:].tolist() == [False, False, False, True]
 

@@ -113,6 +113,7 @@ def test_a_table_of_codes_alone_gets_the_curved_bases():
 def test_the_kernel_with_levels_is_the_formula():
     model = rk.RidgeRegressor(rk.Kernel("laplace", centers=60)).fit(shops(900), "y").model_
     kernel, X = model.predictor.leader.kernel, model.encoded(shops(30, 1)).X
+    X = X[np.flatnonzero(X[:, 1:].sum(axis=1))]  # two unknown levels count as different
     overlap, (s, t) = kernel.overlap, (rows[:, 1:].toarray() for rows in (X, kernel.centres))
     squares = ((kernel.embedding(X)[:, None] - kernel.embedding(kernel.centres)) ** 2).sum(axis=2)
     expected = (

@@ -1,15 +1,17 @@
 """Learning an encoding from the training rows, in one pass whose parts merge."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from ridgekit.data.arrays import is_finite, refuse_infinite
-from ridgekit.data.column_kinds import ALL_DIFFERENT, ColumnKinds
+from ridgekit.data.column_kinds import ColumnKinds
 from ridgekit.data.encoding import CYCLES, Date, Encoding
 from ridgekit.data.frames import Frame
 from ridgekit.data.levels import LevelCounts, categories_and_texts
+from ridgekit.data.rare_levels import ALL_RARE
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import Array, Floats, double, is_sparse, like, namespace, to_numpy
 from ridgekit.linalg.memory import block_rows, slices
@@ -98,18 +100,27 @@ class ColumnStatistics:
         numbers, dates = self.numbers.merge(other.numbers), self.dates.merge(other.dates)
         return ColumnStatistics(numbers, dates, np.array(found).min(axis=0), earliest, levels)
 
-    def encoding(self, layout: ColumnKinds, most_terms: int = MOST_TERMS, private: bool = False) -> Encoding:
-        """`most_terms` is for all text columns together. `private` pools the levels of a few rows."""
+    def encoding(
+        self,
+        layout: ColumnKinds,
+        most_terms: int = MOST_TERMS,
+        private: bool = False,
+        with_rare: Collection[str] = (),
+    ) -> Encoding:
+        """`most_terms` is for all text columns together. `private` pools the levels of a few rows.
+
+        Only the columns `with_rare` keep their rare levels.
+        """
         left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0
         if names is None:
             return Encoding(None, None, self.numbers.means, np.flatnonzero(self.numbers.gaps))
         dates = self._dates(layout)
         levels = dict(zip(layout.categories, self.levels))
-        categories, texts = categories_and_texts(levels, most_terms, private)
+        categories, texts = categories_and_texts(levels, most_terms, private, with_rare)
         numbers = tuple(name for name, present in zip(names, kept) if present)
         used = {*numbers, *(date.name for date in dates), *(category.name for category in categories)}
         left_out |= {
-            name: ALL_DIFFERENT if name in levels and levels[name].rows else "no values"
+            name: ALL_RARE if name in levels and levels[name].rows else "no values"
             for name in layout.inputs or ()
             if name not in used and name not in left_out
         }

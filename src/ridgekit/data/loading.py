@@ -1,8 +1,8 @@
 """From whatever the user passed to a dataset: encoded whole if that fits, and a part at a time if not."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import add
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE, ColumnKinds, Profil
 from ridgekit.data.column_statistics import MOST_TERMS
 from ridgekit.data.dataset import Dataset, reader_notices, row_notices
 from ridgekit.data.encoding import Encoding
+from ridgekit.data.rare_levels import rare_levels_tell
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.sources.class_source import ClassSource
 from ridgekit.data.sources.parts import (
@@ -84,6 +85,8 @@ class Loading:
     seed: int = 0
     private: bool = False
     may_sample_classes: bool = False  # whether the fit can make do with a `ClassSource`
+    # Up to so many rows may all become a kernel's centres, whose cells may be rare levels.
+    most_centres: Mapping[Task, int] = field(default_factory=dict)
     may_assume_complete: bool = False  # skip the survey of a numeric table; see `with_dataset`
 
     @property
@@ -140,7 +143,10 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
     rows = Rows(inputs, task)
     notices = row_notices(rows.offered, len(rows), rows.without_target)
     layout = rows.layout()
-    coding = _coding(Census.of(rows, layout), layout, loading, streamed=False)
+    census = Census.of(rows, layout)
+    may_hold = len(rows) <= loading.most_centres.get(task, 0) and not rows.has_target_gaps
+    with_rare = _with_telling_rare_levels(rows, layout, census) if may_hold else []
+    coding = _coding(census, layout, loading, streamed=False, with_rare=with_rare)
     encoding, target = coding.encoding, coding.target
     as_given = len(encoding.owners) == len(encoding.fill) and (rows.kept is None or not may_cut)
     made = (0 if as_given else _row_numbers(encoding)) + (0 if target.classes is None else target.count)
@@ -164,6 +170,7 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
         rows.groups is not None,
         has_target_gaps=rows.has_target_gaps,
         class_weight=coding.class_weight,
+        has_rare_levels=bool(with_rare),
     )
 
 
@@ -178,6 +185,16 @@ def _class_sample(rows: Rows, coding: Coding, size: EncodedSize, loading: Loadin
     count = min(max(SAMPLED_SCORES // size.targets, FEWEST_JUDGED), affordable)
     is_long = size.rows > max(2 * count, 4 * size.columns, size.targets)
     return sample_rows(size.rows, count, loading.seed) if plain and dense and is_long else None
+
+
+def _with_telling_rare_levels(rows: Rows, layout: ColumnKinds, census: Census) -> list[str]:
+    if rows.frame is None or census.survey is None:
+        return []
+    return [
+        name
+        for name, counts in zip(layout.categories, census.survey.levels)
+        if not counts.is_personal and rare_levels_tell(rows.frame.labels(name), rows.answers.values)
+    ]
 
 
 def _least_size(inputs: Inputs) -> EncodedSize:
@@ -263,14 +280,20 @@ def _looks_complete(first: Census, profile: Profile | None) -> bool:
     )
 
 
-def _coding(census: Census, layout: ColumnKinds, loading: Loading, streamed: bool) -> Coding:
+def _coding(
+    census: Census, layout: ColumnKinds, loading: Loading, streamed: bool, with_rare: Collection[str] = ()
+) -> Coding:
     assert census.survey is not None
     target = census.answers.target(census.classes)
     factors = class_weight_factors(loading.class_weight, target, census.classes)
     # A stream's moments have a row and a column for each term.
     terms = min(math.isqrt(loading.budget.bytes // (32 * SUMMARIES)), MOST_TERMS) if streamed else MOST_TERMS
     return Coding(
-        census.survey.encoding(layout, terms, loading.private), target, factors, loading.device, streamed
+        census.survey.encoding(layout, terms, loading.private, with_rare),
+        target,
+        factors,
+        loading.device,
+        streamed,
     )
 
 

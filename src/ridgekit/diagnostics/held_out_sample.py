@@ -8,6 +8,7 @@ import numpy as np
 from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.linalg.backend import Array, Floats, Indices, is_sparse, to_numpy
 from ridgekit.losses.links import Link
+from ridgekit.validation.significance import row_worth
 from ridgekit.validation.splits import Folds, Validation, units_of
 
 MOST_NUMBERS = 500_000
@@ -75,11 +76,7 @@ class HeldOutSample:
 
     @cached_property
     def worth(self) -> float:
-        """What a row is worth as evidence, by the correlation of the residuals' ranks within units."""
-        if self.units is None:
-            return 1.0
-        ranks = (self.y - self.predicted)[:, 0].argsort().argsort() - (len(self.y) - 1) / 2
-        return float(1 / max((np.bincount(self.units, ranks) ** 2).sum() / max(ranks @ ranks, 1e-300), 1))
+        return row_worth((self.y - self.predicted)[:, 0], self.units)
 
     @property
     def independent(self) -> float:

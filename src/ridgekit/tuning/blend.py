@@ -11,7 +11,7 @@ from ridgekit.linalg.backend import Floats, Indices, Mask, scipy_module
 from ridgekit.losses.loss import Loss
 from ridgekit.tuning.candidate import CandidateFit
 from ridgekit.tuning.training import Training
-from ridgekit.validation.significance import gains_clearly
+from ridgekit.validation.significance import gains_clearly, row_worth
 
 MOST_NUMBERS = 200_000
 MOST_TARGETS_APART = 16
@@ -34,6 +34,7 @@ class _Predictions:
     irreducible: float
     target_weights: Floats
     trusted: Mask
+    worth: float  # of a row as evidence, where a group's rows err together
 
     def __getitem__(self, rows: Indices) -> "_Predictions":
         return replace(
@@ -79,11 +80,21 @@ def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | N
     shares, honest = np.empty((len(fits), targets)), np.full(held_out.shape[1:], np.nan)
     predicted, folds = held_out[:, tested.layers, tested.rows], training.scoring.inner_folds()[tested.rows]
     honest_rows = np.ones(len(folds), dtype=bool) if trusted is None else trusted[tested.rows]
+    groups = training.block.group
+    units = None if groups is None else np.unique(groups[tested.rows], return_inverse=True)[1]
+    worth = row_worth(training.loss.gradient(tested.y, predicted[0])[:, 0], units)
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
         loss, weights = training.loss.of_targets(part), training.target_weights[part]
         irreducible = float(np.broadcast_to(training.irreducible, targets)[part] @ weights)
         rows = _Predictions(
-            predicted[:, :, part], tested.y[:, part], tested.weight, loss, irreducible, weights, honest_rows
+            predicted[:, :, part],
+            tested.y[:, part],
+            tested.weight,
+            loss,
+            irreducible,
+            weights,
+            honest_rows,
+            worth,
         )
         some = sample_rows(len(folds), max(MOST_NUMBERS // rows.y.shape[1], 1000), training.seed)
         choose = _blend if training.settings.blend else _single
@@ -109,7 +120,7 @@ def _single(rows: _Predictions) -> Floats:
     options = np.eye(len(rows.predicted))
     losses = np.array([rows.honest_losses(option) for option in options])
     gaps = losses - losses[losses.mean(axis=1).argmin()]
-    chosen: Floats = options[[gains_clearly(gap, 1.0) for gap in gaps].index(False)]
+    chosen: Floats = options[[gains_clearly(gap, rows.worth**-0.5) for gap in gaps].index(False)]
     return chosen
 
 
@@ -118,8 +129,8 @@ def _blend(rows: _Predictions) -> Floats:
     shares, error = solve(np.arange(len(rows.predicted)))
     simplest = np.eye(len(shares))[0]
     losses = rows.honest_losses(shares)
-    luck = LUCKY_ROWS * abs(losses.mean()) / len(rows.y)
-    if not gains_clearly(rows.honest_losses(simplest) - losses - luck, EVIDENCE):
+    luck = LUCKY_ROWS * abs(losses.mean()) / (rows.worth * len(rows.y))
+    if not gains_clearly(rows.honest_losses(simplest) - losses - luck, EVIDENCE / rows.worth**0.5):
         return np.asarray(simplest)
     for member in reversed(range(len(shares))):
         others = np.flatnonzero((shares > 0) & (np.arange(len(shares)) != member))

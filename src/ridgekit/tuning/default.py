@@ -35,15 +35,13 @@ def recipe_for(settings: Settings, dataset: Dataset | None = None, loss: Loss | 
         return named_recipe(named)
     # Kernels and trees take an offset only where the loss can absorb it into the target.
     keeps_offset = dataset and loss and dataset.target.offset and loss.offset_power is None
-    if settings.penalty is not None or settings.is_iterative or keeps_offset:
+    if settings.penalty is not None or settings.is_iterative:
         return named_recipe([Linear()])
-    if dataset is not None and dataset.is_sparse_matrix:
+    if dataset is not None and (keeps_offset or dataset.is_sparse_matrix or not _suits_curves(dataset)):
         return replace(
             named_recipe([Linear()]),
             combine=lambda training, fits: fenced_line(training, selected(training, fits)),
         )
-    if dataset is not None and not _suits_curves(dataset):
-        return named_recipe([Linear()])
     return Recipe((Linear(), Kernel()), _candidates, _combined, may_skip=True)
 
 
@@ -99,4 +97,6 @@ def _combined(training: Training, fits: list[CandidateFit]) -> Selection:
     if len(fits) > 1:
         selection = with_stand_in(training, with_levels_added(training, selection))
         selection = fenced(training, with_lighter_kernels(training, selection), fits[0])
+    else:
+        selection = fenced_line(training, selection)
     return with_repeats(training, kept_positive(training, selection))

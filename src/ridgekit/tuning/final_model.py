@@ -26,7 +26,7 @@ from ridgekit.model.predictor import Predictor
 from ridgekit.model.tuning_record import CandidateSummary, Diagnostics, TuningRecord
 from ridgekit.tuning.candidate import CandidateFit, PathTable
 from ridgekit.tuning.selection import Selection
-from ridgekit.tuning.stated_error import StatedError, own_weights, stated_error
+from ridgekit.tuning.stated_error import StatedError, own_weights, stated_error, tuning_allowance
 from ridgekit.tuning.training import Training
 
 RESULT_COLUMNS = ("l1_ratio", "alpha", "error", "error_std", "train_error", "df", "norm", "score", "errors")
@@ -50,7 +50,7 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
         training.rows,
         training.validation.name,
         training.loss.name,
-        stated.errors,
+        (stated.errors * tuning_allowance(training, kept)).clip(max=np.inf if target.classes is None else 1),
         stated.baseline_errors,
         _candidates(training, selection, stated),
         Deferred(

@@ -4,18 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ridgekit.bases.feature_maps import leading_columns
 from ridgekit.data.targets import class_numbers
 from ridgekit.diagnostics.baseline import baseline_on, baseline_on_source
 from ridgekit.diagnostics.class_threshold import with_threshold
+from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.diagnostics.held_out_scores import Tested, only, per_row
-from ridgekit.linalg.backend import Floats, Indices, Mask
+from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
 from ridgekit.model.logits import Calibration
 from ridgekit.tuning.selection import Selection
+from ridgekit.tuning.settings import is_word
 from ridgekit.tuning.training import Training
 from ridgekit.validation.splits import Folds
 
 # The error on all rows is optimistic. Where it is still this much higher, the blind rows were lucky.
 LUCKY = 1.1
+TUNED_ROWS, LEAST_ALLOWANCE, MOST_COLUMNS = 2.0, 0.05, 1000
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,23 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
         errors, rows = overall, None
     tested = Tested.of(only(held_out, rows), training.block)
     return StatedError(errors, baseline_on(training.scoring, tested), rows, predicted)
+
+
+def tuning_allowance(training: Training, kept: HeldOutSample) -> float:
+    """The factor by which a few groups flatter the error of a model that they also tuned.
+
+    It is Akaike's, for one parameter, as far as the rows of a group err together and a column tells it from others.
+    """
+    settings = training.settings
+    tuned = is_word(settings.cv, "auto") and is_word(settings.alpha, "auto")
+    if kept.units is None or not (tuned and kept.grouped) or LEAST_ALLOWANCE * kept.independent > TUNED_ROWS:
+        return 1.0
+    columns = leading_columns(kept.X, min(training.columns.count, MOST_COLUMNS)).astype(np.float64)
+    columns -= columns.mean(axis=0)
+    np.add.at(sums := np.zeros((kept.units.max() + 1, columns.shape[1])), kept.units, columns)
+    between = (1 / np.bincount(kept.units)) @ sums**2 / row_squares(columns.T).clip(1e-300)
+    allowance = TUNED_ROWS * between.max(initial=0) * (1 - kept.worth) / kept.independent
+    return float(1 + allowance * (allowance >= LEAST_ALLOWANCE))
 
 
 def own_weights(training: Training, weight: Floats, actual: Indices) -> Floats:

@@ -11,6 +11,7 @@ from ridgekit.linalg.backend import Floats, Indices, Mask, NotPositiveDefiniteEr
 from ridgekit.model.effects import ColumnEffect
 from ridgekit.solvers.smoothness import Posterior
 from ridgekit.tuning.candidate import CandidateFit
+from ridgekit.tuning.candidates.group_variance import GroupedPulls
 from ridgekit.tuning.candidates.spline_layout import cycle_columns
 from ridgekit.tuning.candidates.working_problem import WorkingProblem
 from ridgekit.tuning.training import Training
@@ -38,11 +39,12 @@ def with_effects(fit: CandidateFit, working: WorkingProblem, variances: Floats, 
         return fit
     coef = np.zeros((len(kept), len(fit.errors)))
     coef[kept] = fit.member.solution.coef
-    return replace(fit, member=replace(fit.member, effects=_column_effects(working, coef, posteriors)))
+    effects = _column_effects(working, coef, posteriors, GroupedPulls.of(working, fit.held_out))
+    return replace(fit, member=replace(fit.member, effects=effects))
 
 
 def _column_effects(
-    working: WorkingProblem, coef: Floats, posteriors: list[Posterior]
+    working: WorkingProblem, coef: Floats, posteriors: list[Posterior], grouped: GroupedPulls | None
 ) -> tuple[ColumnEffect, ...]:
     """The `posteriors` cover the targets between them."""
     training, features, centre = working.training, working.features, working.centre
@@ -52,17 +54,23 @@ def _column_effects(
         rows[:, encoded] = values
         alone = features.only(own)
         design = alone(rows)[:, np.isin(alone.columns, encoded)] - centre[own]
-        deviation = np.hstack([_deviation(one, own, design) for one in posteriors])
+        deviation = np.hstack([_deviation(one, own, design, grouped, k) for k, one in enumerate(posteriors)])
         # A feature that is removed, or that a constraint holds at 0, does not count.
         df = (np.column_stack([one.df[own] for one in posteriors]) * (coef[own] != 0)).sum(axis=0)
         effects.append(ColumnEffect(place, cycle, grid, design @ coef[own], deviation, df))
     return tuple(effects)
 
 
-def _deviation(posterior: Posterior, own: Mask, design: Floats) -> Floats:
+def _deviation(
+    posterior: Posterior, own: Mask, design: Floats, grouped: GroupedPulls | None, first_target: int
+) -> Floats:
     scaled = design * posterior.scale[own]
-    variance = ((scaled @ posterior.covariance[np.ix_(own, own)]) * scaled).sum(axis=1)
-    return np.asarray(np.sqrt(np.outer(variance.clip(0), posterior.noise)))
+    spread = ((scaled @ posterior.covariance[np.ix_(own, own)]) * scaled).sum(axis=1)
+    variance = np.outer(spread.clip(0), posterior.noise)
+    if grouped:
+        responses = posterior.scale[:, None] * (posterior.covariance[:, own] @ scaled.T)
+        variance += grouped.variance(responses, slice(first_target, first_target + len(posterior.noise)))
+    return np.asarray(np.sqrt(variance))
 
 
 def _parts(training: Training, features: SplineMap) -> Iterator[_Part]:

@@ -1,0 +1,86 @@
+"""A level of one or two rows is in no file or report, unless the model holds all its rows anyway."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import ridgekit as rk
+from ridgekit.data import loading
+from ridgekit.report.page import page_html
+
+pytestmark = pytest.mark.filterwarnings("ignore::ridgekit.RidgekitWarning")
+
+
+def calls(effect=0.0, curve=0.0, rare=30):
+    """Four numbers call 30 times each, and the rare ones once or twice."""
+    random = np.random.default_rng(0)
+    caller = random.permutation(np.repeat(np.arange(4 + 2 * rare), [30] * 4 + [1, 2] * rare))
+    x, own = random.normal(size=len(caller)), effect * random.normal(size=caller.max() + 1)
+    phone = [f"{'often' if number < 4 else 'seldom'}-{number}" for number in caller]
+    y = x + curve * np.sin(3 * x) + own[caller] + 0.1 * random.normal(size=len(x))
+    return pd.DataFrame({"x": x, "phone": phone, "y": y})
+
+
+def shown(model, folder):
+    model.save(folder / "m")
+    return (folder / "m").read_bytes().decode("latin1") + page_html(model.model_) + model.summary()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"basis": "linear"}, {"basis": "trees"}, {"basis": "spline"}, {"effort": "quick"}, {}],
+    ids=str,
+)
+def test_rare_levels_are_not_kept(settings, tmp_path):
+    text = shown(rk.RidgeRegressor(**settings).fit(calls(curve=1), "y"), tmp_path)
+    assert "often-0" in text and "seldom" not in text
+
+
+def test_a_rare_level_is_predicted_as_a_new_one_is():
+    model = rk.RidgeRegressor("linear").fit(calls(effect=1), "y")
+    with pytest.warns(rk.RidgekitWarning, match="'phone' .* rare or unseen in training in 3 rows"):
+        predicted = model.predict(pd.DataFrame({"x": 0.0, "phone": ["seldom-4", "seldom-5", "new"]}))
+    assert not np.ptp(predicted)
+
+
+def test_an_exact_kernel_keeps_rare_levels_that_tell_but_its_report_does_not(tmp_path):
+    table = calls(effect=1)
+    model = rk.RidgeRegressor("kernel").fit(table, "y")
+    assert "holds training rows" in model.summary() and "seldom" not in page_html(model.model_)
+    assert model.score(table[table.phone > "p"], "y") > 0.9
+
+
+def test_they_go_if_the_kernel_does_not_hold_every_row(tmp_path):
+    model = rk.RidgeRegressor(rk.Kernel("gaussian", 2.0, centers=20)).fit(calls(effect=1), "y")
+    assert "seldom" not in shown(model, tmp_path)
+
+
+@pytest.mark.parametrize("rare", [30, 0])
+def test_chunks_and_streams_drop_the_same_levels(rare, tmp_path, monkeypatch):
+    table = calls(effect=1, rare=rare)
+    first = table.drop_duplicates("phone")
+    first = table.loc[first.index.union(table.index[: 4 * rare])]
+    whole, chunked, streamed = (rk.RidgeRegressor("linear", alpha=1.0) for _ in range(3))
+    whole.fit(table, "y")
+    chunked.partial_fit(first, "y").partial_fit(table.drop(first.index), "y")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    monkeypatch.setattr(loading, "COPIES_IN_MEMORY", 10**15)
+    for model in (chunked, streamed.fit(tmp_path / "t.csv", "y")):
+        assert "seldom" not in shown(model, tmp_path)
+        assert_allclose(model.predict(table), whole.predict(table), atol=1e-8)
+
+
+def test_an_experiment_with_two_rows_of_each_treatment_keeps_them():
+    table = pd.DataFrame({"treatment": list("abcdefghijkl") * 2, "y": np.arange(24) % 12})
+    assert rk.RidgeRegressor("linear").fit(table, "y").score(table, "y") > 0.99
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_column_of_rare_levels_alone_keeps_only_its_words(method, tmp_path):
+    number = np.arange(300) // 2
+    words = [f"{'good' if k % 2 else 'bad'} thing{k % 7} seldom{k}" for k in number]
+    table = pd.DataFrame({"id": [f"seldom{k}" for k in number], "note": words, "y": number % 2})
+    model = getattr(rk.RidgeRegressor("linear"), method)(table, "y")
+    assert "seldom" not in shown(model, tmp_path) and "every value is rare" in model.summary()
+    assert rk.load(tmp_path / "m").score(table, "y") > 0.9
