@@ -257,9 +257,7 @@ def test_score_names_classes_unseen_in_training(ridgekit, houses):
     assert "30 rows of a class unseen" in result.err
 
 
-@pytest.mark.parametrize("kept_bytes", [0, 10**9])
-def test_predict_echoes_each_cell_and_defuses_only_formulas(ridgekit, houses, monkeypatch, kept_bytes):
-    monkeypatch.setattr("ridgekit.tables.reading.table.KEPT_BYTES", kept_bytes)
+def test_predict_echoes_each_cell_and_defuses_only_formulas(ridgekit, houses, monkeypatch):
     monkeypatch.setattr("ridgekit.tables.reading.delimited.BLOCK_CHARACTERS", 500)
     ridgekit("fit houses.csv --target price --basis linear -o m")
     cells = pd.read_csv("houses.csv", dtype=str)

@@ -142,7 +142,8 @@ def test_a_small_budget_takes_a_sample(monkeypatch):
 def prices(rows, seed):
     random = np.random.default_rng(seed)
     listed, discount = np.exp(2 * random.normal(size=rows)), random.uniform(0, 0.1, rows)
-    return np.column_stack([listed, listed * (1 - discount), random.normal(size=rows)]), 1.0 * (discount > 0.05)
+    X = np.column_stack([listed, listed * (1 - discount), random.normal(size=rows)])
+    return X, 1.0 * (discount > 0.05)
 
 
 def test_trees_compare_columns_that_rise_together():
@@ -163,7 +164,10 @@ def test_the_mean_targets_of_levels_say_nothing_of_a_rare_level_s_rows():
     table = pd.DataFrame({"shop": shops, "y": np.random.default_rng(0).normal(size=244)})
     changed = table.assign(y=table.y + 50 * (table.shop == "rare"))
     one, other = (
-        rk.RidgeRegressor("trees").fit(rows, "y").model_.predictor.leader.features.inputs.projections[0].matrix
+        rk.RidgeRegressor("trees")
+        .fit(rows, "y")
+        .model_.predictor.leader.features.inputs.projections[0]
+        .matrix
         for rows in (table, changed)
     )
     assert np.count_nonzero(one[:, 1]) == 12

@@ -52,3 +52,9 @@ def without_rare_levels(encoding: Encoding, filled: Indices) -> tuple[Encoding, 
         else:
             kept[start : start + category.size], left_out[category.name] = False, ALL_RARE
     return replace(encoding, categories=tuple(categories), left_out=left_out), kept
+
+
+def lacks_levels(encoding: Encoding, X: Array) -> bool:
+    """Whether some of the encoded rows are 0 in all columns of a category, as those of a rare level are."""
+    spans = zip(encoding.level_starts, encoding.categories)
+    return any(X[:, start : start + category.size].sum() < X.shape[0] for start, category in spans)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ridgekit.data.dataset import Dataset
 from ridgekit.data.hashing import scramble
+from ridgekit.data.rare_levels import lacks_levels
 from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.data.targets import class_numbers
 from ridgekit.diagnostics.class_probabilities import ENOUGH_ROWS, calibrated, nearest_mean
@@ -145,7 +146,10 @@ class Scoring:
         share = len(block) / self.dataset.source.count
         if units is None:
             return np.multiply(moves, share, out=moves)
-        # A model that can tell the units apart gives each one vote. Undoing too much tells the class too.
+        # Undoing too much tells the class too. Rows without a level can hold the intercept in place.
+        if lacks_levels(self.dataset.encoding, block.X):
+            return 0 * moves
+        # A model that can tell the units apart gives each one vote.
         weights = weights / np.bincount(units, weights)[units]
         evenly = held_out_means(self.validation, replace(block, weight=weights)) - weights @ y / weights.sum()
         return np.asarray(share * np.median([moves, evenly, 0 * moves], axis=0))

@@ -63,7 +63,7 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
 def tuning_allowance(training: Training, kept: HeldOutSample) -> float:
     """The factor by which a few groups flatter the error of a model that they also tuned.
 
-    It is Akaike's, for one parameter, as far as the rows of a group err together and a column tells it from others.
+    It is Akaike's for one parameter, as far as a group's rows err together and a column tells groups apart.
     """
     settings = training.settings
     tuned = is_word(settings.cv, "auto") and is_word(settings.alpha, "auto")

@@ -163,7 +163,7 @@ class Table:
             verbatim = {spelt[int(self._keys[name])] for name in self._verbatim(names)}
             for block, text in part.blocks_with_text(dict(zip(spelt, self._keys.values())), verbatim):
                 wanted, is_empty = block[keys], is_empty and block.is_empty()
-                # What the reader has parsed is the same number, whatever the column's other cells prove to be.
+                # A parsed number stays the same, whatever the column's other cells prove to be.
                 if pl.String in wanted.dtypes:
                     self._type(names)
                 if not (is_typed := self._records.keys() >= set(names)):

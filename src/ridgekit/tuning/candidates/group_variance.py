@@ -47,4 +47,4 @@ class GroupedPulls:
         for pulls in self.pulls[:, targets].T:
             own = moves * pulls[:, None]
             added.append((np.add.reduceat(own, self.starts) ** 2).sum(axis=0) - (own**2).sum(axis=0))
-        return self.factor * np.column_stack(added).clip(0)
+        return np.asarray(self.factor * np.column_stack(added).clip(0))
