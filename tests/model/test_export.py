@@ -116,8 +116,11 @@ def test_kernels_and_trees_agree_in_onnx(basis, tmp_path):
 def test_the_contrasts_of_trees_agree_in_onnx(tmp_path):
     (X, y), new = table(), new_rows()
     X["rounded"], new["rounded"] = X[SIZE].round(1), new[SIZE].round(1)
+    for rows in (X, new):
+        rows["grade"] = (5 * rows[SIZE].rank(pct=True)).fillna(0).astype(int).astype(str).astype("category")
     model = rk.RidgeRegressor("trees").fit(X, y + (X[SIZE] > X.rounded))
-    assert len(model.model_.predictor.leader.features.inputs.pairs)
+    inputs = model.model_.predictor.leader.features.inputs
+    assert inputs.pairs.min() < inputs.columns <= inputs.pairs.max()
     assert_agrees(model, new, tmp_path, sql=False)
 
 

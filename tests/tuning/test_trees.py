@@ -153,6 +153,25 @@ def test_trees_compare_columns_that_rise_together():
     assert np.mean((model.predict(new) - actual) ** 2) < 0.1 * actual.var()
 
 
+def test_ratings_that_are_categories_are_compared_too():
+    random = np.random.default_rng(0)
+    food, seat = (3 * random.normal(size=900) + 2 * random.normal(size=(2, 900)) + 5).round().clip(0, 10)
+    table = pd.DataFrame({"food": food, "seat": seat}).astype(int).astype(str).astype("category")
+    model = rk.RidgeRegressor("trees").fit(table[:150], (food > seat)[:150] * 1.0)
+    assert np.abs(model.predict(table[150:]) - (food > seat)[150:]).mean() < 0.03
+
+
+def test_a_random_splits_own_trees_join_the_final_ones(monkeypatch):
+    monkeypatch.setattr(boosted_trees, "MANY_ROWS", 1000)
+    (X, y), (new, actual) = prices(20_000, 0), prices(1000, 1)
+    joined = rk.RidgeRegressor("trees").fit(X, y + 5)
+    monkeypatch.setattr(boosted_trees, "JUDGED_SHARE", 0.0)
+    alone = rk.RidgeRegressor("trees").fit(X, y + 5)
+    trees = [len(model.model_.predictor.leader.features.outputs) for model in (joined, alone)]
+    assert trees[0] > 1.5 * trees[1]
+    assert np.abs(joined.predict(new) - actual - 5).mean() < 0.02
+
+
 def test_a_column_with_a_direction_is_in_no_contrast():
     X, y = prices(300, 0)
     model = rk.RidgeRegressor("trees", monotone={1: 1}).fit(X, y)
@@ -163,12 +182,7 @@ def test_the_mean_targets_of_levels_say_nothing_of_a_rare_level_s_rows():
     shops = [f"s{k % 12}" for k in range(240)] + ["rare"] * 4
     table = pd.DataFrame({"shop": shops, "y": np.random.default_rng(0).normal(size=244)})
     changed = table.assign(y=table.y + 50 * (table.shop == "rare"))
-    one, other = (
-        rk.RidgeRegressor("trees")
-        .fit(rows, "y")
-        .model_.predictor.leader.features.inputs.projections[0]
-        .matrix
-        for rows in (table, changed)
-    )
+    models = (rk.RidgeRegressor("trees").fit(rows, "y").model_ for rows in (table, changed))
+    one, other = (model.predictor.leader.features.inputs.projections[0].matrix for model in models)
     assert np.count_nonzero(one[:, 1]) == 12
     assert_allclose(one, other, atol=1e-12)

@@ -41,7 +41,10 @@ class Projection:
 
 @dataclass(frozen=True)
 class TreeInputs:
-    """The leading encoded columns, the contrast (a − b) / (|a| + |b|) of each pair, and the projections."""
+    """The leading encoded columns, the projections, and before those the contrast of each pair of the two.
+
+    A contrast is (a − b) / (|a| + |b|).
+    """
 
     columns: int
     pairs: Indices
@@ -49,9 +52,10 @@ class TreeInputs:
 
     def __call__(self, X: Array) -> Floats:
         dense = np.asarray(leading_columns(X, self.columns), np.float64)
-        first, second = dense[:, self.pairs[:, 0]], dense[:, self.pairs[:, 1]]
+        plain = np.hstack([dense, *(project(X) for project in self.projections)])
+        first, second = plain[:, self.pairs[:, 0]], plain[:, self.pairs[:, 1]]
         contrasts = (first - second) / (np.abs(first) + np.abs(second) + TINY)
-        return np.hstack([dense, contrasts, *(project(X) for project in self.projections)])
+        return np.hstack([dense, contrasts, plain[:, self.columns :]])
 
 
 @dataclass(frozen=True)

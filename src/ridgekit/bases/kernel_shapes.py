@@ -55,14 +55,14 @@ class Matern:
 
     def value(self, q: Array) -> Array:
         xp = namespace(q)
-        s = xp.sqrt(raise_to(q, 0.0), out=q)
+        s = _root(q)
         if len(self.polynomial) == 1:
             s *= -1.0
             return xp.exp(s, out=s)
         return self._from_decay(s, self._decay(s))
 
     def value_and_slope(self, q: Array) -> tuple[Array, Array]:
-        s = namespace(q).sqrt(raise_to(q, 0.0), out=q)
+        s = _root(q)
         decay = self._decay(s)
         if len(self.polynomial) == 1:
             # The slope is unbounded at r = 0, where the rows' difference, which multiplies it, vanishes.
@@ -89,6 +89,12 @@ class Matern:
             s += self.polynomial[1]
         s *= decay
         return s
+
+
+def _root(q: Array) -> Array:
+    """Rounding can leave q a little below 0. `abs` takes a fifth of the time of `maximum`."""
+    xp = namespace(q)
+    return xp.sqrt(xp.abs(q, out=q), out=q)
 
 
 SHAPES: dict[str, Shape] = {

@@ -31,3 +31,14 @@ class RowProducts:
         by_row = type(terms)((terms.data, terms.indices, terms.indptr[rows.indptr]), (len(sums), count))
         sums += by_row.toarray()[:, first:]
         return sums
+
+
+def own_products(rows: Array) -> Floats:
+    """Of a few hundred rows with each other. Only the columns that two of them have are written out."""
+    is_shared = np.bincount(rows.indices, minlength=rows.shape[1]) > 1
+    owners, entries = np.arange(count := rows.shape[0]).repeat(np.diff(rows.indptr)), is_shared[rows.indices]
+    shared = np.zeros((count, is_shared.sum()), rows.dtype)
+    shared[owners[entries], is_shared.cumsum()[rows.indices[entries]] - 1] = rows.data[entries]
+    products: Floats = shared @ shared.T
+    np.fill_diagonal(products, np.bincount(owners, rows.data**2, count))
+    return products

@@ -18,6 +18,7 @@ MOST_TARGETS_APART = 16
 # A member stays if it lowers the error by this share, with the pull towards even weights counted in.
 WORTHWHILE = 1e-3
 # A blend must beat the simplest candidate, which extrapolates best, by this many standard errors.
+# Probabilities cannot run wild, and need none.
 EVIDENCE = 0.75
 # Its weights were fitted to the same rows, which flatters it by about the loss of so many.
 LUCKY_ROWS = 2.0
@@ -130,7 +131,8 @@ def _blend(rows: _Predictions) -> Floats:
     simplest = np.eye(len(shares))[0]
     losses = rows.honest_losses(shares)
     luck = LUCKY_ROWS * abs(losses.mean()) / (rows.worth * len(rows.y))
-    if not gains_clearly(rows.honest_losses(simplest) - losses - luck, EVIDENCE / rows.worth**0.5):
+    evidence = 0.0 if rows.loss.gives_logits else EVIDENCE / rows.worth**0.5
+    if not gains_clearly(rows.honest_losses(simplest) - losses - luck, evidence):
         return np.asarray(simplest)
     for member in reversed(range(len(shares))):
         others = np.flatnonzero((shares > 0) & (np.arange(len(shares)) != member))

@@ -144,10 +144,12 @@ def _forest(forest: Forest, rows: Encoded, coef: Floats) -> Columns:
     graph, counts = rows.dense.graph, forest.split_counts.astype(np.int64)
     assert isinstance(graph, OnnxGraph)
     projected = [rows.times(one.matrix, one.start) for one in forest.inputs.projections]
+    dense = rows.dense[: forest.inputs.columns]
     if len(pairs := forest.inputs.pairs):
-        first, second = rows.dense[pairs[:, 0]], rows.dense[pairs[:, 1]]
+        plain = graph.joined([dense, *projected])
+        first, second = plain[pairs[:, 0]], plain[pairs[:, 1]]
         projected.insert(0, (first - second) / (first.apply("Abs") + second.apply("Abs") + TINY))
-    inputs = graph.joined([rows.dense[: forest.inputs.columns], *projected])
+    inputs = graph.joined([dense, *projected])
     roots, trees = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)[:, None]
     is_leaf = forest.children < 0
     below = roots[trees] + np.where(is_leaf, trees + ~forest.children, forest.children)

@@ -7,7 +7,7 @@ import numpy as np
 from ridgekit.bases.kernel_shapes import Shape, left_factor, right_factor
 from ridgekit.linalg import backend
 from ridgekit.linalg.backend import Array, add_to_diagonal, join, namespace
-from ridgekit.linalg.sparse_products import RowProducts
+from ridgekit.linalg.sparse_products import own_products
 from ridgekit.solvers.metric.parameters import Metric, Parameters
 
 # The least α, relative to the kernel's diagonal, that float32 can factor.
@@ -51,7 +51,7 @@ def block_gradient(
     xp, ramps = namespace(rows.y), rows.ramps - rows.ramps.mean(0)
     Z, T = metric.embedded(ramps), metric.trended(rows.columns - rows.columns.mean(0) * intercept)
     argument = left_factor(Z) @ right_factor(Z, shape)
-    alike = [RowProducts(span).add_to(np.zeros_like(argument), span) for span in rows.spans]
+    alike = [own_products(span) for span in rows.spans]
     for near, similarity in zip(metric.span_near.tolist(), alike):
         argument += shape.factor * near * (1 - similarity)
     kernel, slope = shape.value_and_slope(add_to_diagonal(argument, -argument.diagonal()))

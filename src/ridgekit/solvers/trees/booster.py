@@ -107,10 +107,10 @@ class Booster:
             self._booster.model_to_string(rounds),
             np.broadcast_to(self._objective.unit, self._outputs),
         )
-        lines = [re.findall(f"^{name}=(.*)$", text, re.MULTILINE) for name in FIELDS]
+        lines = [re.findall(f"\n{name}=(.*)", text) for name in FIELDS]
         trees = []
         for number, fields in enumerate(zip(*lines)):
-            columns, thresholds, left, right, values = (np.array(one.split(), np.float64) for one in fields)
+            columns, thresholds, left, right, values = (np.fromstring(one, sep=" ") for one in fields)
             if len(columns):
                 output, places = number % self._outputs, columns.astype(np.intp)
                 thresholds = self._rows.low[places] + self._rows.spread[places] * thresholds

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ ROUNDS_PER_STAGE, PATIENCE = 20, 2
 MOST_PROGRESS = 80
 # A stage that lowers the loss by less than this share is not worth its trees.
 WORTHWHILE = 5e-4
+# Trees that stay behind a rival get a small weight in a blend, and none with this multiple of its error.
+WORTHWHILE_BEHIND, USELESS = 2e-3, 1.2
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,10 @@ class Boosting:
 
         self._rows = parallel_map(prepared, splits)
 
-    def run(self, settings: dict[str, Any], error_of: Callable[[Floats], float], useless: float) -> Boosted:
+    def run(self, settings: dict[str, Any], error_of: Callable[[Floats], float], rival: float) -> Boosted:
         """One number of rounds for all splits, so that stopping hardly flatters the held-out loss.
 
-        It also stops once the error is unlikely ever to fall below `useless`.
+        It stops sooner where the error is unlikely ever to fall below the `rival`'s.
         """
         held_out, boosters = np.full(self._shape, np.nan), []
         for number, rows in enumerate(self._rows):
@@ -86,15 +89,16 @@ class Boosting:
             if (error := error_of(held_out)) < lowest - WORTHWHILE * (stage - stages) * abs(lowest):
                 # What is left to gain falls about as 1/√stage, and so is 2·stage times the last gain.
                 hoped = error - 2 * stage * (lowest - error)
+                hardly_helps = hoped > rival and lowest - error < WORTHWHILE_BEHIND * abs(lowest)
                 best, lowest, stages = held_out.copy(), error, stage
-                if hoped > useless:
+                if hardly_helps or hoped > USELESS * rival:
                     break
             elif stage >= stages + PATIENCE:
                 break
 
         def trees(factor: float) -> list[Tree]:
-            kept = ((booster, factor * rows.split.share) for booster, rows in runs)
-            return [tree for booster, share in kept if share for tree in booster.trees(stages, share)]
+            kept = [(booster, share) for booster, rows in runs if (share := factor * rows.split.share)]
+            return list(chain(*parallel_map(lambda run: run[0].trees(stages, run[1]), kept)))
 
         return Boosted(
             best, np.sum([rows.split.share * rows.objective.start for rows in self._rows], axis=0), trees

@@ -4,17 +4,16 @@ import numpy as np
 
 from ridgekit.linalg.backend import Floats, Indices, Mask
 
-PROBED_ROWS, FEWEST_VALUES = 2000, 20
-LEAST_CORRELATION, MOST_PAIRS = 0.7, 100
+FEWEST_VALUES, LEAST_CORRELATION, MOST_PAIRS = 4, 0.3, 100
+NO_PAIRS = np.empty((0, 2), np.intp)
 
 
-def close_pairs(X: Floats, usable: Mask) -> Indices:
+def close_pairs(sample: Floats, usable: Mask) -> Indices:
     """As (pairs, 2), the closest in rank first. There are no more of them than usable columns."""
-    sample = X[:: len(X) // PROBED_ROWS + 1]
     ordered = np.sort(sample, axis=0)
-    columns = np.flatnonzero(usable & ((np.diff(ordered, axis=0) > 0).sum(axis=0) >= FEWEST_VALUES))
-    if len(columns) < 2:
-        return np.empty((0, 2), np.intp)
+    values = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
+    if len(columns := np.flatnonzero(usable & (values >= FEWEST_VALUES))) < 2:
+        return NO_PAIRS
     ranks = np.array([np.searchsorted(ordered[:, column], sample[:, column]) for column in columns])
     pairs = np.transpose(np.triu_indices(len(columns), 1))
     correlations = np.corrcoef(ranks)[tuple(pairs.T)]

@@ -6,9 +6,11 @@ from ridgekit.bases.forest import Projection, TreeInputs
 from ridgekit.data.encoding import Encoding, Span
 from ridgekit.data.sources.source import Block
 from ridgekit.data.terms import FEWEST_ROWS
-from ridgekit.linalg.backend import Array, Floats, Indices, scipy_module
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, scipy_module
+from ridgekit.solvers.trees.contrasts import NO_PAIRS, close_pairs
 
-FEWEST_LEVELS = 10
+FEWEST_LEVELS, MOST_DIGITS = 10, 30
+PROBED_ROWS = 2000
 # A level's mean target is shrunk as if this many rows had the overall mean.
 PRIOR_ROWS = 5.0
 TOPICS, TOPIC_ROWS = 16, 20_000
@@ -21,9 +23,8 @@ class Projector:
     give their targets away, and is left at 0.
     """
 
-    def __init__(self, encoding: Encoding, block: Block, pairs: Indices, seed: int) -> None:
-        """`block` is on the host."""
-        self._pairs = pairs
+    def __init__(self, encoding: Encoding, block: Block, comparable: Mask, seed: int) -> None:
+        """`block` is on the host. Of its dense columns, only the `comparable` ones enter contrasts."""
         self._block, self._dense = block, encoding.dense_size
         self._spans = [
             Span(int(start), int(start) + category.size, is_text=False)
@@ -32,14 +33,17 @@ class Projector:
         ] + encoding.sparse_spans
         self._columns = [block.X[:, span.start : span.stop] for span in self._spans]
         self._present = [1.0 * (columns != 0) for columns in self._columns]
-        self._fixed = tuple(
+        numbers = tuple(
+            Projection(int(start), values)
+            for start, category in zip(encoding.level_starts, encoding.categories)
+            if (values := _as_numbers(category.levels)) is not None
+        )
+        probed = TreeInputs(self._dense, NO_PAIRS, numbers)(block.X[:: len(block) // PROBED_ROWS + 1])
+        self._pairs = close_pairs(probed, np.pad(comparable, (0, len(numbers)), constant_values=True))
+        self._fixed = numbers + tuple(
             Projection(span.start, _directions(columns[:: len(block) // TOPIC_ROWS + 1], seed))
             for span, columns in zip(self._spans, self._columns)
             if span.is_text
-        ) + tuple(
-            Projection(int(start), order)
-            for start, category in zip(encoding.level_starts, encoding.categories)
-            if (order := _numeric_order(category.levels)) is not None
         )
 
     def learnt(self, weights: Floats) -> TreeInputs:
@@ -77,10 +81,8 @@ def _directions(columns: Array, seed: int) -> Floats:
     return directions
 
 
-def _numeric_order(levels: tuple[str, ...]) -> Floats | None:
+def _as_numbers(levels: tuple[str, ...]) -> Floats | None:
     """Levels that are all whole numbers may be ratings, or codes that were given out in some order."""
-    if len(levels) < 4 or not all(level.isdecimal() for level in levels):
+    if len(levels) < 4 or not all(level.isdecimal() and len(level) <= MOST_DIGITS for level in levels):
         return None
-    return np.arange(1.0, len(levels) + 1)[
-        np.argsort(np.argsort([level.rjust(30, "0") for level in levels])), None
-    ]
+    return np.array([[float(level)] for level in levels])

@@ -16,7 +16,6 @@ from ridgekit.model.predictor import Member
 from ridgekit.solvers.solver import Solution
 from ridgekit.solvers.trees.booster import forest_of
 from ridgekit.solvers.trees.boosting import Boosting, Split
-from ridgekit.solvers.trees.contrasts import close_pairs
 from ridgekit.solvers.trees.projections import Projector
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.monotone import directions
@@ -30,13 +29,13 @@ from ridgekit.validation.outer_folds import as_folds
 SHALLOW = {"num_leaves": 6, "feature_fraction": 0.4, "learning_rate": 0.12, "min_data_in_leaf": 8}
 RANDOM = {"num_leaves": 32, "feature_fraction": 0.6, "learning_rate": 0.1, "extra_trees": True}
 DEEP = {"num_leaves": MOST_LEAVES, "feature_fraction": 0.4, "learning_rate": 0.05, "min_data_in_leaf": 5}
-COMMON = {"min_data_in_leaf": 3, "lambda_l2": 2.0, "bagging_fraction": 0.8, "bagging_freq": 1}
+COMMON = {"min_data_in_leaf": 3, "lambda_l2": 2.0}
+BAGGED = {"bagging_fraction": 0.8, "bagging_freq": 1}
 DEEP_FROM_ROWS = 25_000
 MIXES = (0.5, 0.25, 0.75, 0.0, 1.0)
-# With this multiple of another candidate's error, trees earn no weight in a blend.
-USELESS = 1.2
 # From here on, one split is judge enough.
 MANY_ROWS = 50_000
+NEARLY_ALL, JUDGED_SHARE = 0.85, 0.4
 FEWEST_ROWS, MOST_OUTPUTS, MOST_INPUTS = 100, 10, 3000
 BYTES_PER_INPUT, MOST_ROWS = 56, 2_000_000
 
@@ -75,8 +74,7 @@ def _fit(training: Training, rivals: Sequence[CandidateFit]) -> CandidateFit:
     block = _on_host(training.block[rows])
     splits = [replace(split, counts=split.counts[rows], tested=split.tested[rows]) for split in splits]
     free = training.columns.measured & (directions(training)[: training.columns.count] == 0)
-    pairs = close_pairs(training.columns.sample, free)
-    projector = Projector(training.dataset.encoding, block, pairs, training.seed)
+    projector = Projector(training.dataset.encoding, block, free, training.seed)
     folds = training.scoring.inner_folds()[rows]
     boosting = Boosting(block, training.loss, splits, projector, folds, training.seed)
 
@@ -84,8 +82,8 @@ def _fit(training: Training, rivals: Sequence[CandidateFit]) -> CandidateFit:
         tested = Tested.of(held_out, block)
         return float(training.merit(tested.mean(training.loss.value(tested.y, tested.pick(held_out)))))
 
-    useless = USELESS * min((error_of(fit.held_out[:, rows]) for fit in rivals), default=np.inf)
-    greedy, random = (boosting.run(settings, error_of, useless) for settings in _settings(training))
+    rival = min((error_of(fit.held_out[:, rows]) for fit in rivals), default=np.inf)
+    greedy, random = (boosting.run(settings, error_of, rival) for settings in _settings(training))
     mix = min(MIXES, key=lambda mix: error_of(mix * random.held_out + (1 - mix) * greedy.held_out))
     held_out = np.full((len(random.held_out), *training.block.y.shape), np.nan)
     held_out[:, rows], targets = mix * random.held_out + (1 - mix) * greedy.held_out, block.y.shape[1]
@@ -130,24 +128,30 @@ def _settings(training: Training) -> list[dict[str, Any]]:
     common: dict[str, Any] = dict(COMMON)
     if (signs := directions(training)[: training.columns.count]).any():
         common["monotone_constraints"] = signs.astype(int).tolist()
-    kinds = [SHALLOW, RANDOM] if rows < DEEP_FROM_ROWS else [DEEP, RANDOM | {"num_leaves": MOST_LEAVES}]
+    kinds = [SHALLOW | BAGGED, RANDOM | BAGGED]
+    if rows >= DEEP_FROM_ROWS:
+        kinds = [DEEP, RANDOM | {"num_leaves": MOST_LEAVES}]
     return [common | kind | {"learning_rate": pace * kind["learning_rate"]} for kind in kinds]
 
 
 def _splits(training: Training) -> list[Split]:
     """The model is the mean of the folds' own. Where they do not cover the rows alike, it is one more run."""
     block, classes = training.block, training.dataset.target.classes is not None
-    partitions = as_folds(training.validation, block, classes, training.seed).partitions
+    folds = as_folds(training.validation, block, classes, training.seed)
     splits = [
         Split(layer, counts, tested, 0.0)
-        for layer, partition in enumerate(partitions)
+        for layer, partition in enumerate(folds.partitions)
         for counts, tested in partition.splits(block)
         if counts.any() and tested.any()
     ]
     first = [split for split in splits if split.layer == 0]
     if len(first) > 2 and not np.ptp(np.sum([split.counts for split in first], axis=0)):
         return [replace(split, share=(split.layer == 0) / len(first)) for split in splits]
-    return [*splits, Split(0, np.ones(len(block)), np.zeros(len(block), dtype=bool), 1.0)]
+    # The run that was judged has seen nearly all rows, and its luck is another.
+    if len(splits) == 1 and folds.shuffled and splits[0].counts.mean() > NEARLY_ALL:
+        splits = [replace(splits[0], share=JUDGED_SHARE)]
+    rest = 1.0 - sum(split.share for split in splits)
+    return [*splits, Split(0, np.ones(len(block)), np.zeros(len(block), dtype=bool), rest)]
 
 
 def _on_host(block: Block) -> Block:

@@ -10,6 +10,7 @@ from ridgekit.bases.kernel_shapes import SHAPES
 from ridgekit.bases.specs import Trees
 from ridgekit.linalg.backend import add_to_diagonal, cholesky, solve_upper
 from ridgekit.losses.classification import probabilities
+from ridgekit.solvers.trees.boosting import USELESS
 from ridgekit.tuning.candidate import CandidateFit
 from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route
 from ridgekit.tuning.search import rescored
@@ -45,7 +46,14 @@ def small_if_enough(
         return None
     fit = fit_small()
     least = min((_merit(training, one) for one in rivals if one.member.kernel is None), default=np.inf)
-    return fit if fit.merit > (1 - NO_GAIN if is_smooth else FAR_BEHIND) * least else None
+    # Where one kernel has proved useless, so will another shape.
+    earlier = min((_merit(training, one) for one in rivals if _is_large_kernel(one)), default=0.0)
+    bar = 1 - NO_GAIN if is_smooth else USELESS if earlier > USELESS * least else FAR_BEHIND
+    return fit if fit.merit > bar * least else None
+
+
+def _is_large_kernel(fit: CandidateFit) -> bool:
+    return fit.member.kernel is not None and fit.member.kernel.centre_count > CENTRES
 
 
 def _merit(training: Training, fit: CandidateFit) -> float:
