@@ -1,4 +1,4 @@
-"""A level of one or two rows is in no file or report, unless the model holds all its rows anyway."""
+"""A level of one or two rows is in no file or report, unless prediction needs it."""
 
 import numpy as np
 import pandas as pd
@@ -38,27 +38,33 @@ def test_rare_levels_are_not_kept(settings, tmp_path):
 
 
 def test_a_rare_level_is_predicted_as_a_new_one_is():
-    model = rk.RidgeRegressor("linear").fit(calls(effect=1), "y")
+    model = rk.RidgeRegressor("linear").fit(calls(), "y")
     with pytest.warns(rk.RidgekitWarning, match="'phone' .* rare or unseen in training in 3 rows"):
         predicted = model.predict(pd.DataFrame({"x": 0.0, "phone": ["seldom-4", "seldom-5", "new"]}))
     assert not np.ptp(predicted)
 
 
-def test_an_exact_kernel_keeps_rare_levels_that_tell_but_its_report_does_not(tmp_path):
+@pytest.mark.parametrize("basis", ["linear", "kernel"])
+def test_rare_levels_that_tell_are_kept_but_not_in_the_report(basis):
     table = calls(effect=1)
-    model = rk.RidgeRegressor("kernel").fit(table, "y")
-    assert "holds training rows" in model.summary() and "seldom" not in page_html(model.model_)
+    model = rk.RidgeRegressor(basis).fit(table, "y")
+    assert "seldom" not in page_html(model.model_)
     assert model.score(table[table.phone > "p"], "y") > 0.9
 
 
-def test_they_go_if_the_kernel_does_not_hold_every_row(tmp_path):
-    model = rk.RidgeRegressor(rk.Kernel("gaussian", 2.0, centers=20)).fit(calls(effect=1), "y")
-    assert "seldom" not in shown(model, tmp_path)
+@pytest.mark.parametrize("targets", [["y"], ["noise", "y"]])
+def test_subjects_measured_twice_keep_their_effects_beside_a_far_stronger_column(targets):
+    random, subject = np.random.default_rng(0), np.arange(120) // 2
+    table = pd.DataFrame(random.normal(size=(120, 2)), columns=["x", "noise"])
+    table["y"] = 30 * table.x + random.normal(size=60)[subject] + 0.1 * random.normal(size=120)
+    table["subject"] = [f"s{k}" for k in subject]
+    model = rk.RidgeRegressor("linear", alpha=1e-3).fit(table[["x", "subject"]], table[targets])
+    assert np.std(model.predict(table).reshape(120, -1)[:, -1] - table.y) < 0.15
 
 
-@pytest.mark.parametrize("rare", [30, 0])
-def test_chunks_and_streams_drop_the_same_levels(rare, tmp_path, monkeypatch):
-    table = calls(effect=1, rare=rare)
+@pytest.mark.parametrize(("rare", "kept"), [(30, True), (1, False)])
+def test_chunks_and_streams_keep_the_same_levels(rare, kept, tmp_path, monkeypatch):
+    table = calls(effect=1, rare=rare).query("phone != 'seldom-5'")
     first = table.drop_duplicates("phone")
     first = table.loc[first.index.union(table.index[: 4 * rare])]
     whole, chunked, streamed = (rk.RidgeRegressor("linear", alpha=1.0) for _ in range(3))
@@ -67,7 +73,7 @@ def test_chunks_and_streams_drop_the_same_levels(rare, tmp_path, monkeypatch):
     table.to_csv(tmp_path / "t.csv", index=False)
     monkeypatch.setattr(loading, "COPIES_IN_MEMORY", 10**15)
     for model in (chunked, streamed.fit(tmp_path / "t.csv", "y")):
-        assert "seldom" not in shown(model, tmp_path)
+        assert ("seldom" in shown(model, tmp_path)) == kept
         assert_allclose(model.predict(table), whole.predict(table), atol=1e-8)
 
 
@@ -76,11 +82,10 @@ def test_an_experiment_with_two_rows_of_each_treatment_keeps_them():
     assert rk.RidgeRegressor("linear").fit(table, "y").score(table, "y") > 0.99
 
 
-@pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_a_column_of_rare_levels_alone_keeps_only_its_words(method, tmp_path):
+def test_a_column_of_rare_levels_alone_keeps_only_its_words(tmp_path):
     number = np.arange(300) // 2
     words = [f"{'good' if k % 2 else 'bad'} thing{k % 7} seldom{k}" for k in number]
-    table = pd.DataFrame({"id": [f"seldom{k}" for k in number], "note": words, "y": number % 2})
-    model = getattr(rk.RidgeRegressor("linear"), method)(table, "y")
+    table = pd.DataFrame({"id": [f"seldom{k % 150}" for k in range(300)], "note": words, "y": number % 2})
+    model = rk.RidgeRegressor("linear").fit(table, "y")
     assert "seldom" not in shown(model, tmp_path) and "every value is rare" in model.summary()
     assert rk.load(tmp_path / "m").score(table, "y") > 0.9

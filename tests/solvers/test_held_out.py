@@ -302,7 +302,7 @@ def test_eliminating_a_categorys_levels_equals_refits(intercept, cv, monkeypatch
         "linear", alpha=ALPHAS, cv=SPLITTERS[cv], alpha_per_target=True, fit_intercept=intercept
     )
     model.fit(frame, y, weight)
-    design = np.hstack([X, level[:, None] == np.flatnonzero(np.bincount(level) > 1)])
+    design = np.hstack([X, level[:, None] == np.unique(level)])
     factors = np.r_[slow.variances(X, weight), np.ones(design.shape[1] - 2)]
     pairs = list(SPLITTERS[cv].split(X))
     expected = [slow.held_out_ridge(design, y, a, pairs, weight, None, intercept, factors) for a in ALPHAS]

@@ -105,11 +105,11 @@ class ColumnStatistics:
         layout: ColumnKinds,
         most_terms: int = MOST_TERMS,
         private: bool = False,
-        with_rare: Collection[str] = (),
+        with_rare: Collection[str] | None = None,
     ) -> Encoding:
         """`most_terms` is for all text columns together. `private` pools the levels of a few rows.
 
-        Only the columns `with_rare` keep their rare levels.
+        Only the columns `with_rare` keep their rare levels. Without that, those do that have many.
         """
         left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0
         if names is None:

@@ -38,7 +38,6 @@ class Dataset:
     formats: dict[str, Any] = field(default_factory=dict)  # how the columns of a file were read
     has_target_gaps: bool = False  # then the targets hold NaN, and have to be fitted by pattern
     class_weight: Floats | None = None  # each class's factor, which the rows' weights include
-    has_rare_levels: bool = False  # then only a model that holds every row may be kept
 
     @property
     def in_memory(self) -> bool:

@@ -10,9 +10,10 @@ from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE
 from ridgekit.data.encoding import Category
 from ridgekit.data.frames import Labels
 from ridgekit.data.hashing import text_hashes
-from ridgekit.data.rare_levels import FEWEST_LEVEL_ROWS, fewest_rows
+from ridgekit.data.rare_levels import FEWEST_LEVEL_ROWS, fewest_rows, has_many_rare
 from ridgekit.data.terms import FEWEST_ROWS, Terms, has_several_words, word_breaks
 from ridgekit.errors import TooLargeError
+from ridgekit.linalg.backend import Indices
 
 MOST_DENSE_LEVELS = 128  # of one category
 MOST_DENSE_COLUMNS = 1024  # of all categories together
@@ -59,9 +60,18 @@ class LevelCounts:
             return self.is_free_text
         return has_several_words(map(word_breaks, self.rows))
 
-    def category(self, name: str, private: bool, keeps_rare: bool) -> Category:
-        counts = np.fromiter(self.rows.values(), np.intp)
+    @property
+    def counts(self) -> Indices:
+        return np.fromiter(self.rows.values(), np.intp)
+
+    @property
+    def has_rare(self) -> bool:
+        return bool((self.counts < fewest_rows(self.counts)).any())
+
+    def category(self, name: str, private: bool, with_rare: Collection[str] | None) -> Category:
+        counts = self.counts
         hides = self.is_personal or (private and bool((counts < FEWEST_ROWS).any()))
+        keeps_rare = has_many_rare(counts) if with_rare is None else name in with_rare
         fewest = FEWEST_ROWS if hides else 1 if keeps_rare else fewest_rows(counts)
         levels = tuple(sorted(level for level, count in self.rows.items() if count >= fewest))
         return Category(name, levels, self.has_gaps, sparse=False, pooled=hides)
@@ -71,7 +81,7 @@ def categories_and_texts(
     columns: Mapping[str, LevelCounts],
     most_terms: int,
     private: bool,
-    with_rare: Collection[str] | None = None,
+    with_rare: Collection[str] | None,
 ) -> tuple[tuple[Category, ...], tuple[Terms, ...]]:
     """The categories with many levels come last, the largest at the very end."""
     wordy = [name for name, counts in columns.items() if counts.may_have_terms]
@@ -79,10 +89,7 @@ def categories_and_texts(
     texts = {
         name: terms for name in wordy if (terms := Terms.learnt(name, _sampled(columns[name].rows), most))
     }
-    categories = [
-        counts.category(name, private, with_rare is None or name in with_rare)
-        for name, counts in columns.items()
-    ]
+    categories = [counts.category(name, private, with_rare) for name, counts in columns.items()]
     categories = [category for category in categories if category.levels or category.name in texts]
     room, sparse = MOST_DENSE_COLUMNS, set()
     for category in sorted(categories, key=lambda category: category.size):

@@ -1,8 +1,8 @@
 """From whatever the user passed to a dataset: encoded whole if that fits, and a part at a time if not."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
 from typing import TYPE_CHECKING, Any
@@ -85,8 +85,6 @@ class Loading:
     seed: int = 0
     private: bool = False
     may_sample_classes: bool = False  # whether the fit can make do with a `ClassSource`
-    # Up to so many rows may all become a kernel's centres, whose cells may be rare levels.
-    most_centres: Mapping[Task, int] = field(default_factory=dict)
     may_assume_complete: bool = False  # skip the survey of a numeric table; see `with_dataset`
 
     @property
@@ -144,9 +142,9 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
     notices = row_notices(rows.offered, len(rows), rows.without_target)
     layout = rows.layout()
     census = Census.of(rows, layout)
-    may_hold = len(rows) <= loading.most_centres.get(task, 0) and not rows.has_target_gaps
-    with_rare = _with_telling_rare_levels(rows, layout, census) if may_hold else []
-    coding = _coding(census, layout, loading, streamed=False, with_rare=with_rare)
+    coding = _coding(
+        census, layout, loading, streamed=False, with_rare=_with_telling_rare_levels(rows, layout, census)
+    )
     encoding, target = coding.encoding, coding.target
     as_given = len(encoding.owners) == len(encoding.fill) and (rows.kept is None or not may_cut)
     made = (0 if as_given else _row_numbers(encoding)) + (0 if target.classes is None else target.count)
@@ -170,7 +168,6 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
         rows.groups is not None,
         has_target_gaps=rows.has_target_gaps,
         class_weight=coding.class_weight,
-        has_rare_levels=bool(with_rare),
     )
 
 
@@ -193,7 +190,9 @@ def _with_telling_rare_levels(rows: Rows, layout: ColumnKinds, census: Census) -
     return [
         name
         for name, counts in zip(layout.categories, census.survey.levels)
-        if not counts.is_personal and rare_levels_tell(rows.frame.labels(name), rows.answers.values)
+        if not counts.is_personal
+        and counts.has_rare
+        and rare_levels_tell(rows.frame.labels(name), rows.answers.values, rows.numbers(layout.numbers))
     ]
 
 
@@ -281,7 +280,11 @@ def _looks_complete(first: Census, profile: Profile | None) -> bool:
 
 
 def _coding(
-    census: Census, layout: ColumnKinds, loading: Loading, streamed: bool, with_rare: Collection[str] = ()
+    census: Census,
+    layout: ColumnKinds,
+    loading: Loading,
+    streamed: bool,
+    with_rare: Collection[str] | None = None,
 ) -> Coding:
     assert census.survey is not None
     target = census.answers.target(census.classes)

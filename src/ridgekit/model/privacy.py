@@ -29,13 +29,6 @@ def centres_held(model: Model) -> int:
     return max([*map(rows_held, model.predictor.members), *repeats])
 
 
-def holds_every_row(model: Model) -> bool:
-    """Whether a kernel's centres are all the training rows, with all their encoded columns."""
-    kernels = (kernel for member in model.predictor.members for kernel in kernels_of(member))
-    whole = model.record.rows, len(model.encoding.owners)
-    return any(kernel.centres.shape == whole and not kernel.made_up for kernel in kernels)
-
-
 def rows_held(member: Member) -> int:
     if isinstance(member.features, SimilarityMap):
         return member.features.size

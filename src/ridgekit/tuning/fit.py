@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ridgekit.data.dataset import Dataset
-from ridgekit.data.loading import EncodedSize, Loading
+from ridgekit.data.loading import EncodedSize, Loading, with_dataset
 from ridgekit.data.rows import Inputs
 from ridgekit.data.target_gaps import by_pattern
 from ridgekit.data.targets import Task
@@ -18,7 +18,6 @@ from ridgekit.model.model import Model
 from ridgekit.tuning.default import recipe_for
 from ridgekit.tuning.final_model import assembled
 from ridgekit.tuning.footprint import may_sample_classes, needs_parts
-from ridgekit.tuning.held_levels import with_rare_levels_if_held
 from ridgekit.tuning.joined_targets import joined_models
 from ridgekit.tuning.later_dates import with_later_test
 from ridgekit.tuning.loss_choice import chosen_loss
@@ -50,9 +49,8 @@ def fit(settings: Settings, inputs: Inputs, task: Task | None) -> Model:
         task, budget, too_large, settings.class_weight, settings.device, settings.seed(), settings.private
     )
     loading = replace(loading, may_sample_classes=may_sample_classes(settings, bases))
-    fitted = partial(_fitted, settings, seed=loading.seed)
     with using_threads(settings.threads()), without_autocast():
-        return with_rare_levels_if_held(settings, inputs, loading, fitted)
+        return with_dataset(inputs, loading, partial(_fitted, settings, seed=loading.seed))
 
 
 def _fitted(settings: Settings, dataset: Dataset, seed: int) -> Model:

@@ -186,8 +186,6 @@ def add_rows(
 def model_of(settings: Settings, seen: RowsSoFar) -> Model:
     if seen.filled is not None:
         seen = seen.only(*without_rare_levels(seen.coding.encoding, seen.filled))
-        if not seen.coding.encoding.used:
-            raise RidgekitError("every level is rare in the rows so far; add more with partial_fit")
     if seen.parts:
         target, places = seen.coding.target, np.arange(len(seen.parts))[:, None]
         parts = [
