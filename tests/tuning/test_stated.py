@@ -116,3 +116,37 @@ def test_a_straight_line_goes_on_through_any_long_tail(seed):
     X[0, 0] = -3000
     model = rk.RidgeRegressor().fit(X, 2 * X[:, 0] - X[:, 1] + 0.3 * random.normal(size=300))
     assert_allclose(model.predict([[9000, 0], [0, -9000]]), [18_000, 9000], rtol=0.01)
+
+
+@pytest.mark.parametrize("exact_rows", [12_000, 1000])
+def test_wild_targets_in_or_out_of_the_judged_rows_hardly_move_the_stated_error(exact_rows, monkeypatch):
+    monkeypatch.setattr("ridgekit.tuning.routes.kernel_routes.EXACT_ROWS", exact_rows)
+    random = np.random.default_rng(0)
+    X, noise = random.normal(size=(3200, 2)), random.normal(size=3200)
+    noise[:3] = [60, -50, 40]
+    for _ in range(2):
+        model = rk.RidgeRegressor().fit(X, X[:, 0] + random.permutation(noise))
+        # A tenth of the rows is held out from a large kernel, and may hold no wild target to learn from.
+        assert model.cv_error_ == pytest.approx(np.mean(noise**2), rel=0.15 if exact_rows > 3200 else 0.5)
+
+
+def in_groups(count, rows, seed):
+    random, group = np.random.default_rng(seed), np.arange(count).repeat(rows)
+    X = np.column_stack([random.normal(size=count)[group], random.normal(size=len(group))])
+    return X, X.sum(axis=1) + random.normal(size=count)[group] + 0.5 * random.normal(size=len(group)), group
+
+
+def test_eight_groups_do_not_flatter_the_stated_error():
+    (new, actual, _), tables = in_groups(2000, 1, 999), (in_groups(8, 30, seed) for seed in range(100))
+    models = [rk.RidgeRegressor("linear").fit(X, y, groups=group) for X, y, group in tables]
+    real = np.mean([(model.predict(new) - actual) ** 2 for model in models])
+    assert np.mean([model.cv_error_ for model in models]) == pytest.approx(real, rel=0.1)
+
+
+def test_the_band_of_a_column_that_is_constant_in_a_group_allows_for_the_groups():
+    covered = []
+    for X, y, group in (in_groups(30, 20, seed) for seed in range(20)):
+        effect = next(iter(rk.RidgeRegressor("spline").fit(X, y, groups=group).effects().values()))
+        truth = effect.grid - X[:, 0].mean()
+        covered.append(np.mean((effect.low <= truth) & (truth <= effect.high)))
+    assert np.mean(covered) > 0.88

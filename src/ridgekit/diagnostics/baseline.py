@@ -52,12 +52,22 @@ def constant_errors(loss: Loss, target: Target, trained: Block, tested: Block) -
     return np.array([np.average(class_numbers(tested.y) != commonest, weights=to_numpy(tested.weights))])
 
 
+def constant_losses(loss: Loss, block: Block) -> Floats:
+    """Of the best constant, as (rows, targets)."""
+    return _row_losses(loss, best_constants(loss, block), block)
+
+
+def _row_losses(loss: Loss, constants: Floats, block: Block) -> Floats:
+    y = double(to_numpy(block.y))
+    return np.asarray(loss.value(y, block.with_offset(constants + 0 * y)))
+
+
 def _losses(loss: Loss, constants: Floats, partitions: tuple[Partition, ...], block: Block) -> Floats:
     """Each target's weighted sum, and then the weight. A row counts once for each partition that tests it."""
-    y, weights = double(to_numpy(block.y)), to_numpy(block.weights)
+    weights = to_numpy(block.weights)
     if partitions:
         weights = weights * sum(partition.tested_by[partition.cells(block)] >= 0 for partition in partitions)
-    return np.append(weights @ loss.value(y, block.with_offset(constants + 0 * y)), weights.sum())
+    return np.append(weights @ _row_losses(loss, constants, block), weights.sum())
 
 
 def _held_out(scoring: Scoring) -> float:

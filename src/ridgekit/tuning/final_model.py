@@ -18,6 +18,7 @@ from ridgekit.diagnostics.last_value import last_value_errors
 from ridgekit.diagnostics.population_summary import population_of
 from ridgekit.diagnostics.relevance import gathered_diagnostics, shown_values, worst_rows
 from ridgekit.diagnostics.residual_notices import residual_notices
+from ridgekit.diagnostics.steadied_error import steadied_errors
 from ridgekit.linalg.backend import Array, Floats, Mask, to_numpy
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.held_out_summary import HeldOutRows
@@ -26,7 +27,7 @@ from ridgekit.model.predictor import Predictor
 from ridgekit.model.tuning_record import CandidateSummary, Diagnostics, TuningRecord
 from ridgekit.tuning.candidate import CandidateFit, PathTable
 from ridgekit.tuning.selection import Selection
-from ridgekit.tuning.stated_error import StatedError, own_weights, stated_error, tuning_allowance
+from ridgekit.tuning.stated_error import StatedError, is_steadied, own_weights, stated_error, tuning_allowance
 from ridgekit.tuning.training import Training
 
 RESULT_COLUMNS = ("l1_ratio", "alpha", "error", "error_std", "train_error", "df", "norm", "score", "errors")
@@ -172,6 +173,8 @@ def _candidates(
     def error(fit: CandidateFit) -> float:
         if len(selection.fits) == 1:
             return statistics.fmean(stated.errors.tolist())
+        if is_steadied(training, selection):
+            return float(steadied_errors(training.scoring, fit.held_out, fit.trusted).mean())
         held_out = only(fit.held_out, stated.rows)
         if stated.calibration is None:
             return float(training.scoring.mean_losses(held_out).mean())

@@ -10,6 +10,7 @@ from ridgekit.diagnostics.baseline import baseline_on, baseline_on_source
 from ridgekit.diagnostics.class_threshold import with_threshold
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.diagnostics.held_out_scores import Tested, only, per_row
+from ridgekit.diagnostics.steadied_error import steadied_errors
 from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
 from ridgekit.model.logits import Calibration
 from ridgekit.tuning.selection import Selection
@@ -53,11 +54,23 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
         return StatedError(
             fit.errors, baseline_on_source(training.scoring, fit.member.solution.summary), None, predicted
         )
+    if is_steadied(training, selection):
+        every_row = Tested.of(np.zeros((1, *held_out.shape[1:])), training.block)
+        errors = steadied_errors(training.scoring, held_out, rows)
+        return StatedError(errors, baseline_on(training.scoring, every_row), rows, predicted)
     errors = training.scoring.mean_losses(only(held_out, rows))
     if rows is not None and np.any((overall := training.scoring.mean_losses(held_out)) > LUCKY * errors):
         errors, rows = overall, None
     tested = Tested.of(only(held_out, rows), training.block)
     return StatedError(errors, baseline_on(training.scoring, tested), rows, predicted)
+
+
+def is_steadied(training: Training, selection: Selection) -> bool:
+    """Whether candidates were judged on a random part of the rows, whose luck the others can correct."""
+    validation, target = training.validation, training.dataset.target
+    at_random = not isinstance(validation, Folds) or validation.shuffled
+    by_loss = len(selection.fits) > 1 and training.settings.scorer is None and target.classes is None
+    return at_random and by_loss and (selection.trusted is not None or _has_one_split(training))
 
 
 def tuning_allowance(training: Training, kept: HeldOutSample) -> float:
