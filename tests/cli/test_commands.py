@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -267,3 +268,24 @@ def test_predict_echoes_each_cell_and_defuses_only_formulas(ridgekit, houses, mo
     houses.loc[80, "age"], cells.loc[80, ["age", "price"]] = np.nan, ("'=gap", "'=1+1")
     assert_allclose(written.pop("prediction").astype(float), rk.load("m").predict(houses))
     assert written.equals(cells)
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.tsv", None])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_lines_that_are_repeated_whole_equal_those_written_cell_by_cell(
+    ridgekit, houses, monkeypatch, output, ending
+):
+    monkeypatch.setattr("ridgekit.tables.reading.delimited.BLOCK_CHARACTERS", 500)
+    ridgekit("fit houses.csv --target price --basis linear -o m")
+    notes = ["5%b", "", "x"] * len(houses)
+    houses.assign(note=[*notes[: len(houses) - 1], "=1+1"]).to_csv(
+        "new.csv", index=False, lineterminator=ending
+    )
+
+    def written():
+        result = ridgekit("predict m new.csv --interval 0.9" + (f" -o {output}" if output else ""))
+        return Path(output).read_text() if output else result.out
+
+    whole = written()
+    monkeypatch.setattr("ridgekit.tables.reading.delimited.TextPart.is_plain", lambda *_: False)
+    assert whole == written() and whole.count("\n") == len(houses) + 1

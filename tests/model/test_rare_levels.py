@@ -3,10 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
 
 import ridgekit as rk
-from ridgekit.data import loading
 from ridgekit.report.page import page_html
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridgekit.RidgekitWarning")
@@ -62,19 +60,37 @@ def test_subjects_measured_twice_keep_their_effects_beside_a_far_stronger_column
     assert np.std(model.predict(table).reshape(120, -1)[:, -1] - table.y) < 0.15
 
 
-@pytest.mark.parametrize(("rare", "kept"), [(30, True), (1, False)])
-def test_chunks_and_streams_keep_the_same_levels(rare, kept, tmp_path, monkeypatch):
-    table = calls(effect=1, rare=rare).query("phone != 'seldom-5'")
-    first = table.drop_duplicates("phone")
-    first = table.loc[first.index.union(table.index[: 4 * rare])]
-    whole, chunked, streamed = (rk.RidgeRegressor("linear", alpha=1.0) for _ in range(3))
-    whole.fit(table, "y")
-    chunked.partial_fit(first, "y").partial_fit(table.drop(first.index), "y")
-    table.to_csv(tmp_path / "t.csv", index=False)
-    monkeypatch.setattr(loading, "COPIES_IN_MEMORY", 10**15)
-    for model in (chunked, streamed.fit(tmp_path / "t.csv", "y")):
-        assert ("seldom" in shown(model, tmp_path)) == kept
-        assert_allclose(model.predict(table), whole.predict(table), atol=1e-8)
+def salaries():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"team": random.choice(["sales", "it", "ops"], 300), "years": random.uniform(0, 20, 300)}
+    )
+    return table.assign(pay=50 + table.years + 15 * (table.team == "it") + random.normal(0, 2, 300))
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_levels_only_row_does_not_set_the_prediction_for_new_levels(private):
+    table = salaries()
+    table.loc[0] = "board", 10.0, 250.0
+    model = rk.RidgeRegressor("linear", private=private).fit(table, "pay")
+    assert model.predict({"team": "legal", "years": 10.0})[0] < (80 if private else 120)
+
+
+@pytest.mark.parametrize("cv", ["auto", 5])
+def test_a_new_levels_interval_follows_the_spread_of_the_known_ones(cv):
+    model = rk.RidgeRegressor("linear", alpha=1e-7, cv=cv).fit(salaries(), "pay")
+    (low,), (high,) = model.predict_interval({"team": "legal", "years": 10.0})
+    assert 45 < low < 60 and 75 < high < 90
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("ending", ["@example.org", ""])
+def test_a_mostly_empty_column_of_names_keeps_only_its_gaps(method, ending, tmp_path):
+    table = salaries().assign(contact=[f"seldom{k}{ending}" if k < 15 else None for k in range(300)])
+    table.loc[:14, "pay"] += 40
+    model = getattr(rk.RidgeRegressor("linear"), method)(table, "pay")
+    assert "seldom" not in shown(model, tmp_path)
+    assert model.score(table, "pay") > 0.95
 
 
 def test_an_experiment_with_two_rows_of_each_treatment_keeps_them():

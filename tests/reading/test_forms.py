@@ -295,3 +295,7 @@ def test_rows_to_predict_are_never_taken_for_notes(table_of):
 def test_totals_between_joined_files_are_refused(table_of, small_blocks, rows):
     with pytest.raises(RidgekitError, match="totals"):
         table_of(("x,y\n" + "a,2\n" * rows + "Total,9\n") * 2).read()
+
+
+def test_a_first_row_that_counts_up_is_no_header_under_one_without_a_name_for_the_index(table_of):
+    assert table_of(",a,b,c\n0,1,2,x\n1,7,3,x\n2,4,4,y\n").names == ["a", "b", "c"]

@@ -13,7 +13,7 @@ def sales():
         {
             "price": random.normal(size=rows),
             "region": random.choice(["north", "south", None], rows),
-            "shop": random.choice([f"shop {k}" for k in range(150)], rows),
+            "shop": random.permutation([f"shop {k % 150}" for k in range(rows)]),
             "day": pd.date_range("2020-01-01", periods=rows, freq="2D"),
         }
     )

@@ -125,7 +125,7 @@ def test_the_rate_table_is_that_of_a_fit_without_the_base_level(loss, tmp_path):
 
 def test_the_exposure_of_a_rare_level_is_not_kept():
     table, targets = policies(100)
-    table.loc[:1, "zone"] = "rare"
+    table.loc[0, "zone"] = "rare"
     found = pd.DataFrame(estimator("poisson").fit(table, targets["poisson"], exposure="years").rate_table())
     assert found.exposure.isna()[3:].tolist() == [False, False, False, True]
 
@@ -269,3 +269,13 @@ def test_refusals(model, target, given, message):
     table, targets = policies(50)
     with pytest.raises(rk.RidgekitError, match=message):
         model.fit(table, targets[target], **given)
+
+
+@pytest.mark.parametrize("basis", ["linear", "auto"])
+def test_a_levels_only_row_with_most_of_the_exposure_does_not_flatten_the_tariff(basis):
+    random, rates = np.random.default_rng(0), np.repeat([0.05, 0.1, 0.2, 0.3], [10, 10, 9, 1])
+    table = pd.DataFrame({"zone": [f"z{rate}" for rate in rates], "x": random.normal(size=30)})
+    table["years"] = [1000.0] * 29 + [50_000.0]
+    claims = random.poisson(table.years * rates)
+    model = rk.RidgeRegressor(basis, loss="poisson").fit(table, claims, exposure="years")
+    assert_allclose(model.predict(table, exposure="years") / table.years, rates, rtol=0.12)

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 import ridgekit as rk
 from ridgekit.bases.feature_maps import Affine
-from ridgekit.bases.kernel_features import KernelMap
+from ridgekit.bases.kernel_features import KernelMap, KernelStack
 from ridgekit.bases.overlap import Overlap
 from ridgekit.linalg.backend import double
 from ridgekit.model.privacy import centres_held, kernels_of, rows_held
@@ -110,7 +110,7 @@ def test_the_private_default_learns_classes_and_remembers_no_copies():
 
 def test_levels_of_a_few_rows_are_pooled(tmp_path):
     X, y = curved(60)
-    frame = pd.DataFrame({"x": X[:, 0], "town": ["secret"] * 4 + ["north", "south"] * 28})
+    frame = pd.DataFrame({"x": X[:, 0], "town": ["secret"] * 4 + ["north", "south"] * 25 + ["dale"] * 6})
     for fitted in (
         rk.RidgeRegressor("linear", private=True).fit,
         rk.RidgeRegressor("linear", private=True).partial_fit,
@@ -118,6 +118,7 @@ def test_levels_of_a_few_rows_are_pooled(tmp_path):
         fitted(frame, y).save(tmp_path / "m")
         with zipfile.ZipFile(tmp_path / "m") as archive:
             assert b"north" in (text := archive.read("model.json")) and b"secret" not in text
+            assert b"dale" not in text  # it joins them, so that their effect is that of five rows or more
 
 
 def test_a_centres_terms_and_levels_do_not_tell_which_row_they_came_from(monkeypatch):
@@ -158,3 +159,12 @@ def test_the_default_gives_up_its_rows_only_where_that_costs_little(monkeypatch)
     for margin in (-1e-3, 1e-3):
         monkeypatch.setattr(stand_in, "TOLERATED", rise + margin)
         assert (stand_in.with_stand_in(training, exact) is exact) == (margin < 0)
+
+
+def test_a_stack_of_kernels_with_different_numbers_of_centres_is_the_sum_of_its_features():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    stack = KernelStack(
+        tuple(KernelMap(Affine(np.zeros(2), np.ones(2)), "gaussian", X[:k]) for k in (5, 3, 7))
+    )
+    coef = np.arange(15.0)[:, None]
+    assert stack.times(X, coef) == pytest.approx(stack(X) @ coef)

@@ -150,3 +150,12 @@ def test_the_band_of_a_column_that_is_constant_in_a_group_allows_for_the_groups(
         truth = effect.grid - X[:, 0].mean()
         covered.append(np.mean((effect.low <= truth) & (truth <= effect.high)))
     assert np.mean(covered) > 0.88
+
+
+def test_rows_that_come_again_later_do_not_shrink_the_intervals():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(420, 3))
+    y, rows = X[:, 0] + 0.3 * random.normal(size=420), np.arange(180) % 120
+    model = rk.RidgeRegressor().fit(X[rows], y[rows], time=np.arange(180))
+    low, high = model.predict_interval(X[120:])
+    assert np.mean((low < y[120:]) & (y[120:] < high)) > 0.8

@@ -1,5 +1,6 @@
 """The features of a fitted kernel: its values at the centres."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,6 +49,10 @@ class KernelMap:
     def matrix(self) -> KernelMatrix:
         return KernelMatrix(self.radial, self.centres)
 
+    def forget(self) -> None:
+        """Drops what a fit has cached. That ran on other threads, and may round unlike a loaded model."""
+        vars(self).pop("matrix", None)
+
     def gram(self, X: Array, convert: Convert = double) -> Array:
         return self.function.gram(X, convert)
 
@@ -80,5 +85,7 @@ class KernelStack:
         return join([kernel(X) for kernel in self.kernels], axis=1)
 
     def times(self, X: Array, coef: Floats) -> Array:
-        parts = np.split(coef, len(self.kernels))
-        return sum(kernel.times(X, part) for kernel, part in zip(self.kernels, parts))
+        return sum(kernel.times(X, part) for kernel, part in self.with_parts_of(coef))
+
+    def with_parts_of(self, coef: Floats) -> Iterator[tuple[KernelMap, Floats]]:
+        return zip(self.kernels, np.split(coef, np.cumsum([kernel.size for kernel in self.kernels[:-1]])))

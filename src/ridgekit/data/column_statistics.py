@@ -105,18 +105,18 @@ class ColumnStatistics:
         layout: ColumnKinds,
         most_terms: int = MOST_TERMS,
         private: bool = False,
-        with_rare: Collection[str] | None = None,
+        idle: Collection[str] = (),
     ) -> Encoding:
         """`most_terms` is for all text columns together. `private` pools the levels of a few rows.
 
-        Only the columns `with_rare` keep their rare levels. Without that, those do that have many.
+        The `idle` columns lose their rare levels.
         """
         left_out, names, kept = dict(layout.left_out), layout.numbers, self.numbers.weights > 0
         if names is None:
             return Encoding(None, None, self.numbers.means, np.flatnonzero(self.numbers.gaps))
         dates = self._dates(layout)
         levels = dict(zip(layout.categories, self.levels))
-        categories, texts = categories_and_texts(levels, most_terms, private, with_rare)
+        categories, texts = categories_and_texts(levels, most_terms, private, idle)
         numbers = tuple(name for name, present in zip(names, kept) if present)
         used = {*numbers, *(date.name for date in dates), *(category.name for category in categories)}
         left_out |= {

@@ -10,10 +10,9 @@ from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE
 from ridgekit.data.encoding import Category
 from ridgekit.data.frames import Labels
 from ridgekit.data.hashing import text_hashes
-from ridgekit.data.rare_levels import FEWEST_LEVEL_ROWS, fewest_rows, has_many_rare
+from ridgekit.data.rare_levels import FEWEST_LEVEL_ROWS, MANY_RARE
 from ridgekit.data.terms import FEWEST_ROWS, Terms, has_several_words, word_breaks
 from ridgekit.errors import TooLargeError
-from ridgekit.linalg.backend import Indices
 
 MOST_DENSE_LEVELS = 128  # of one category
 MOST_DENSE_COLUMNS = 1024  # of all categories together
@@ -25,7 +24,7 @@ PERSONAL_SHARE = 0.5  # of the rows, that have a value of their own
 @dataclass(frozen=True)
 class LevelCounts:
     rows: Counter[str]
-    has_gaps: bool
+    gaps: int
     is_free_text: bool  # then only a sample of the values is counted
 
     @classmethod
@@ -34,13 +33,13 @@ class LevelCounts:
         rows: Counter[str] = Counter()
         for level, count in zip(labels.texts, counts):
             rows[level] += count
-        return cls(_sampled(+rows) if is_free_text else +rows, gaps > 0, is_free_text)
+        return cls(_sampled(+rows) if is_free_text else +rows, gaps, is_free_text)
 
     def merge(self, other: "LevelCounts") -> "LevelCounts":
         if len(rows := self.rows + other.rows) > MOST_LEVELS:
             raise TooLargeError(f"a text column has more than {MOST_LEVELS:,} levels; leave it out")
         rows = _sampled(rows) if self.is_free_text else rows
-        return LevelCounts(rows, self.has_gaps or other.has_gaps, self.is_free_text)
+        return LevelCounts(rows, self.gaps + other.gaps, self.is_free_text)
 
     @property
     def is_personal(self) -> bool:
@@ -51,7 +50,8 @@ class LevelCounts:
             max(self.rows.values(), default=0) < FEWEST_LEVEL_ROWS and self.may_have_terms
         ):
             return True
-        return total >= FEWEST_ROWS_TO_JUDGE and (addresses or alone > PERSONAL_SHARE * total)
+        is_long = total + self.gaps >= FEWEST_ROWS_TO_JUDGE
+        return addresses or (is_long and alone > PERSONAL_SHARE * total)
 
     @property
     def may_have_terms(self) -> bool:
@@ -61,27 +61,25 @@ class LevelCounts:
         return has_several_words(map(word_breaks, self.rows))
 
     @property
-    def counts(self) -> Indices:
-        return np.fromiter(self.rows.values(), np.intp)
+    def has_many_rare(self) -> bool:
+        return sum(count < FEWEST_LEVEL_ROWS for count in self.rows.values()) >= MANY_RARE
 
-    @property
-    def has_rare(self) -> bool:
-        return bool((self.counts < fewest_rows(self.counts)).any())
-
-    def category(self, name: str, private: bool, with_rare: Collection[str] | None) -> Category:
-        counts = self.counts
-        hides = self.is_personal or (private and bool((counts < FEWEST_ROWS).any()))
-        keeps_rare = has_many_rare(counts) if with_rare is None else name in with_rare
-        fewest = FEWEST_ROWS if hides else 1 if keeps_rare else fewest_rows(counts)
-        levels = tuple(sorted(level for level, count in self.rows.items() if count >= fewest))
-        return Category(name, levels, self.has_gaps, sparse=False, pooled=hides)
+    def category(self, name: str, private: bool, drops_rare: bool) -> Category:
+        hides = self.is_personal or (private and min(self.rows.values(), default=FEWEST_ROWS) < FEWEST_ROWS)
+        fewest = FEWEST_ROWS if hides else FEWEST_LEVEL_ROWS if drops_rare else 1
+        levels = sorted(level for level, count in self.rows.items() if count >= fewest)
+        pooled = self.rows.total() - sum(self.rows[level] for level in levels)
+        if hides and levels and 0 < pooled < FEWEST_ROWS:
+            # Any new value would get the target of those few rows.
+            levels.remove(min(levels, key=self.rows.__getitem__))
+        return Category(name, tuple(levels), self.gaps > 0, sparse=False, pooled=hides)
 
 
 def categories_and_texts(
     columns: Mapping[str, LevelCounts],
     most_terms: int,
     private: bool,
-    with_rare: Collection[str] | None,
+    idle: Collection[str],
 ) -> tuple[tuple[Category, ...], tuple[Terms, ...]]:
     """The categories with many levels come last, the largest at the very end."""
     wordy = [name for name, counts in columns.items() if counts.may_have_terms]
@@ -89,8 +87,14 @@ def categories_and_texts(
     texts = {
         name: terms for name in wordy if (terms := Terms.learnt(name, _sampled(columns[name].rows), most))
     }
-    categories = [counts.category(name, private, with_rare) for name, counts in columns.items()]
-    categories = [category for category in categories if category.levels or category.name in texts]
+    categories = [counts.category(name, private, name in idle) for name, counts in columns.items()]
+    # Where only a few rows have a value, that alone may tell.
+    seldom = {
+        name
+        for name, counts in columns.items()
+        if 0 < counts.rows.total() < min(FEWEST_ROWS_TO_JUDGE, counts.gaps)
+    }
+    categories = [one for one in categories if one.levels or one.name in {*texts, *seldom}]
     room, sparse = MOST_DENSE_COLUMNS, set()
     for category in sorted(categories, key=lambda category: category.size):
         room -= category.size

@@ -15,7 +15,7 @@ from ridgekit.data.column_kinds import FEWEST_ROWS_TO_JUDGE, ColumnKinds, Profil
 from ridgekit.data.column_statistics import MOST_TERMS
 from ridgekit.data.dataset import Dataset, reader_notices, row_notices
 from ridgekit.data.encoding import Encoding
-from ridgekit.data.rare_levels import rare_levels_tell
+from ridgekit.data.rare_levels import levels_tell
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.sources.class_source import ClassSource
 from ridgekit.data.sources.parts import (
@@ -142,9 +142,7 @@ def _whole(inputs: Inputs, task: Task, loading: Loading, may_cut: bool) -> Datas
     notices = row_notices(rows.offered, len(rows), rows.without_target)
     layout = rows.layout()
     census = Census.of(rows, layout)
-    coding = _coding(
-        census, layout, loading, streamed=False, with_rare=_with_telling_rare_levels(rows, layout, census)
-    )
+    coding = _coding(census, layout, loading, streamed=False, idle=_idle_columns(rows, layout, census))
     encoding, target = coding.encoding, coding.target
     as_given = len(encoding.owners) == len(encoding.fill) and (rows.kept is None or not may_cut)
     made = (0 if as_given else _row_numbers(encoding)) + (0 if target.classes is None else target.count)
@@ -184,15 +182,16 @@ def _class_sample(rows: Rows, coding: Coding, size: EncodedSize, loading: Loadin
     return sample_rows(size.rows, count, loading.seed) if plain and dense and is_long else None
 
 
-def _with_telling_rare_levels(rows: Rows, layout: ColumnKinds, census: Census) -> list[str]:
+def _idle_columns(rows: Rows, layout: ColumnKinds, census: Census) -> list[str]:
+    """Those with many rare levels, which prediction does not need."""
     if rows.frame is None or census.survey is None:
         return []
     return [
         name
         for name, counts in zip(layout.categories, census.survey.levels)
-        if not counts.is_personal
-        and counts.has_rare
-        and rare_levels_tell(rows.frame.labels(name), rows.answers.values, rows.numbers(layout.numbers))
+        if counts.has_many_rare
+        and not counts.is_personal
+        and not levels_tell(rows.frame.labels(name), rows.answers.values, rows.numbers(layout.numbers))
     ]
 
 
@@ -284,7 +283,7 @@ def _coding(
     layout: ColumnKinds,
     loading: Loading,
     streamed: bool,
-    with_rare: Collection[str] | None = None,
+    idle: Collection[str] = (),
 ) -> Coding:
     assert census.survey is not None
     target = census.answers.target(census.classes)
@@ -292,7 +291,7 @@ def _coding(
     # A stream's moments have a row and a column for each term.
     terms = min(math.isqrt(loading.budget.bytes // (32 * SUMMARIES)), MOST_TERMS) if streamed else MOST_TERMS
     return Coding(
-        census.survey.encoding(layout, terms, loading.private, with_rare),
+        census.survey.encoding(layout, terms, loading.private, idle),
         target,
         factors,
         loading.device,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgekit.data.encoding import DAY, Encoding
 from ridgekit.data.ranges import Ranges
-from ridgekit.data.rare_levels import fewest_rows
+from ridgekit.data.rare_levels import FEWEST_LEVEL_ROWS
 from ridgekit.data.targets import Target, class_numbers
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.diagnostics.population_summary import BACKGROUND_ROWS
@@ -161,7 +161,7 @@ def _feature(encoding: Encoding, target: Target, kept: HeldOutSample, place: int
         return LeadingColumn(
             place,
             _explained_by_bins(target, kept.y, levels),
-            np.sort(commonest[counts[commonest] >= fewest_rows(counts)]).astype(np.float64),
+            np.sort(commonest[counts[commonest] >= FEWEST_LEVEL_ROWS]).astype(np.float64),
         )
     values = dense(kept.X[:, [np.argmax(encoding.owners == place)]])[:, 0].astype(np.float64)
     distinct, ranks = np.unique(values, return_inverse=True)

@@ -54,10 +54,7 @@ class Summary:
 
     def leading(self, columns: int) -> Self:
         """The summary of the first features alone."""
-        return self.of_features(slice(columns))
-
-    def of_features(self, kept: slice | Mask) -> Self:
-        return replace(self, x_mean=self.x_mean[kept], x_single=self.x_single[kept])
+        return replace(self, x_mean=self.x_mean[:columns], x_single=self.x_single[:columns])
 
     def of_targets(self, targets: Array) -> Self:
         raise NotImplementedError
@@ -146,8 +143,8 @@ class Moments(Summary):
     def y_squares(self) -> Array:
         return self.yy
 
-    def of_features(self, kept: slice | Mask) -> Self:
-        return replace(super().of_features(kept), xx=self.xx[kept][:, kept], xy=self.xy[kept])
+    def leading(self, columns: int) -> Self:
+        return replace(super().leading(columns), xx=self.xx[:columns, :columns], xy=self.xy[:columns])
 
     def of_targets(self, targets: Array) -> Self:
         return replace(self, y_mean=self.y_mean[targets], xy=self.xy[:, targets], yy=self.yy[targets])
@@ -242,8 +239,8 @@ class Factor(Summary):
     def y_squares(self) -> Array:
         return self.rest + row_squares(self.projected.T)
 
-    def of_features(self, kept: slice | Mask) -> Self:
-        return replace(super().of_features(kept), root=self.root[:, kept])
+    def leading(self, columns: int) -> Self:
+        return replace(super().leading(columns), root=self.root[:, :columns])
 
     def of_targets(self, targets: Array) -> Self:
         return replace(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ridgekit.data.encoding import Encoding
 from ridgekit.data.ranges import Ranges
-from ridgekit.linalg.backend import Array, Floats, is_sparse
+from ridgekit.linalg.backend import Array, Floats, Indices, is_sparse, scipy_module
 from ridgekit.model.novelty import NewRows, gap_row
 from ridgekit.model.predictor import Predictor
 
@@ -52,21 +52,22 @@ class Background:
     cells: Floats  # (rows, columns used): numbers, seconds, or places among a category's levels, −1 for none
 
     def variance(self, predictor: Predictor, encoding: Encoding, rows: NewRows, predicted: Floats) -> Floats:
-        places, unknown = list(rows.unknown), np.column_stack(list(rows.unknown.values()))
-        some = np.flatnonzero(unknown.any(axis=1))
-        variance, gaps = np.zeros_like(predicted), gap_row(encoding)
-        X, unknown = rows.X[some], unknown[some].astype(np.float64)
+        some, variance = np.flatnonzero(np.any(list(rows.unknown.values()), axis=0)), np.zeros_like(predicted)
         for cells in self.cells:
-            changes = _encoded(encoding, cells) - gaps
-            changes = np.stack([changes * (encoding.owners == place) for place in places])
-            if is_sparse(X):
-                from scipy.sparse import csr_array
-
-                moved = X + csr_array(unknown) @ csr_array(changes)
-            else:
-                moved = X + unknown @ changes
-            variance[some] += (predictor.predict(moved) - predicted[some]) ** 2
+            variance[some] += (predictor.predict(_filled(encoding, rows, some, cells)) - predicted[some]) ** 2
         return variance / len(self.cells)
+
+    def completed(self, encoding: Encoding, rows: NewRows) -> Array:
+        """The encoded rows, with a usual value in each unknown cell."""
+        return _filled(encoding, rows, slice(None), self.cells[(self.cells == -1).sum(axis=1).argmin()])
+
+
+def _filled(encoding: Encoding, rows: NewRows, some: Indices | slice, cells: Floats) -> Array:
+    unknown = np.column_stack([mask[some] for mask in rows.unknown.values()]).astype(np.float64)
+    changes = _encoded(encoding, cells) - gap_row(encoding)
+    changes = np.stack([changes * (encoding.owners == place) for place in rows.unknown])
+    convert = scipy_module("sparse").csr_array if is_sparse(rows.X) else np.asarray
+    return rows.X[some] + convert(unknown) @ convert(changes)
 
 
 def _encoded(encoding: Encoding, cells: Floats) -> Floats:

@@ -89,8 +89,11 @@ class Intervals:
         added = np.zeros_like(predicted)  # the variance that no held-out row could show
         plain = predictor.link.unshifted(predicted, rows.offset)  # such variances are found at an offset of 0
         stretch = np.broadcast_to(predictor.link.stretch(rows.offset), predicted.shape)
+        known = rows.X
         if rows.unknown and self.background is not None:
             added += self.background.variance(predictor, encoding, rows, plain)
+            # Without a level, a row would seem as far from the others as a small α allows.
+            known = self.background.completed(encoding, rows)
 
         def bounds(part: slice) -> tuple[Floats, Floats]:
             X = rows.X if len(parts) == 1 else rows.X[part]
@@ -101,7 +104,7 @@ class Intervals:
                 variance[some] += self.extrapolation.variance(predictor, X[some], plain[part][some])
                 floor, ceiling = self._limits(centre, outside)
             centre = centre.clip(floor, ceiling)
-            reach = self._reach(predictor, X, centre, weight, level)
+            reach = self._reach(predictor, known[part] if rows.unknown else X, centre, weight, level)
             if drift is not None:
                 reach = np.hypot(reach, drift.multiple(X) * reach.mean(axis=0))
             if variance.any():

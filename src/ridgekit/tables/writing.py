@@ -84,7 +84,9 @@ def _write_text(
         # Written by Python, a closed pipe or a full disk raises the usual OSError.
         if lines is None:
             frame.write_csv(buffer := io.BytesIO(), include_header=False, separator=separator)
-        data = buffer.getvalue() if lines is None else lines.joined(frame, separator)
+            data = buffer.getvalue()
+        else:
+            data = lines.joined(frame, separator)
         stream.write(data.decode().translate(CONTROLS).encode() if to_terminal else data)
 
     for number, batch in enumerate(batches):

@@ -75,6 +75,7 @@ def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | N
     """
     held_out = np.stack([fit.held_out for fit in fits])
     tested, targets = Tested.of(held_out[0], training.block), held_out.shape[-1]
+    judging = True if training.judging_rows is None else training.judging_rows[tested.rows]
     apart = (
         training.settings.blend and training.dataset.target.classes is None and targets <= MOST_TARGETS_APART
     )
@@ -90,7 +91,7 @@ def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | N
         rows = _Predictions(
             predicted[:, :, part],
             tested.y[:, part],
-            tested.weight,
+            tested.weight * judging,
             loss,
             irreducible,
             weights,

@@ -24,6 +24,7 @@ from ridgekit.model.deferred import Deferred
 from ridgekit.model.held_out_summary import HeldOutRows
 from ridgekit.model.model import Model
 from ridgekit.model.predictor import Predictor
+from ridgekit.model.privacy import kernels_of
 from ridgekit.model.tuning_record import CandidateSummary, Diagnostics, TuningRecord
 from ridgekit.tuning.candidate import CandidateFit, PathTable
 from ridgekit.tuning.selection import Selection
@@ -80,6 +81,8 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
     sample = (
         HeldOutSample.of(reported, np.nan_to_num(predicted), training.validation, 0) if untested else kept
     )
+    for kernel in (kernel for member in predictor.members for kernel in kernels_of(member)):
+        kernel.forget()
     return Model(
         encoding,
         target,

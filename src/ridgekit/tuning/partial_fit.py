@@ -12,11 +12,9 @@ import numpy as np
 from ridgekit.bases.specs import Linear
 from ridgekit.data.column_formats import reading_formats
 from ridgekit.data.dataset import Dataset, left_out_rows, reader_notices
-from ridgekit.data.encoding import Encoding
 from ridgekit.data.frames import Labels
 from ridgekit.data.hashing import scramble
 from ridgekit.data.ranges import Ranges
-from ridgekit.data.rare_levels import without_rare_levels
 from ridgekit.data.rows import Coding, Inputs, Rows, class_weight_factors
 from ridgekit.data.scales import Scales
 from ridgekit.data.sources.source import Block, MemorySource, joined, with_targets
@@ -25,7 +23,7 @@ from ridgekit.data.targets import Target, Task
 from ridgekit.data.typed_inputs import typed_inputs
 from ridgekit.diagnostics.class_threshold import check_threshold
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Indices, Mask, to_numpy
+from ridgekit.linalg.backend import Indices
 from ridgekit.linalg.memory import Budget
 from ridgekit.losses.regression import Squared
 from ridgekit.model.model import Model
@@ -60,7 +58,6 @@ class RowsSoFar:
     sample: Block | None = None
     earlier: Model | None = None  # the whole fit that the rows are added to
     extent: Ranges | None = None
-    filled: Indices | None = None  # the rows in each encoded column, where some may be rare levels
     parts: tuple[
         "RowsSoFar", ...
     ] = ()  # once a row has lacked one of several targets: each target's own rows
@@ -107,7 +104,6 @@ class RowsSoFar:
             cells={key: cell.of_targets([place]) for key, cell in self.cells.items()},
             sample=self.sample and with_targets(np.array([place]), self.sample),
             earlier=None,
-            filled=None,
         )
 
     def adding(self, block: Block, has_target_gaps: bool = False) -> "RowsSoFar":
@@ -124,17 +120,6 @@ class RowsSoFar:
         extent = Ranges.of(block.X, np.flatnonzero(self.coding.encoding.measured))
         extent, cells = extent.merge(self.extent or extent), merged(self.cells, added)
         return replace(self, cells=cells, count=self.count + len(block), sample=sample, extent=extent)
-
-    def only(self, encoding: Encoding, kept: Mask) -> "RowsSoFar":
-        """With the `kept` encoded columns alone, which `encoding` describes."""
-        return replace(
-            self,
-            coding=replace(self.coding, encoding=encoding),
-            cells={key: cell.of_features(kept) for key, cell in self.cells.items()},
-            sample=self.sample and replace(self.sample, X=self.sample.X[:, kept]),
-            filled=None,
-            parts=tuple(part.only(encoding, kept) for part in self.parts),
-        )
 
     def _apart(self, block: Block) -> tuple["RowsSoFar", ...]:
         places = range(self.coding.target.count)
@@ -165,11 +150,10 @@ def add_rows(
     if seen is None:
         layout = rows.layout()
         notices += layout.notices
-        # A level that is rare in this chunk may be common in the end.
-        encoding = rows.survey(layout).encoding(layout, private=settings.private, with_rare=layout.categories)
-        coding = _coding(settings, encoding, _target(rows, classes))
+        coding = _coding(
+            settings, rows.survey(layout).encoding(layout, private=settings.private), _target(rows, classes)
+        )
         seen = RowsSoFar(coding, Folding(folds, settings.seed()), reading.formats if reading else {}, {})
-        seen = replace(seen, filled=np.zeros(len(encoding.owners), np.intp) if encoding.categories else None)
     elif folds != seen.folding.folds:
         raise RidgekitError(
             f"the rows so far were dealt into {seen.folding.folds} folds; keep that cv, or start again"
@@ -177,15 +161,11 @@ def add_rows(
     _check_chunk(rows, seen.coding)
     check_threshold(settings.threshold, seen.coding.target)
     if len(rows):
-        seen = seen.adding(block := rows.block(seen.coding, seen.count), rows.has_target_gaps)
-        if seen.filled is not None:
-            seen = replace(seen, filled=seen.filled + to_numpy((block.X != 0).sum(0)))
+        seen = seen.adding(rows.block(seen.coding, seen.count), rows.has_target_gaps)
     return seen, notices
 
 
 def model_of(settings: Settings, seen: RowsSoFar) -> Model:
-    if seen.filled is not None:
-        seen = seen.only(*without_rare_levels(seen.coding.encoding, seen.filled))
     if seen.parts:
         target, places = seen.coding.target, np.arange(len(seen.parts))[:, None]
         parts = [
@@ -276,8 +256,7 @@ def _check_chunk(rows: Rows, coding: Coding) -> None:
         for category in encoding.categories:
             if (category.places(rows.frame) < 0).any():
                 raise RidgekitError(
-                    f"column {category.name!r} has a level that the first chunk lacked, or that was rare in "
-                    "an earlier fit; show all levels first"
+                    f"column {category.name!r} has a level that the first chunk lacked; show all levels first"
                 )
     if isinstance(answers, Labels):
         if (target.class_numbers(answers) < 0).any():

@@ -179,13 +179,20 @@ class _AlphaObjective:
             values = path.evidence_loss()
             values = values if per_target else np.exp(np.log(values.clip(1e-300)).mean(axis=1, keepdims=True))
         else:
-            values = errors - training.irreducible if per_target else training.merit(errors)[:, None]
+            judged = errors if (rows := training.judging_rows) is None else self._on(rows, alphas, errors)
+            values = judged - training.irreducible if per_target else training.merit(judged)[:, None]
         if is_word(settings.alpha, "1se") or settings.is_elastic:
             table |= self._deviations(alphas, errors)
         if solver.l1_ratio is not None and settings.is_elastic:
             table["l1_ratio"] = np.full(len(alphas), solver.l1_ratio)
         self._tables.append(table | {"value": values})
         return values
+
+    def _on(self, rows: Mask, alphas: Floats, errors: Floats) -> Floats:
+        errors, scoring = errors.copy(), self._training.scoring
+        for k in np.flatnonzero(np.isfinite(errors).all(axis=1)):
+            errors[k] = scoring.mean_losses(only(self._solver.predictions(alphas[[k]]), rows))
+        return errors
 
     def _deviations(self, alphas: Floats, errors: Floats) -> PathTable:
         of_error = np.full(len(alphas), np.nan)

@@ -12,12 +12,13 @@ from ridgekit.data.dataset import Dataset
 from ridgekit.data.scales import Scales
 from ridgekit.data.sources.source import Block, sample_rows
 from ridgekit.diagnostics.held_out_scores import Scoring
-from ridgekit.linalg.backend import Floats, Indices, to_numpy
+from ridgekit.linalg.backend import Floats, Indices, Mask, to_numpy
 from ridgekit.linalg.memory import Budget
 from ridgekit.losses.classification import logistic_loss
 from ridgekit.losses.loss import Loss
 from ridgekit.solvers.solver import Problem
 from ridgekit.tuning.columns import DenseColumns
+from ridgekit.tuning.lone_levels import heavy_lone_rows
 from ridgekit.tuning.settings import Settings, is_word
 from ridgekit.validation.splits import LeaveOut, Validation
 
@@ -92,6 +93,12 @@ class Training:
     @property
     def has_closed_form(self) -> bool:
         return self.loss.is_squared and not self.settings.is_iterative
+
+    @cached_property
+    def judging_rows(self) -> Mask | None:
+        """Those that choose α and the blend, if not all."""
+        is_open = is_word(self.settings.alpha, "auto") and is_word(self.settings.cv, "auto")
+        return ~lone if is_open and (lone := heavy_lone_rows(self.dataset)) is not None else None
 
     @property
     def has_coded_classes(self) -> bool:

@@ -15,7 +15,7 @@ from ridgekit.data.loading import MOST_SAMPLED
 from ridgekit.data.sources.class_source import ClassSource
 from ridgekit.data.targets import class_numbers
 from ridgekit.errors import RidgekitError
-from ridgekit.linalg.backend import Array, Indices, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, to_numpy
 from ridgekit.tuning.settings import CRITERIA, is_word
 from ridgekit.validation.copies import (
     NEGLIGIBLE_SHARE,
@@ -93,9 +93,7 @@ def choose_validation(cv: Any, dataset: Dataset, ability: Ability, capacity: int
     if counted and int(cv) < 2:
         raise RidgekitError(f"cv must be at least 2 folds, not {cv}")
     if dataset.times is not None and (counted or is_word(cv, "auto")):
-        return forward_folds(
-            dataset.times, int(cv) if counted else DEFAULT_FOLDS, _group_units(dataset), seed
-        )
+        return _forward(dataset, dataset.times, int(cv) if counted else DEFAULT_FOLDS, seed)
     if is_word(cv, "auto"):
         units = _copies(dataset, capacity, seed) or _Units(_group_units(dataset))
         return _automatic(dataset, units, ability, seed)
@@ -108,6 +106,13 @@ def choose_validation(cv: Any, dataset: Dataset, ability: Ability, capacity: int
     given = _given(cv, dataset, ability)
     copies = _copies(dataset, capacity, seed) if searched and dataset.times is None else None
     return replace(given, notices=(COPIES_APART,)) if copies and _parts(given, copies, dataset) else given
+
+
+def _forward(dataset: Dataset, times: Floats, folds: int, seed: int) -> Folds:
+    """Only exact copies are sought, as the rows of a series may well resemble their past."""
+    if (copies := _copies(dataset, 0, seed)) is None:
+        return forward_folds(times, folds, _group_units(dataset), seed)
+    return replace(forward_folds(times, folds, copies.numbers, seed, copies.kind), units=copies.numbers)
 
 
 def _copies(dataset: Dataset, capacity: int, seed: int) -> _Units | None:

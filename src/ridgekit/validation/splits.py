@@ -168,7 +168,9 @@ def grouped_folds(units: Indices, folds: int, seed: int) -> Indices:
     return labels[units]
 
 
-def forward_folds(times: Floats, folds: int, units: Indices | None = None, seed: int = 0) -> Folds:
+def forward_folds(
+    times: Floats, folds: int, units: Indices | None = None, seed: int = 0, kind: str = "groups"
+) -> Folds:
     """Each stretch of time is predicted from all that came before it. Equal times stay together.
 
     With `units`, no row is predicted from its own unit's past.
@@ -192,7 +194,7 @@ def forward_folds(times: Floats, folds: int, units: Indices | None = None, seed:
     train = (stretch < stretch[:, None]) & (fold != fold[:, None])
     tested = train.any(axis=1)
     partition = Partition(Listed(labels), train[tested] * 1.0, np.where(tested, np.cumsum(tested) - 1, -1))
-    return Folds((partition,), f"{name}, groups together")
+    return Folds((partition,), f"{name}, {kind} together")
 
 
 def held_out_means(validation: Validation, block: Block) -> Floats:

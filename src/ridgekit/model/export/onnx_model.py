@@ -136,8 +136,7 @@ def _shared(centres: Array, rows: Encoded) -> Columns:
 
 
 def _stack(stack: KernelStack, rows: Encoded, coef: Floats) -> Columns:
-    parts = np.split(coef, np.cumsum([kernel.size for kernel in stack.kernels[:-1]]))
-    return reduce(add, (_kernel(kernel, rows, part) for kernel, part in zip(stack.kernels, parts)))
+    return reduce(add, (_kernel(kernel, rows, part) for kernel, part in stack.with_parts_of(coef)))
 
 
 def _forest(forest: Forest, rows: Encoded, coef: Floats) -> Columns:

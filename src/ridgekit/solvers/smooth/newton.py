@@ -95,7 +95,8 @@ def minimum(
             slope = float(np.vdot(gradient, direction))
             if -slope <= max(tolerance * abs(value), negligible):
                 return theta + direction
-            step, value, new_gradient = _line_search(function, theta, direction, value, slope)
+            rounding = 1e-9 * max(abs(value), negligible / tolerance)
+            step, value, new_gradient = _line_search(function, theta, direction, value, slope, rounding)
             move, change = step * direction, new_gradient - gradient
             if (curvature := float(np.vdot(move, change))) > 0:
                 updates.append((move, change, curvature))
@@ -120,13 +121,13 @@ def _updated_inverse(inverse: Step, updates: deque[_Update], gradient: Floats, s
 
 
 def _line_search(
-    function: Function, theta: Floats, direction: Floats, value: float, slope: float
+    function: Function, theta: Floats, direction: Floats, value: float, slope: float, rounding: float
 ) -> tuple[float, float, Floats]:
     step = 1.0
     for _ in range(MOST_HALVINGS):
         reached, gradient = function(theta + step * direction)
         # Near the minimum the values differ by rounding alone, while the slope still tells.
-        flat = abs(reached - value) <= 1e-9 * abs(value) and abs(np.vdot(gradient, direction)) < -0.9 * slope
+        flat = abs(reached - value) <= rounding and abs(np.vdot(gradient, direction)) < -0.9 * slope
         if reached <= value + 1e-4 * step * slope or flat:
             return step, reached, gradient
         parabola = -slope * step / (2 * (reached - value - slope * step)) if np.isfinite(reached) else 0.0

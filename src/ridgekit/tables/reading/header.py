@@ -114,7 +114,8 @@ def _header_index(table: Sequence[Row], known: Collection[str]) -> int | None:
             if 2 * _filled(row) >= usual and (found is None or _filled(row) > 1):
                 found = index
         elif is_complete and (fitting or found is not None):
-            if _is_numbered_header(row) and (found is None or _filled(table[found]) < usual):
+            # A header is whole without a name for the rows' labels.
+            if _is_numbered_header(row) and (found is None or _filled(table[found][1:]) < usual - 1):
                 return index
             break
     if found is None and not any(_kind(cell) in ("number", "moment") for cell in table[0]):

@@ -28,6 +28,8 @@ from ridgekit.validation.outer_folds import blind_sets
 
 SEARCHED_COUNTS = (20, 80, 320)
 ROWS_PER_CENTRE = 30
+# For a width of each column. A third of fewer rows could not show the error.
+FEWEST_ROWS = 50
 
 
 def rbf(training: Training, basis: RBF) -> Candidate:
@@ -41,7 +43,11 @@ def rbf(training: Training, basis: RBF) -> Candidate:
         search, blind = Search(training), list[Mask]()
         for width in choices(basis.width):
             start = 1.0 if isinstance(width, str) else width
-            if is_word(width, "auto") and len(training.dataset.encoding.used) > 1:
+            if (
+                is_word(width, "auto")
+                and len(training.dataset.encoding.used) > 1
+                and training.rows >= FEWEST_ROWS
+            ):
                 classes = training.dataset.target.classes is not None
                 blind = blind_sets(
                     training.block, training.validation, classes, training.seed, may_cross_fit=False

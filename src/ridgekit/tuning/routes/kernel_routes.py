@@ -210,9 +210,8 @@ def _direct(count: int | None, route: FeatureRoute, search: Search, setting: Ker
     if fit := search.offer(
         replace(setting.basis, centers=kernel.centre_count if count else "rows"), kernel, solver
     ):
-        # A copy has none of the fit's caches, whose rounding would differ from a loaded model's.
         solution = whitened.on_kernel(fit.member.solution)
-        search.revise(replace(fit, member=replace(fit.member, features=replace(kernel), solution=solution)))
+        search.revise(replace(fit, member=replace(fit.member, solution=solution)))
 
 
 def _iterated(count: int, search: Search, setting: KernelSetting, may_be_single: bool = True) -> None:
