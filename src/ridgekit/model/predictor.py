@@ -1,6 +1,7 @@
 """From encoded rows to scores: one fitted basis, or a weighted sum of several."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ridgekit.bases.feature_maps import FeatureMap, LinearMap
 from ridgekit.bases.forest import Forest
 from ridgekit.bases.kernel_features import KernelMap, KernelStack
+from ridgekit.bases.kernel_functions import POOLED_VALUES
 from ridgekit.bases.specs import Basis
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import (
@@ -22,7 +24,7 @@ from ridgekit.linalg.backend import (
     namespace,
 )
 from ridgekit.linalg.memory import block_rows, slices
-from ridgekit.linalg.threads import parallel_map
+from ridgekit.linalg.threads import parallel_map, using_threads
 from ridgekit.losses.links import Link
 from ridgekit.model.effects import ColumnEffect
 from ridgekit.model.fence import Fence
@@ -133,9 +135,15 @@ class Predictor:
     def scores(self, X: Array) -> Array:
         if self.parts:
             return self.by_target(lambda part: part.scores(X))
-        scores = self._blended(X) if self.fence is None else self.fence.around(self._blended, X)
+        # A kernel runs in a pool, which BLAS's own threads would slow: they spin on after a product.
+        with using_threads(None) if X.shape[0] * self._centres > POOLED_VALUES else nullcontext():
+            scores = self._blended(X) if self.fence is None else self.fence.around(self._blended, X)
         scores = scores if self.repeats is None else self.repeats.added_to(scores, X)
         return scores if self.floor is None else namespace(scores).maximum(scores, like(self.floor, scores))
+
+    @property
+    def _centres(self) -> int:
+        return max((kernel.centre_count for member in self.members if (kernel := member.kernel)), default=0)
 
     def _blended(self, X: Array) -> Array:
         if self.shares is None:
