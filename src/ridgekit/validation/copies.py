@@ -54,7 +54,12 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
     tests = [twin_links] if classes else [twin_links, _target_links]
     found = [test(view, seed) for view in views for test in tests]
     # Only twins count here: to the test by targets, a grid with an idle factor would look copied.
-    if thorough and 0 < (kept := _agreeing_columns(points, seed)).sum() < len(kept):
+    # Sparse columns are mixed, so none of them can be set aside.
+    if (
+        thorough
+        and points.owners.max(initial=-1) >= 0
+        and 0 < (kept := _agreeing_columns(points, seed)).sum() < len(kept)
+    ):
         found.append(twin_links(points.select(kept), seed))
     if thorough and all(pairs is None for pairs in found):
         found += [test(view, seed) for view in _single_columns(points) for test in tests]

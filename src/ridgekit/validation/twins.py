@@ -12,6 +12,7 @@ from ridgekit.data.hashing import Hashes, projected, row_hashes
 from ridgekit.data.sources.source import sample_rows
 from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares, scipy_module
 from ridgekit.linalg.memory import slices
+from ridgekit.linalg.threads import parallel_map
 
 # The test looks at the neighbours of a sample of rows, the probes.
 MOST_PROBES, FEWEST_PROBES, MOST_DISTANCES, NEIGHBOURS = 256, 32, 20_000_000, 24
@@ -114,11 +115,16 @@ def _nearest(X: Floats, probes: Indices, rows: Indices, own: Indices) -> tuple[I
     candidates, count = X[rows], min(NEIGHBOURS, len(rows) - 1)
     near, squares = np.empty((len(probes), count), dtype=np.intp), np.empty((len(probes), count))
     lengths = row_squares(candidates)
-    for part in slices(len(probes), NUMBERS_AT_ONCE // len(rows) + 1):
-        block = (-2 * X[probes[part]]) @ candidates.T + lengths
+
+    def search(part: slice) -> None:
+        block = (-2 * X[probes[part]]) @ candidates.T
+        block += lengths
         block[np.arange(len(block)), own[part]] = np.inf
         near[part] = np.argpartition(block, count - 1)[:, :count]
         squares[part] = np.take_along_axis(block, near[part], 1) + row_squares(X[probes[part]])[:, None]
+
+    parts = slices(len(probes), NUMBERS_AT_ONCE // len(rows) + 1)
+    parallel_map(search, parts, len(parts) > 2)
     # Below the floor, the product's rounding rules.
     return rows[np.take_along_axis(near, np.argsort(squares), 1)], np.sqrt(np.sort(squares).clip(1e-12))
 

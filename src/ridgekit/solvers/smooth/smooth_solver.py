@@ -95,7 +95,9 @@ class SmoothSolver(Solver):
         # Each scale among the features may give the error a dip of its own, so all of them are visited.
         graded = not given.alike and (given.standardized is None or np.ptp(given.factors) > 0)
         first, last = (min(start, least / 10), max(30 * start, unit)) if graded else (start, 30 * start)
-        return AlphaRange(unit, lowest, first, last, 1e4 * unit, None, 1, TOLERANCE, reach=1, settled=least)
+        # A search on a few quick folds cannot tell a finer gain.
+        tolerance = 10 * TOLERANCE if self._searched_splits else TOLERANCE
+        return AlphaRange(unit, lowest, first, last, 1e4 * unit, None, 1, tolerance, reach=1, settled=least)
 
     def held_out(self, alphas: Floats) -> Floats:
         """An α at which Newton's method fails is ruled out, as long as another one serves."""
