@@ -50,7 +50,13 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
     if not thorough and not _is_much_repeated(block.X, y):
         return None
     points = _points(block.X, encoding, y if classes else _scaled(y))
-    views = _views(block.X, encoding, points) if thorough else [points]
+
+    def may_show_copies(view: Points) -> bool:
+        """Rows that share only a level, and have unequal targets, are one subject measured again."""
+        only_levels = encoding.categories and not encoding.texts and view.owners.max(initial=-1) < 0
+        return view is points or not only_levels or repeats(block.y) > NEGLIGIBLE_SHARE * len(block)
+
+    views = filter(may_show_copies, _views(block.X, encoding, points)) if thorough else [points]
     tests = [twin_links] if classes else [twin_links, _target_links]
     found = [test(view, seed) for view in views for test in tests]
     # Only twins count here: to the test by targets, a grid with an idle factor would look copied.
@@ -60,7 +66,7 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
         and points.owners.max(initial=-1) >= 0
         and 0 < (kept := _agreeing_columns(points, seed)).sum() < len(kept)
     ):
-        found.append(twin_links(points.select(kept), seed))
+        found += [twin_links(view, seed) for view in filter(may_show_copies, [points.select(kept)])]
     if thorough and all(pairs is None for pairs in found):
         found += [test(view, seed) for view in _single_columns(points) for test in tests]
     if thorough and all(pairs is None for pairs in found):
