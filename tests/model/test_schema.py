@@ -54,6 +54,7 @@ def test_the_manual_lists_every_record_and_field():
 def test_a_file_names_no_class(path):
     names = [one.name for one in pkgutil.walk_packages(rk.__path__, "ridgekit.")]
     layers = [name for name in names if name.split(".")[1] in ("model", "bases", "solvers")]
+    layers.remove("ridgekit.bases.fused_kernel")  # It needs Triton, and defines no class.
     classes = {
         name
         for layer in layers
