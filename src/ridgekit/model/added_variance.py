@@ -3,6 +3,7 @@
 Each adds a variance to that row's interval.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,21 +54,26 @@ class Background:
 
     def variance(self, predictor: Predictor, encoding: Encoding, rows: NewRows, predicted: Floats) -> Floats:
         some, variance = np.flatnonzero(np.any(list(rows.unknown.values()), axis=0)), np.zeros_like(predicted)
-        for cells in self.cells:
-            variance[some] += (predictor.predict(_filled(encoding, rows, some, cells)) - predicted[some]) ** 2
+        for moved in _filled(encoding, rows, some, self.cells):
+            variance[some] += (predictor.predict(moved) - predicted[some]) ** 2
         return variance / len(self.cells)
 
     def completed(self, encoding: Encoding, rows: NewRows) -> Array:
         """The encoded rows, with a usual value in each unknown cell."""
-        return _filled(encoding, rows, slice(None), self.cells[(self.cells == -1).sum(axis=1).argmin()])
+        fullest = (self.cells == -1).sum(axis=1).argmin()
+        return next(_filled(encoding, rows, slice(None), self.cells[[fullest]]))
 
 
-def _filled(encoding: Encoding, rows: NewRows, some: Indices | slice, cells: Floats) -> Array:
-    unknown = np.column_stack([mask[some] for mask in rows.unknown.values()]).astype(np.float64)
-    changes = _encoded(encoding, cells) - gap_row(encoding)
-    changes = np.stack([changes * (encoding.owners == place) for place in rows.unknown])
-    convert = scipy_module("sparse").csr_array if is_sparse(rows.X) else np.asarray
-    return rows.X[some] + convert(unknown) @ convert(changes)
+def _filled(encoding: Encoding, rows: NewRows, some: Indices | slice, fillers: Floats) -> Iterator[Array]:
+    """Some rows, with their unknown cells taken from each of the `fillers` in turn."""
+    X, gaps = rows.X[some], gap_row(encoding)
+    convert = scipy_module("sparse").csr_array if is_sparse(X) else np.asarray
+    unknown = convert(np.column_stack([mask[some] for mask in rows.unknown.values()]).astype(np.float64))
+    for cells in fillers:
+        changes = _encoded(encoding, cells) - gaps
+        yield X + unknown @ convert(
+            np.stack([changes * (encoding.owners == place) for place in rows.unknown])
+        )
 
 
 def _encoded(encoding: Encoding, cells: Floats) -> Floats:

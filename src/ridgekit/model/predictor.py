@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -141,7 +142,7 @@ class Predictor:
         scores = scores if self.repeats is None else self.repeats.added_to(scores, X)
         return scores if self.floor is None else namespace(scores).maximum(scores, like(self.floor, scores))
 
-    @property
+    @cached_property
     def _centres(self) -> int:
         return max((kernel.centre_count for member in self.members if (kernel := member.kernel)), default=0)
 

@@ -82,9 +82,10 @@ def blend_shares(training: Training, fits: list[CandidateFit], trusted: Mask | N
     shares, honest = np.empty((len(fits), targets)), np.full(held_out.shape[1:], np.nan)
     predicted, folds = held_out[:, tested.layers, tested.rows], training.scoring.inner_folds()[tested.rows]
     honest_rows = np.ones(len(folds), dtype=bool) if trusted is None else trusted[tested.rows]
-    groups = training.block.group
-    units = None if groups is None else np.unique(groups[tested.rows], return_inverse=True)[1]
-    worth = row_worth(training.loss.gradient(tested.y, predicted[0])[:, 0], units)
+    worth = 1.0
+    if (groups := training.block.group) is not None:
+        units = np.unique(groups[tested.rows], return_inverse=True)[1]
+        worth = row_worth(training.loss.gradient(tested.y, predicted[0])[:, 0], units)
     for part in [slice(k, k + 1) for k in range(targets)] if apart else [slice(None)]:
         loss, weights = training.loss.of_targets(part), training.target_weights[part]
         irreducible = float(np.broadcast_to(training.irreducible, targets)[part] @ weights)

@@ -61,12 +61,10 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
     found = [test(view, seed) for view in views for test in tests]
     # Only twins count here: to the test by targets, a grid with an idle factor would look copied.
     # Sparse columns are mixed, so none of them can be set aside.
-    if (
-        thorough
-        and points.owners.max(initial=-1) >= 0
-        and 0 < (kept := _agreeing_columns(points, seed)).sum() < len(kept)
-    ):
-        found += [twin_links(view, seed) for view in filter(may_show_copies, [points.select(kept)])]
+    if thorough and points.owners.max(initial=-1) >= 0:
+        kept = _agreeing_columns(points, seed)
+        if 0 < kept.sum() < len(kept) and may_show_copies(view := points.select(kept)):
+            found.append(twin_links(view, seed))
     if thorough and all(pairs is None for pairs in found):
         found += [test(view, seed) for view in _single_columns(points) for test in tests]
     if thorough and all(pairs is None for pairs in found):
