@@ -288,11 +288,12 @@ def test_neighbours_that_only_agree_or_only_bunch_are_not_copies(random, kind):
     assert units_of(x[:, None], y > 0) is None
 
 
+@pytest.mark.parametrize("decimals", [0, 1, 12])
 @pytest.mark.parametrize("dated", [False, True])
-def test_many_subjects_that_were_measured_twice_are_not_copies(dated):
+def test_many_subjects_that_were_measured_twice_are_not_copies(dated, decimals):
     random, subject = np.random.default_rng(0), np.arange(400) % 200
     x = random.normal(size=400)
     table = pd.DataFrame({"subject": [f"s{k}" for k in subject]})
     table["x"] = pd.Timestamp("2020") + pd.to_timedelta((30 * x).round(), "D") if dated else x
     y = random.normal(0, 5, 200)[subject] + x + random.normal(0, 0.5, 400)
-    assert rk.RidgeRegressor("linear").fit(table, y).cv_error_ < 1
+    assert rk.RidgeRegressor("linear").fit(table, y.round(decimals)).cv_error_ < 1

@@ -126,8 +126,20 @@ def test_wild_targets_in_or_out_of_the_judged_rows_hardly_move_the_stated_error(
     noise[:3] = [60, -50, 40]
     for _ in range(2):
         model = rk.RidgeRegressor().fit(X, X[:, 0] + random.permutation(noise))
-        # A tenth of the rows is held out from a large kernel, and may hold no wild target to learn from.
-        assert model.cv_error_ == pytest.approx(np.mean(noise**2), rel=0.15 if exact_rows > 3200 else 0.5)
+        assert model.cv_error_ == pytest.approx(np.mean(noise**2), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_one_held_out_sample_counts_and_names_mistakes_within_the_targets_range(seed, monkeypatch):
+    monkeypatch.setattr("ridgekit.tuning.routes.kernel_routes.EXACT_ROWS", 1000)
+    random = np.random.default_rng(seed)
+    X, noise = random.normal(size=(3200, 2)), 0.1 * random.normal(size=3200)
+    truth = 10 * np.sin(X[:, 0]) + 3 * X[:, 1]
+    wrong_sign = np.sort(np.argsort(-np.abs(truth))[200:203])
+    noise[wrong_sign] = -2 * truth[wrong_sign]
+    model = rk.RidgeRegressor("kernel").fit(X, truth + noise)
+    assert model.cv_error_ == pytest.approx(np.mean(noise**2), rel=0.15)
+    assert "positions {}, {}, {})".format(*wrong_sign) in " ".join(model.summary().split())
 
 
 def in_groups(count, rows, seed):

@@ -11,7 +11,7 @@ from ridgekit.errors import listed
 from ridgekit.linalg.backend import Floats, Indices, to_numpy
 from ridgekit.losses.classification import probabilities
 from ridgekit.model.predictor import Predictor
-from ridgekit.validation.splits import Folds, units_of
+from ridgekit.validation.splits import units_of
 
 TARGETS_CHECKED = 32
 # Wild rows are few, and miss by this many times as much as any other.
@@ -22,16 +22,24 @@ SORTED_PARTS = 4
 
 
 def residual_notices(
-    scoring: Scoring, predictor: Predictor, block: Block, predicted: Floats, offered: Indices | None
+    scoring: Scoring,
+    predictor: Predictor,
+    block: Block,
+    predicted: Floats,
+    fitted: Floats | None,
+    offered: Indices | None,
 ) -> list[str]:
-    """`predicted` is held out, with NaN for the block's untested rows; for classes, it holds logits."""
+    """`predicted` is held out, as logits for classes. Untested rows have NaN, and perhaps `fitted` scores."""
     dataset, notices = scoring.dataset, list(scoring.validation.notices)
     if dataset.target.classes is None:
-        wild = _wild_positions(block, predicted)
+        known = (
+            predicted if fitted is None else np.where(np.isnan(predicted), predictor.mean(fitted), predicted)
+        )
+        wild = _wild_positions(block, known)
         if isinstance(dataset.source, StreamSource):
             extremes = dataset.source.extremes
-            fitted = predictor.link.shifted(predictor.predict(extremes.X), extremes.offset)
-            wild |= _wild_positions(extremes, to_numpy(fitted))
+            known = predictor.link.shifted(predictor.predict(extremes.X), extremes.offset)
+            wild |= _wild_positions(extremes, to_numpy(known))
         for place, rows in wild.items():
             label, among = dataset.target.labels[place], "" if dataset.in_memory else " among those used"
             notices.append(_wild_notice(label, rows if offered is None else offered[rows], among))
@@ -93,12 +101,7 @@ def _wild_notice(name: str, rows: Indices, among: str) -> str:
 def _serial_correlation(scoring: Scoring, block: Block, predicted: Floats, place: int) -> float | None:
     """Of neighbouring residuals, where it is clear and the validation was blind to it."""
     dataset, validation = scoring.dataset, scoring.validation
-    chosen = (
-        dataset.grouped
-        or dataset.times is not None
-        or (isinstance(validation, Folds) and not validation.shuffled)
-    )
-    if chosen:
+    if dataset.grouped or dataset.times is not None or not validation.shuffled:
         return None
     if dataset.target.classes is None:
         y = to_numpy(block.y[:, place]).astype(np.float64)

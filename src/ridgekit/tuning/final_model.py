@@ -59,7 +59,10 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
             partial(_results, [setting for fit in selection.fits for setting in fit.tried], target.count)
         ),
         {name: column for name, column in leader.path.items() if name != "errors"},
-        (*notices, *residual_notices(training.scoring, predictor, reported, predicted, offered)),
+        (
+            *notices,
+            *residual_notices(training.scoring, predictor, reported, predicted, stated.fitted, offered),
+        ),
         len(leader.member.alpha) > 1 or (training.settings.alpha_per_target and not target.flat),
         _for_offered_rows(predicted, dataset.kept)
         if dataset.in_memory and training.some_rows is None
@@ -177,7 +180,7 @@ def _candidates(
         if len(selection.fits) == 1:
             return statistics.fmean(stated.errors.tolist())
         if is_steadied(training, selection):
-            return float(steadied_errors(training.scoring, fit.held_out, fit.trusted).mean())
+            return float(steadied_errors(training.scoring, fit.held_out, fit.trusted, stated.fitted).mean())
         held_out = only(fit.held_out, stated.rows)
         if stated.calibration is None:
             return float(training.scoring.mean_losses(held_out).mean())

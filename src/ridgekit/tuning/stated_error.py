@@ -10,7 +10,7 @@ from ridgekit.diagnostics.baseline import baseline_on, baseline_on_source
 from ridgekit.diagnostics.class_threshold import with_threshold
 from ridgekit.diagnostics.held_out_sample import HeldOutSample
 from ridgekit.diagnostics.held_out_scores import Tested, only, per_row
-from ridgekit.diagnostics.steadied_error import steadied_errors
+from ridgekit.diagnostics.steadied_error import fitted_scores, steadied_errors
 from ridgekit.linalg.backend import Floats, Indices, Mask, row_squares
 from ridgekit.model.logits import Calibration
 from ridgekit.tuning.selection import Selection
@@ -30,6 +30,7 @@ class StatedError:
     rows: Mask | None  # that both rest on, if not every tested one
     predicted: Floats  # each row's held-out value on the target's scale, or its logits
     calibration: Calibration | None = None
+    fitted: Floats | None = None  # the model's scores for its own rows, where one sample was held out
 
 
 def stated_error(training: Training, selection: Selection) -> StatedError:
@@ -56,8 +57,9 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
         )
     if is_steadied(training, selection):
         every_row = Tested.of(np.zeros((1, *held_out.shape[1:])), training.block)
-        errors = steadied_errors(training.scoring, held_out, rows)
-        return StatedError(errors, baseline_on(training.scoring, every_row), rows, predicted)
+        fitted = fitted_scores(training.scoring, selection.predictor) if _has_one_split(training) else None
+        errors = steadied_errors(training.scoring, held_out, rows, fitted)
+        return StatedError(errors, baseline_on(training.scoring, every_row), rows, predicted, fitted=fitted)
     errors = training.scoring.mean_losses(only(held_out, rows))
     if rows is not None and np.any((overall := training.scoring.mean_losses(held_out)) > LUCKY * errors):
         errors, rows = overall, None
@@ -67,10 +69,9 @@ def stated_error(training: Training, selection: Selection) -> StatedError:
 
 def is_steadied(training: Training, selection: Selection) -> bool:
     """Whether candidates were judged on a random part of the rows, whose luck the others can correct."""
-    validation, target = training.validation, training.dataset.target
-    at_random = not isinstance(validation, Folds) or validation.shuffled
-    by_loss = len(selection.fits) > 1 and training.settings.scorer is None and target.classes is None
-    return at_random and by_loss and (selection.trusted is not None or _has_one_split(training))
+    is_blind_blend = len(selection.fits) > 1 and selection.trusted is not None
+    at_random = training.validation.shuffled and (is_blind_blend or _has_one_split(training))
+    return at_random and training.dataset.target.classes is None
 
 
 def tuning_allowance(training: Training, kept: HeldOutSample) -> float:

@@ -29,6 +29,7 @@ ROWS_PER_COEFFICIENT = 16
 MOST_BESIDE_ONE = 5
 # So few copies cannot sway a fit or its error.
 NEGLIGIBLE_SHARE = 0.015
+NEARLY_ALL = 0.95
 MOST_PAIRS, MOST_DIFFERENCES = 2000, 100_000
 # The pairs that are most alike are sought along so many columns. Agreeing in one is never rarer than this.
 CLOSEST_PAIRS, SORTED_COLUMNS, LEAST_CHANCE = 24, 8, 0.01
@@ -54,7 +55,7 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
     def may_show_copies(view: Points) -> bool:
         """Rows that share only a level, and have unequal targets, are one subject measured again."""
         only_levels = encoding.categories and not encoding.texts and view.owners.max(initial=-1) < 0
-        return view is points or not only_levels or repeats(block.y) > NEGLIGIBLE_SHARE * len(block)
+        return view is points or not only_levels or _levels_tie_targets(view)
 
     views = filter(may_show_copies, _views(block.X, encoding, points)) if thorough else [points]
     tests = [twin_links] if classes else [twin_links, _target_links]
@@ -120,6 +121,13 @@ def _is_much_repeated(X: Array, y: Floats) -> bool:
             return False
         start, step = start + step, 4 * step
     return True
+
+
+def _levels_tie_targets(points: Points) -> bool:
+    """Whether equal rows nearly always share their target, or are nearly the only rows that do."""
+    both = repeats(row_hashes(points.y[:, None], points.hashes))
+    least = NEARLY_ALL * min(repeats(points.hashes), repeats(points.y))
+    return both > max(least, NEGLIGIBLE_SHARE * len(points.y))
 
 
 def _dense_columns(X: Array, encoding: Encoding) -> slice:

@@ -7,7 +7,7 @@ does not test.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class LeaveOut:
     name: str = "leave-one-out"
     cautious: bool = False  # whether a search may pass over an α that looks good by luck
     notices: tuple[str, ...] = ()
+    shuffled: ClassVar[bool] = True  # as for folds: the rows' order plays no part
 
     @cached_property
     def by_size(self) -> list[Indices]:

@@ -218,7 +218,7 @@ def _rows_are_independent(training: Training) -> bool:
     """As the marginal likelihood takes them to be."""
     validation = training.validation
     together = training.dataset.grouped or validation.units is not None
-    return not together and (not isinstance(validation, Folds) or validation.shuffled)
+    return not together and validation.shuffled
 
 
 def _alphas(training: Training) -> Floats:
