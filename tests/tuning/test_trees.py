@@ -31,7 +31,7 @@ def test_a_forest_predicts_what_lightgbm_does(leaves, outputs):
     booster = Booster(BinnedRows(X, 0, 1), ScaledLoss(Squared(), y, np.ones(900)), settings)
     new = np.vstack([random.normal(size=(300, 5)) * 2, X[:50]])
     expected = booster.grow(100, new) + booster.grow(60, new)
-    forest = forest_of(TreeInputs(5, np.empty((0, 2), int), ()), outputs, booster.trees(2, 1.0))
+    forest = forest_of(TreeInputs(5, np.empty((0, 2), int), ()), outputs, [booster.trees(2, 1.0)])
     assert forest.split_counts.max() == leaves - 1
     assert_allclose(forest(new), expected, atol=1e-9)
     assert forest(new[:0]).shape == (0, outputs)

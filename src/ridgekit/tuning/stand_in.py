@@ -21,6 +21,8 @@ from ridgekit.validation.outer_folds import blind_sets
 TOLERATED = 0.01  # of the held-out loss
 # These keep the try to about a tenth of the fit's time.
 CENTRES_PER_ROOT_OF_ROWS, MOST_CENTRES, MOST_OPERATIONS = 6, 500, 3e10
+# The stand-in has not been seen to serve beyond half of this.
+MOST_DF_PER_CENTRE = 3
 
 
 def with_stand_in(training: Training, selection: Selection) -> Selection:
@@ -32,6 +34,8 @@ def with_stand_in(training: Training, selection: Selection) -> Selection:
     holders = [member.kernel for member in selection.predictor.members if rows_held(member)]
     if not holders or any(kernel and kernel.overlap for kernel in holders):
         return selection
+    if _degrees_of_freedom(selection) > MOST_DF_PER_CENTRE * _centre_count(training.rows):
+        return selection
     free = [fit for fit in selection.fits if not rows_held(fit.member)]
     dropped = [fit for fit in selection.fits if rows_held(fit.member)]
     other = selected(training, [*free, *_stand_ins(training, selection)])
@@ -40,6 +44,17 @@ def with_stand_in(training: Training, selection: Selection) -> Selection:
     if (rises.mean(axis=0) + rises.std(axis=0) / len(rises) ** 0.5 > 0).any():
         return selection
     return replace(other, fits=other.fits + dropped, shares=np.pad(other.shares, [(0, len(dropped)), (0, 0)]))
+
+
+def _centre_count(rows: int) -> int:
+    return int(min(CENTRES_PER_ROOT_OF_ROWS * rows**0.5, MOST_CENTRES, (MOST_OPERATIONS / rows) ** 0.5))
+
+
+def _degrees_of_freedom(selection: Selection) -> float:
+    """Of the kernels that hold rows, by their weights. One whose solver cannot tell counts as 0."""
+    kernels = [number for number, fit in enumerate(selection.fits) if rows_held(fit.member)]
+    least = [np.min(selection.fits[number].path.get("df", 0.0)) for number in kernels]
+    return float(np.average(np.nan_to_num(least), weights=selection.shares[kernels].sum(axis=1)))
 
 
 def _stand_ins(training: Training, selection: Selection) -> list[CandidateFit]:
@@ -59,11 +74,10 @@ def _stand_ins(training: Training, selection: Selection) -> list[CandidateFit]:
 
 
 def _refitted(member: Member, training: Training) -> CandidateFit:
-    basis, rows = member.basis.member if isinstance(member.basis, OnLogScale) else member.basis, training.rows
+    basis = member.basis.member if isinstance(member.basis, OnLogScale) else member.basis
     assert isinstance(basis, Kernel)
     training = replace(training, settings=replace(training.settings, private=True))
-    count = int(min(CENTRES_PER_ROOT_OF_ROWS * rows**0.5, MOST_CENTRES, (MOST_OPERATIONS / rows) ** 0.5))
-    route = kernel_route(training, count, learnt=True)
+    route = kernel_route(training, _centre_count(training.rows), learnt=True)
     settings = [
         KernelSetting(basis, one.embedding, one.trend, None, one.overlap) for one in kernels_of(member)
     ]

@@ -2,29 +2,29 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ridgekit.bases.forest import Forest, TreeInputs
-from ridgekit.linalg.backend import Floats, Indices
+from ridgekit.linalg.backend import Array, Floats
 from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
 
 ROWS_PER_BIN, FEWEST_COLUMNS = 60, 3
-FIELDS = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
 BINNING = {"use_missing": False, "feature_pre_filter": False, "verbosity": -1}
 # The same trees whatever the number of threads.
 REPEATABLE = {"deterministic": True, "force_col_wise": True}
 
 
-@dataclass(frozen=True)
-class Tree:
-    output: int
-    columns: Indices
+class GrownTrees(NamedTuple):
+    """The arrays of a `Forest`."""
+
+    outputs: Array
+    split_counts: Array
+    columns: Array
     thresholds: Floats
-    children: Indices
+    children: Array
     values: Floats
 
 
@@ -99,40 +99,35 @@ class Booster:
             return np.zeros((len(tested), self._outputs))
         return np.reshape(self._raw(tested, before, -1), (len(tested), -1)) * self._objective.unit
 
-    def trees(self, stages: int, share: float) -> list[Tree]:
+    def lengthen_steps(self, factor: float) -> None:
+        self._booster.reset_parameter({"learning_rate": factor * self._booster.params["learning_rate"]})
+
+    def trees(self, stages: int, share: float) -> GrownTrees:
         """Those of the first calls of `grow`, with their values times `share`."""
-        if not (rounds := self.rounds[stages]):
-            return []
-        text, units = (
-            self._booster.model_to_string(rounds),
-            np.broadcast_to(self._objective.unit, self._outputs),
+        text = self._booster.model_to_string(self.rounds[stages])
+
+        def field(name: str, dtype: type = np.int32) -> Array:
+            return np.fromstring(" ".join(re.findall(f"\n{name}=(.*)", text)), dtype, sep=" ")
+
+        leaves, columns, values = field("num_leaves"), field("split_feature"), field("leaf_value", float)
+        outputs, has_splits = np.arange(len(leaves), dtype=np.int32) % self._outputs, leaves > 1
+        values *= share * np.broadcast_to(self._objective.unit, self._outputs)[outputs.repeat(leaves)]
+        return GrownTrees(
+            outputs[has_splits],
+            (leaves[has_splits] - 1).astype(np.int8),
+            columns,
+            self._rows.low[columns] + self._rows.spread[columns] * field("threshold", float),
+            np.column_stack([field("left_child"), field("right_child")]).astype(np.int8),
+            values[has_splits.repeat(leaves)],
         )
-        lines = [re.findall(f"\n{name}=(.*)", text) for name in FIELDS]
-        trees = []
-        for number, fields in enumerate(zip(*lines)):
-            columns, thresholds, left, right, values = (np.fromstring(one, sep=" ") for one in fields)
-            if len(columns):
-                output, places = number % self._outputs, columns.astype(np.intp)
-                thresholds = self._rows.low[places] + self._rows.spread[places] * thresholds
-                children = np.column_stack([left, right]).astype(np.intp)
-                trees.append(Tree(output, places, thresholds, children, share * units[output] * values))
-        return trees
 
     def _raw(self, inputs: Floats, first: int, rounds: int) -> Any:
         quietly = {"num_threads": self._threads, "verbosity": -1}
         return self._booster.predict(self._rows.scaled(inputs), first, rounds, raw_score=True, **quietly)
 
 
-def forest_of(inputs: TreeInputs, outputs: int, trees: Sequence[Tree]) -> Forest:
-    stump = Tree(0, np.zeros(1, np.intp), np.zeros(1), np.array([[-1, -2]]), np.zeros(2))
-    trees = sorted(trees or [stump], key=lambda tree: tree.output)
-    return Forest(
-        inputs,
-        outputs,
-        np.array([tree.output for tree in trees], np.int32),
-        np.array([len(tree.columns) for tree in trees], np.int8),
-        np.concatenate([tree.columns for tree in trees]).astype(np.int32),
-        np.concatenate([tree.thresholds for tree in trees]),
-        np.concatenate([tree.children for tree in trees]).astype(np.int8),
-        np.concatenate([tree.values for tree in trees]),
-    )
+def forest_of(inputs: TreeInputs, outputs: int, parts: Sequence[GrownTrees]) -> Forest:
+    first, one = np.zeros(1, np.int32), np.ones(1, np.int8)
+    stump = GrownTrees(first, one, first, np.zeros(1), np.array([[-1, -2]], np.int8), np.zeros(2))
+    fields = zip(*([part for part in parts if len(part.outputs)] or [stump]))
+    return Forest(inputs, outputs, *map(np.concatenate, fields))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from ridgekit.data.sources.source import Block
 from ridgekit.linalg.backend import Floats, Indices, Mask
 from ridgekit.linalg.threads import parallel_map, thread_count
 from ridgekit.losses.loss import Loss
-from ridgekit.solvers.trees.booster import BinnedRows, Booster, ScaledLoss, Tree
+from ridgekit.solvers.trees.booster import BinnedRows, Booster, GrownTrees, ScaledLoss
 from ridgekit.solvers.trees.projections import Projector
 
 ROUNDS_PER_STAGE, PATIENCE = 20, 2
@@ -21,6 +20,8 @@ MOST_PROGRESS = 80
 WORTHWHILE = 5e-4
 # Trees that stay behind a rival get a small weight in a blend, and none with this multiple of its error.
 WORTHWHILE_BEHIND, USELESS = 2e-3, 1.2
+# Where they still trail after these stages, longer steps save many trees and cost the blend little.
+HURRYING_STAGES, HURRY = (4, 7), 1.7
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Split:
 class Boosted:
     held_out: Floats
     intercept: Floats
-    trees: Callable[[float], list[Tree]]  # with their values times a factor
+    trees: Callable[[float], list[GrownTrees]]  # with their values times a factor
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,15 @@ class Boosting:
                 best, lowest, stages = held_out.copy(), error, stage
                 if hardly_helps or hoped > USELESS * rival:
                     break
+                if stage in HURRYING_STAGES and error > rival:
+                    for booster in boosters:
+                        booster.lengthen_steps(HURRY)
             elif stage >= stages + PATIENCE:
                 break
 
-        def trees(factor: float) -> list[Tree]:
+        def trees(factor: float) -> list[GrownTrees]:
             kept = [(booster, share) for booster, rows in runs if (share := factor * rows.split.share)]
-            return list(chain(*parallel_map(lambda run: run[0].trees(stages, run[1]), kept)))
+            return parallel_map(lambda run: run[0].trees(stages, run[1]), kept) if stages else []
 
         return Boosted(
             best, np.sum([rows.split.share * rows.objective.start for rows in self._rows], axis=0), trees
