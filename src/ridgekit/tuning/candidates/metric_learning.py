@@ -18,6 +18,7 @@ from ridgekit.validation.outer_folds import row_units
 SMOOTH_SCHEDULE, ROUGH_SCHEDULE = (60, 0.15), (40, 0.2)
 # Where several searches are averaged, each makes do with less.
 BLOCK, CROSS_FIT_BLOCK = 400, 300
+CROSS_FIT_STEPS, CROSS_FIT_RATE = 0.7, 1.25
 # From this many rows on, a search takes more steps: it has more to learn from, and is the smaller cost.
 LONGER_FROM_ROWS, LONGEST = 5000, 4.0
 MOST_NUMBERS, BYTES_PER_NUMBER, FEWEST_ROWS, MOST_TARGETS = 20_000_000, 64, 1500, 128
@@ -47,12 +48,14 @@ def learn_metrics(training: Training, shapes: list[str], blind: list[Mask]) -> d
     rows, mean_weight = _rows(training, code, used), float(training.block.weights.mean())
     fixed, classes = training.settings.only_alpha(), training.dataset.target.classes is not None
 
-    block = CROSS_FIT_BLOCK if len(blind) > 1 else BLOCK
+    block, length, pace = BLOCK, float(np.clip((training.rows / LONGER_FROM_ROWS) ** 0.75, 1, LONGEST)), 1.0
+    if len(blind) > 1:
+        block, length, pace = CROSS_FIT_BLOCK, CROSS_FIT_STEPS * length, CROSS_FIT_RATE
 
     def learn(job: tuple[str, int]) -> Learnt:
         shape, number = job
         steps, rate = ROUGH_SCHEDULE if shape == "laplace" else SMOOTH_SCHEDULE
-        steps = round(steps * float(np.clip((training.rows / LONGER_FROM_ROWS) ** 0.75, 1, LONGEST)))
+        steps, rate = round(length * steps), pace * rate
         alpha = fixed / mean_weight if fixed is not None and training.has_closed_form else None
         plan = Schedule(shape, steps, rate, block, classes, training.settings.fit_intercept, alpha)
         seen = np.flatnonzero(~blind[number][used])
