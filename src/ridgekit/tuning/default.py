@@ -10,6 +10,7 @@ from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.additive_spline import spline_if_curved
 from ridgekit.tuning.candidates.boosted_trees import trees_if_affordable
 from ridgekit.tuning.candidates.evidence_kernel import evidence_kernel
+from ridgekit.tuning.candidates.kernel_screening import where_trees_lead
 from ridgekit.tuning.candidates.learnt_kernel import learnt_kernels
 from ridgekit.tuning.candidates.linear import linear
 from ridgekit.tuning.candidates.log_target import is_skewed, on_log_scale
@@ -27,6 +28,7 @@ from ridgekit.tuning.stand_in import with_stand_in
 from ridgekit.tuning.training import Training
 
 FEWEST_ROWS, MOST_COLUMNS, MOST_TARGETS = 10, 5000, 500
+DEAR_KERNEL_ROWS = 6000
 
 
 def recipe_for(settings: Settings, dataset: Dataset | None = None, loss: Loss | None = None) -> Recipe:
@@ -71,10 +73,13 @@ def _candidates(training: Training) -> Iterator[Candidate]:
     # Of trees and learnt kernels the cheaper go first, so that the others can give up early.
     elif training.rows > LOGISTIC_ROWS:
         yield trees
-        yield from _learnt(training)
+        *smooth, rough = _learnt(training)
+        yield from [*smooth, where_trees_lead(rough)]
+    elif training.rows > DEAR_KERNEL_ROWS:
+        *smooth, rough = _learnt(training)
+        yield from [*smooth, trees, where_trees_lead(rough)]
     else:
-        yield from _learnt(training)
-        yield trees
+        yield from [*_learnt(training), trees]
 
 
 def _learnt(training: Training) -> Iterator[Candidate]:
