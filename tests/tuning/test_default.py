@@ -293,6 +293,19 @@ def test_a_few_centres_serve_only_where_the_full_kernel_gains_nothing(kind, monk
     assert any("200 centres" in model for model in quick.cv_results_["model"]) == (kind != "curved")
 
 
+@pytest.mark.parametrize("kind", ["smooth", "steps"])
+def test_a_large_table_gets_a_rough_kernel_only_where_trees_lead(kind, monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2800, 4)) if kind == "smooth" else random.integers(40, size=(2800, 4))
+    y = np.sin(X[:, 0] * X[:, 1]) if kind == "smooth" else random.normal(size=40)[X].sum(axis=1)
+    y = y + random.normal(0, 0.1, len(y))
+    both = rk.RidgeRegressor().fit(X[:800], y[:800])
+    monkeypatch.setattr("ridgekit.tuning.default.DEAR_KERNEL_ROWS", 500)
+    spared = rk.RidgeRegressor().fit(X[:800], y[:800])
+    assert any("laplace" in model for model in spared.cv_results_["model"]) == (kind == "steps")
+    assert spared.score(X[800:], y[800:]) > both.score(X[800:], y[800:]) - 0.005
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
     "settings",

@@ -94,7 +94,7 @@ def test_a_projected_kernel_predicts_its_own_fitted_values():
     kernel = KernelMap(unit, "matern52", X[:9] + 0.1, unit)
     projected, values = ProjectedKernel(Whitened.of(kernel), X), kernel(X)[:, :9]
     gram = values @ np.linalg.solve(kernel.radial.gram(kernel.centres), values.T) + X @ X.T
-    assert_allclose(projected.gram(X, double), gram, atol=1e-8)
+    assert_allclose(np.matmul(*projected.gram_factors(X, double)), gram, atol=1e-8)
     assert_allclose(kernel.times(X, projected.with_trend(y[:, None]))[:, 0], gram @ y, atol=1e-7)
 
 
@@ -159,6 +159,30 @@ def test_the_default_gives_up_its_rows_only_where_that_costs_little(monkeypatch)
     for margin in (-1e-3, 1e-3):
         monkeypatch.setattr(stand_in, "TOLERATED", rise + margin)
         assert (stand_in.with_stand_in(training, exact) is exact) == (margin < 0)
+
+
+@pytest.mark.parametrize("noise", [0.001, 1.0])
+def test_no_stand_in_is_tried_for_kernels_with_far_more_degrees_of_freedom(noise, monkeypatch):
+    monkeypatch.setattr(stand_in, "TOLERATED", np.inf)
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 6))
+    y = (np.sin(3 * X[:, 0] * X[:, 1]) + X[:, 2:].prod(axis=1) if noise < 1 else 0) + np.sin(
+        X[:, 0] + X[:, 1]
+    )
+    model = rk.RidgeRegressor().fit(X, y + random.normal(0, noise, 1000))
+    assert ("holds training rows" in model.summary()) == (noise < 1)
+
+
+def test_two_classes_get_a_stand_in_by_their_likelihood_too(monkeypatch):
+    monkeypatch.setattr(stand_in, "TOLERATED", np.inf)
+    tried, stand_ins = [], stand_in._stand_ins
+    monkeypatch.setattr(stand_in, "_stand_ins", lambda *given: tried.extend(stand_ins(*given)) or tried)
+    X = np.random.default_rng(0).normal(size=(1300, 2))
+    y = np.hypot(*X.T) + np.sin(3 * X[:, 0]) > 1.2
+    model = rk.RidgeClassifier().fit(X[:300], y[:300])
+    assert [one.gives_logits for one in tried] == [False, True]
+    assert_clear(model, X[:300])
+    assert model.score(X[300:], y[300:]) == pytest.approx(1 - model.cv_error_, abs=0.03)
 
 
 def test_a_stack_of_kernels_with_different_numbers_of_centres_is_the_sum_of_its_features():

@@ -139,6 +139,7 @@ def test_one_held_out_sample_counts_and_names_mistakes_within_the_targets_range(
     noise[wrong_sign] = -2 * truth[wrong_sign]
     model = rk.RidgeRegressor("kernel").fit(X, truth + noise)
     assert model.cv_error_ == pytest.approx(np.mean(noise**2), rel=0.15)
+    assert model.cv_results_["error"].min() == pytest.approx(model.cv_error_)
     assert "positions {}, {}, {})".format(*wrong_sign) in " ".join(model.summary().split())
 
 

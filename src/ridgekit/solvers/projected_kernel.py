@@ -1,4 +1,4 @@
-"""Nyström's approximation of a kernel, for a solver that wants the whole matrix among the rows."""
+"""Nyström's approximation of a kernel, for a solver that wants products with its matrix among the rows."""
 
 from dataclasses import dataclass
 
@@ -18,9 +18,9 @@ class ProjectedKernel:
     features: Whitened
     centres: Array  # the rows, as an exact kernel would have them
 
-    def gram(self, X: Array, convert: Convert) -> Array:
+    def gram_factors(self, X: Array, convert: Convert) -> list[Array]:
         features = join([convert(self.features(X[part])) for part in self._parts])
-        return features @ features.T
+        return [features, features.T]
 
     def with_trend(self, dual: Floats) -> Floats:
         """The coefficients of the underlying kernel's features, from those of the rows."""

@@ -1,7 +1,7 @@
 """A candidate is a kind of model to try. It is planned before anything is fitted, and gives one result."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ridgekit.bases.specs import Basis
 from ridgekit.linalg.backend import Array, Floats, Mask
@@ -11,6 +11,7 @@ from ridgekit.tuning.training import Training
 
 PathTable = dict[str, Array]
 """Columns such as `alpha` and `error`, with a row for each α tried."""
+HELD_OUT_ERRORS = ("error", "errors", "error_std")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class CandidateFit:
     tried: tuple[tuple[Basis, PathTable], ...]  # every setting, for `cv_results_`
     trusted: Mask | None = None  # the rows whose held-out scores are honest, if not all
     gives_logits: bool = False  # whether its scores are log odds, whatever the loss of the fit as a whole
+
+    def with_errors_times(self, factor: float, columns: Sequence[str] = HELD_OUT_ERRORS) -> "CandidateFit":
+        def scaled(path: PathTable) -> PathTable:
+            return path | {name: factor * path[name] for name in columns if name in path}
+
+        tried = tuple((basis, scaled(path)) for basis, path in self.tried)
+        return replace(self, errors=factor * self.errors, path=scaled(self.path), tried=tried)
 
 
 @dataclass(frozen=True)

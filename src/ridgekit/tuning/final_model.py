@@ -42,6 +42,10 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
     training = replace(training, has_logits=True) if selection.has_logits else training
     dataset, target, block = training.dataset, training.dataset.target, training.block
     stated = stated_error(training, selection)
+    if stated.fitted is not None and len(selection.fits) == 1:
+        (fit,) = selection.fits
+        factor = stated.errors.mean() / (fit.errors.mean() or 1.0)
+        selection = replace(selection, fits=[fit.with_errors_times(factor)])
     predicted, notices = stated.predicted, (*dataset.notices, *selection.notices)
     reported = block if training.some_rows is None else block[training.some_rows]
     offered = None if dataset.kept is None else np.flatnonzero(dataset.kept)

@@ -21,7 +21,7 @@ from ridgekit.linalg.memory import block_rows
 from ridgekit.losses.absorbing import absorbed
 from ridgekit.losses.links import Link
 from ridgekit.losses.loss import Loss
-from ridgekit.tuning.candidate import CandidateFit, PathTable
+from ridgekit.tuning.candidate import HELD_OUT_ERRORS, CandidateFit
 from ridgekit.tuning.selection import Selection
 from ridgekit.tuning.settings import Settings
 from ridgekit.tuning.training import Training
@@ -30,7 +30,6 @@ ADDING_BASES = (Linear, Polynomial, Spline, RBF)
 """Those whose solvers add an offset to the scores, for any loss but the squared."""
 # exp of more than this overflows once it is squared.
 LARGEST_LOG = 300
-ERROR_COLUMNS = ("error", "errors", "error_std", "train_error")
 
 
 def check_offset(settings: Settings, dataset: Dataset, loss: Loss) -> None:
@@ -115,13 +114,5 @@ def _weights(power: float, block: Block) -> Floats:
 
 
 def _restored(fit: CandidateFit, offset: Floats, factor: float) -> CandidateFit:
-    def scaled(path: PathTable) -> PathTable:
-        return path | {name: factor * path[name] for name in ERROR_COLUMNS if name in path}
-
-    return replace(
-        fit,
-        held_out=fit.held_out + offset,
-        errors=factor * fit.errors,
-        path=scaled(fit.path),
-        tried=tuple((basis, scaled(path)) for basis, path in fit.tried),
-    )
+    scaled = fit.with_errors_times(factor, (*HELD_OUT_ERRORS, "train_error"))
+    return replace(scaled, held_out=fit.held_out + offset)

@@ -13,7 +13,7 @@ from ridgekit.model.privacy import kernels_of, rows_held
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.learnt_kernel import cross_fitted, fitted_kernel
 from ridgekit.tuning.candidates.log_target import on_log_scale
-from ridgekit.tuning.routes.kernel_routes import KernelSetting, kernel_route
+from ridgekit.tuning.routes.kernel_routes import KernelRoute, KernelSetting, kernel_route, logistic_route
 from ridgekit.tuning.selection import Selection, selected
 from ridgekit.tuning.training import Training
 from ridgekit.validation.outer_folds import blind_sets
@@ -58,7 +58,7 @@ def _degrees_of_freedom(selection: Selection) -> float:
 
 
 def _stand_ins(training: Training, selection: Selection) -> list[CandidateFit]:
-    """For the heaviest kernel with a learnt metric, if there is one."""
+    """For the heaviest kernel with a learnt metric, if any. Two classes get one for each of their losses."""
     learnt = [
         (share.sum(), -fit.merit, number)
         for number, (fit, share) in enumerate(zip(selection.fits, selection.shares))
@@ -67,17 +67,21 @@ def _stand_ins(training: Training, selection: Selection) -> list[CandidateFit]:
     if not learnt:
         return []
     member = selection.fits[max(learnt)[-1]].member
-    candidates = [Candidate("small kernel", [], lambda training, _: _refitted(member, training))]
+    training = replace(training, settings=replace(training.settings, private=True))
+    route = kernel_route(training, count := _centre_count(training.rows), learnt=True)
+    candidates = [Candidate("small kernel", [], lambda training, _: _refitted(member, training, route))]
     if member.log_scale is not None:
         candidates = list(on_log_scale(training, lambda _: candidates))
-    return list(filter(None, [candidates[0].fit(training, ())]))
+    fits = list(filter(None, [candidates[0].fit(training, ())]))
+    two_classes = training.has_coded_classes and training.dataset.target.count == 1
+    if two_classes and (by_likelihood := logistic_route(training, count)):
+        fits.append(replace(_refitted(member, training.logistic, by_likelihood), gives_logits=True))
+    return fits
 
 
-def _refitted(member: Member, training: Training) -> CandidateFit:
+def _refitted(member: Member, training: Training, route: KernelRoute) -> CandidateFit:
     basis = member.basis.member if isinstance(member.basis, OnLogScale) else member.basis
     assert isinstance(basis, Kernel)
-    training = replace(training, settings=replace(training.settings, private=True))
-    route = kernel_route(training, _centre_count(training.rows), learnt=True)
     settings = [
         KernelSetting(basis, one.embedding, one.trend, None, one.overlap) for one in kernels_of(member)
     ]

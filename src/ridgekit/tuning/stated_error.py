@@ -71,7 +71,8 @@ def is_steadied(training: Training, selection: Selection) -> bool:
     """Whether candidates were judged on a random part of the rows, whose luck the others can correct."""
     is_blind_blend = len(selection.fits) > 1 and selection.trusted is not None
     at_random = training.validation.shuffled and (is_blind_blend or _has_one_split(training))
-    return at_random and training.dataset.target.classes is None
+    # A score cannot be corrected, and the error should agree with it.
+    return at_random and training.dataset.target.classes is None and training.settings.scorer is None
 
 
 def tuning_allowance(training: Training, kept: HeldOutSample) -> float:

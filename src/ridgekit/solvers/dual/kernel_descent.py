@@ -5,6 +5,7 @@ matrix's leading directions precondition it.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -39,7 +40,12 @@ class KernelDescent(Solver):
 
     def __init__(self, kernel: KernelMap | ProjectedKernel, block: Block, loss: Loss, folds: Folds) -> None:
         self._kernel, self._block, self._loss, self._folds = kernel, block, loss, folds
-        self._matrix = kernel.gram(like(kernel.centres, block.y), single)
+        rows = like(kernel.centres, block.y)
+        self._factors = (
+            [kernel.gram(rows, single)]
+            if isinstance(kernel, KernelMap)
+            else kernel.gram_factors(rows, single)
+        )
         y, weights = double(to_numpy(block.y)), to_numpy(block.weights)
         counts = [train for partition in folds.partitions for train, _ in partition.splits(block)]
         self._y, self._weights = y[:, None], (weights * np.array([*counts, 1 + 0 * weights])).T[..., None]
@@ -94,8 +100,8 @@ class KernelDescent(Solver):
         return Solution(self._kernel.with_trend(self._minimum(alpha[0]).coef[:, -1]), self._constants[-1])
 
     def _times(self, vectors: Floats) -> Floats:
-        flat = like(vectors.reshape(len(vectors), -1).T, self._matrix, self._matrix.dtype)
-        return np.reshape(double(to_numpy(backend.product(flat, self._matrix))).T, vectors.shape)
+        flat = like(vectors.reshape(len(vectors), -1).T, self._factors[0], self._factors[0].dtype)
+        return np.reshape(double(to_numpy(reduce(backend.product, self._factors, flat))).T, vectors.shape)
 
     def _minimum(self, alpha: float) -> _Point:
         if alpha not in self._points:

@@ -88,8 +88,11 @@ def kernel_route(training: Training, centers: Any, learnt: bool) -> KernelRoute:
     return KernelRoute(f"{count:,} centres, conjugate gradients", Ability.SAMPLE, partial(_iterated, count))
 
 
-def logistic_route(training: Training) -> KernelRoute | None:
-    """For classes, by their likelihood. None where the whole kernel matrix would cost too much."""
+def logistic_route(training: Training, made_up: int | None = None) -> KernelRoute | None:
+    """For classes, by their likelihood. None where the whole kernel matrix would cost too much.
+
+    `made_up` is the number of centres for a private fit, if not as many as are affordable.
+    """
     rows, targets = training.rows, training.dataset.target.count
     affordable = (
         rows <= LOGISTIC_ROWS and rows * targets <= LOGISTIC_SCORES and training.budget.allows(6 * rows**2)
@@ -101,7 +104,9 @@ def logistic_route(training: Training) -> KernelRoute | None:
         and training.settings.fit_intercept
     ):
         return None
-    return KernelRoute("exact, by conjugate gradients in each fold", Ability.GROUPS, _logistic)
+    return KernelRoute(
+        "exact, by conjugate gradients in each fold", Ability.GROUPS, partial(_logistic, made_up)
+    )
 
 
 def _centre_count(training: Training, centers: Any, learnt: bool) -> int | None:
@@ -183,13 +188,16 @@ def _exact(search: Search, setting: KernelSetting) -> None:
         search.revise(replace(fit, member=replace(fit.member, row_weights=to_numpy(block.weights).copy())))
 
 
-def _logistic(search: Search, setting: KernelSetting) -> None:
+def _logistic(made_up: int | None, search: Search, setting: KernelSetting) -> None:
     training, block = search.training, search.training.block
     kernel = setting.on(block.X if setting.overlap else training.columns.all_rows)
     folds = as_folds(training.validation, block, True, training.seed)
     basis = replace(setting.basis, centers="rows")
     if training.settings.private:
-        rows, kernel = kernel.centres, with_made_up_centres(training, kernel, _made_up_count(training))
+        rows, kernel = (
+            kernel.centres,
+            with_made_up_centres(training, kernel, made_up or _made_up_count(training)),
+        )
         basis, projected = (
             replace(basis, centers=kernel.centre_count),
             ProjectedKernel(Whitened.of(kernel), rows),
