@@ -1,5 +1,6 @@
 """The command line. Only click is imported up front, so that `--help` is instant."""
 
+import gc
 import io
 import os
 import signal
@@ -13,6 +14,7 @@ from ridgekit.errors import RidgekitError, RidgekitWarning
 
 SIGNALLED = 128
 INTERRUPTED, PIPE_CLOSED = 130, 141
+OBJECTS_PER_COLLECTION = 50_000
 
 
 def main() -> None:
@@ -32,9 +34,12 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, stop)
+    # Searching the imported libraries for garbage, as they load and again at exit, takes a sixth of a short run.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     try:
         sys.exit(run(sys.argv[1:]))
     finally:
+        gc.freeze()
         # A library may have turned the interrupt into another error.
         if received:
             sys.exit(SIGNALLED + received[0])

@@ -28,8 +28,8 @@ class Ranges:
             return cls(columns, *(_sparse_ends(X) if whole else _ends(dense(X[:, columns]))))
         X = X[:, : columns.max(initial=-1) + 1]
         # Both ends are found while a block is in the cache.
-        parts = slices(len(X), 2 * block_rows(X.shape[1], least=32, like=X))
-        ends = parallel_map(lambda rows: _ends(X[rows]), parts, len(parts) > 16)
+        parts = slices(len(X), 4 * block_rows(X.shape[1], least=32, like=X))
+        ends = parallel_map(lambda rows: _ends(X[rows]), parts, len(parts) > 8)
         low, high = (reduce(pick, side) for pick, side in zip((np.minimum, np.maximum), zip(*ends)))
         return cls(columns, low[columns], high[columns])
 
@@ -87,7 +87,7 @@ class Ranges:
 def _ends(X: Array) -> tuple[Floats, Floats]:
     xp, (rows, width) = namespace(X), X.shape
     abreast = LONG_ROW // max(width, 1)
-    if xp is np and width and X.flags.c_contiguous and 1 < abreast < rows // 2:
+    if xp is np and width and X.strides[1] == X.itemsize and 1 < abreast < rows // 2:
         whole = rows - rows % abreast
         long = X[:whole].reshape(-1, abreast * width)
         X = np.concatenate(

@@ -24,7 +24,7 @@ from ridgekit.model.format.archive import load_model, save_model
 from ridgekit.model.model import Model
 from ridgekit.model.named_effects import effects_of
 from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
-from ridgekit.model.predicting import applied
+from ridgekit.model.predicting import applied, applied_in_strips, suits_strips
 from ridgekit.report.check import Check
 from ridgekit.report.summary import summary_text
 from ridgekit.report.wording import printable
@@ -103,11 +103,20 @@ class Fitted(Attributes):
     def _applied(self, function: Callable[[Array], Array], X: Any) -> Array:
         return self._applied_to_rows(lambda rows: function(rows.X), X, depth=2)
 
-    def _predicted(self, X: Any, offset: Any, exposure: Any = None) -> Array:
-        """Values on the target's scale, or logits."""
-        return self._applied_to_rows(
-            self.model_.predictions, X, depth=2, offset=self._offset(offset, exposure)
-        )
+    def _predicted(
+        self,
+        X: Any,
+        offset: Any,
+        exposure: Any = None,
+        finish: Callable[[Array], Array] = lambda found: found,
+    ) -> Array:
+        """Values on the target's scale, or logits, after `finish`."""
+        model, given = self.model_, self._offset(offset, exposure)
+        if given is not None or getattr(self, "device", None) or not suits_strips(model, X):
+            return finish(self._applied_to_rows(model.predictions, X, depth=2, offset=given))
+        result, novelties = applied_in_strips(model, lambda rows: finish(model.predictions(rows)), X)
+        _warn_of(novelties, 2)
+        return result
 
     def _offset(self, offset: Any, exposure: Any = None) -> Offset | None:
         return self.model_.target.offset_for(Offset.given(offset, exposure))
@@ -211,10 +220,10 @@ class FittedClassifier(Fitted):
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Calibrated probabilities, in the order of `classes_`."""
-        return probabilities(self._predicted(X, offset))
+        return self._predicted(X, offset, finish=probabilities)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        return log_probabilities(self._predicted(X, offset))
+        return self._predicted(X, offset, finish=log_probabilities)
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Calibrated logits; with two classes, that of the second."""

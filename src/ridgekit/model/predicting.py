@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ridgekit.bases.feature_maps import LinearMap
 from ridgekit.data.arrays import as_weights
 from ridgekit.data.frame_text import typed_frame
 from ridgekit.data.frames import Frame, is_frame
@@ -20,6 +21,7 @@ from ridgekit.data.sources.parts import Part, is_dask, is_stored, opened
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import (
     Array,
+    Floats,
     is_sparse,
     is_tensor,
     join,
@@ -28,9 +30,12 @@ from ridgekit.linalg.backend import (
     to_numpy,
     without_autocast,
 )
-from ridgekit.linalg.memory import GPU_NUMBERS, slices
+from ridgekit.linalg.memory import GPU_NUMBERS, block_rows, slices
+from ridgekit.linalg.threads import parallel_map
 from ridgekit.model.model import Model
 from ridgekit.model.novelty import NewRows, Novelties
+
+FEWEST_STRIPPED = 4_000_000
 
 Result = TypeVar("Result")
 Function = Callable[[NewRows], Array]
@@ -47,6 +52,23 @@ def applied(
     """A tensor gives a tensor of its own type and device. Everything else gives a NumPy array."""
     results, novelties = over_tables(model, partial(_of_rows, function, device), X, weight, offset)
     return results[0] if len(results) == 1 else np.concatenate(results), novelties
+
+
+def suits_strips(model: Model, X: Any) -> bool:
+    """Whether reading a large array from memory would take longer than the model's arithmetic."""
+    is_large = type(X) is np.ndarray and X.ndim == 2 and X.size > FEWEST_STRIPPED and X.dtype.char in "df"
+    return is_large and all(isinstance(member.features, LinearMap) for member in model.predictor.members)
+
+
+def applied_in_strips(model: Model, function: Function, X: Floats) -> tuple[Array, Novelties]:
+    """As `applied`, but each strip of rows is checked and used while it is in the cache."""
+
+    def of_strip(rows: slice) -> tuple[Array, Novelties]:
+        with counting_from(rows.start):
+            return applied(model, function, X[rows])
+
+    results, novelties = zip(*parallel_map(of_strip, slices(len(X), 4 * block_rows(X.shape[1]))))
+    return np.concatenate(results), sum(novelties, Counter())
 
 
 def over_tables(

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ridgekit.data.sources.source import sample_rows
 from ridgekit.diagnostics.held_out_scores import Tested
 from ridgekit.linalg.backend import Floats
 from ridgekit.losses.loss import Loss
@@ -14,6 +15,7 @@ from ridgekit.tuning.selection import Selection
 MOST_ROUNDS, SETTLED = 10, 0.75
 # A residual this many deviations out belongs to an outlier that no setting will predict.
 HOPELESS = 10.0
+SCALE_ROWS = 100_000
 
 
 def run_with_scale(plan: Plan) -> tuple[Plan, Selection]:
@@ -29,19 +31,21 @@ def run_with_scale(plan: Plan) -> tuple[Plan, Selection]:
     for _ in range(MOST_ROUNDS):
         tested = Tested.of(selection.held_out, training.block)
         residuals = tested.y - tested.pick(selection.held_out)
-        deviation = _noise_deviation(residuals, tested.y)
+        some = sample_rows(len(residuals), SCALE_ROWS, training.seed)
+        residuals -= np.median(residuals[some], axis=0)
+        deviation = _noise_deviation(residuals[some], tested.y)
         if (deviation > SETTLED * previous).all():
             break
         loss = training.loss.with_scale(deviation, training.rows, training.columns.count)
-        irreducible = tested.mean(_outliers_loss(loss, residuals - np.median(residuals, axis=0), deviation))
+        irreducible = tested.mean(_outliers_loss(loss, residuals, deviation))
         plan = replace(plan, training=replace(training, loss=loss, irreducible=irreducible))
         selection, previous = plan.run(), deviation
     return plan, selection
 
 
 def _noise_deviation(residuals: Floats, y: Floats) -> Floats:
-    """From the median absolute deviation, which outliers do not move; for each target."""
-    spread = np.abs(residuals - np.median(residuals, axis=0))
+    """From the median size of the centred residuals, which outliers do not move; for each target."""
+    spread = np.abs(residuals)
     typical = 1.4826 * np.median(spread, axis=0)
     least = 1e-3 * np.quantile(spread, 0.75, axis=0) + 1e-6 * y.std(axis=0)
     return np.where(least > 0, np.maximum(typical, least), 1.0)

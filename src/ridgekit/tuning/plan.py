@@ -1,7 +1,9 @@
 """All that is decided before anything is fitted: the candidates, their routes, and how rows are held out."""
 
+import math
 from dataclasses import dataclass, replace
 
+from ridgekit.bases.specs import Named, Polynomial
 from ridgekit.errors import RidgekitError, TooLargeError
 from ridgekit.tuning.candidate import Candidate, CandidateFit
 from ridgekit.tuning.candidates.additive_spline import MOST_FEATURES
@@ -69,7 +71,7 @@ def planned(training: Training, recipe: Recipe) -> Plan:
     candidates, notices = _with_routes(training, recipe)
     # One validation serves all candidates, so it asks no more than the least able route can give.
     ability = min(route.ability for candidate in candidates for route in candidate.routes)
-    most = max({"linear": 0, "spline": MOST_FEATURES}.get(basis.name, EXACT_ROWS) for basis in training.bases)
+    most = max(_most_coefficients(basis, training.columns.count) for basis in training.bases)
     coefficients = max(len(training.dataset.encoding.owners), most)
     validation = choose_validation(settings.cv, training.dataset, ability, coefficients, training.seed)
     if not (lone := unmeasurable_classes(training.dataset)):
@@ -77,6 +79,12 @@ def planned(training: Training, recipe: Recipe) -> Plan:
     recipe = named_recipe((settings := untuned(training)).bases())
     training = replace(training, settings=settings, bases=recipe.bases, validation=TRAINING_ROWS)
     return Plan(training, recipe, *_with_routes(training, recipe), lone)
+
+
+def _most_coefficients(basis: Named, columns: int) -> int:
+    if isinstance(basis, Polynomial) and isinstance(basis.degree, int):
+        return min(math.comb(columns + basis.degree, columns), EXACT_ROWS)
+    return {"linear": 0, "spline": MOST_FEATURES}.get(basis.name, EXACT_ROWS)
 
 
 def _with_routes(training: Training, recipe: Recipe) -> tuple[tuple[Candidate, ...], tuple[str, ...]]:

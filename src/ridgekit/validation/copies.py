@@ -138,28 +138,30 @@ def _dense_columns(X: Array, encoding: Encoding) -> slice:
 
 def _points(X: Array, encoding: Encoding, y: Floats) -> Points:
     some = _dense_columns(X, encoding)
-    columns, owners = np.array(to_numpy(dense(X[:, some])), dtype=np.float64), encoding.owners[some]
-    columns = np.where(encoding.measured[some], _scaled(columns), columns)
+    columns, owners = _scaled(to_numpy(dense(X[:, some])), encoding.measured[some]), encoding.owners[some]
     if some.stop == X.shape[1]:
         return Points(columns, owners, y)
     rest = projected(X[:, some.stop :], SPARSE_COLUMNS)
     return Points(np.hstack([columns, _scaled(rest) / 2]), np.r_[owners, -1 - np.arange(SPARSE_COLUMNS)], y)
 
 
-def _scaled(values: Floats) -> Floats:
-    centred = values - values.mean(axis=0)
-    deviation = np.abs(centred).mean(axis=0)
-    return np.asarray(centred / np.where(deviation > 0, deviation, 1))
+def _scaled(values: Floats, columns: Mask | bool = True) -> Floats:
+    """In float64. A product gives the means of short rows many times faster than `mean` does."""
+    scaled, shares = np.array(values, np.float64), np.full(len(values), 1 / len(values))
+    scaled -= shares @ scaled * columns
+    deviation = shares @ np.abs(scaled)
+    scaled /= np.where(columns & (deviation > 0), deviation, 1)
+    return scaled
 
 
 def _views(X: Array, encoding: Encoding, points: Points) -> Iterator[Points]:
     """All the columns; then without those that may stamp each copy, as a row number or a time does."""
     yield points
     some = _dense_columns(X, encoding)
-    values, owners = to_numpy(dense(X[:, some])), encoding.owners[some]
+    values, owners = np.asfortranarray(to_numpy(dense(X[:, some]))), encoding.owners[some]
     if not len(owners):
         return
-    ties = (np.diff(np.sort(values, axis=0), axis=0) == 0).sum(axis=0)
+    ties = np.array([repeats(column) for column in values.T])
     steps, distinct = np.diff(values, axis=0), encoding.measured[some] & (2 * ties < len(values))
     serial = (values == np.round(values)).all(axis=0) | (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
     dates = (owners >= len(encoding.fill)) & encoding.measured[some]
