@@ -149,12 +149,13 @@ def _loss_and_slopes(rows: Scored, logits: Array) -> tuple[Array, Array, Array]:
 def _covariances(rows: Scored, logits: Array) -> tuple[Array, Array, Array, Array]:
     """The weighted chances; each class's covariance with the score and its variance; the score's variance."""
     chances, scores = probabilities(logits.T).T, rows.of_each_class
-    gaps = scores - (chances * scores).sum(0)
+    einsum = namespace(chances).einsum
+    gaps = scores - einsum("cr,cr->r", chances, scores)
     crossed, chances, weight = chances * gaps, chances[-len(logits) :], rows.weight
     # The temperature gets a row of zeros. Products of tinier chances would be subnormal, which is slow.
     roots = join([0 * chances[:1], chances.clip(min=1e-15) * weight**0.5])
-    variances = chances * (1 - chances)
-    return roots, crossed[-len(logits) :] @ weight, variances @ weight, (crossed * gaps).sum(0) @ weight
+    variances = (chances * (1 - chances)) @ weight
+    return roots, crossed[-len(logits) :] @ weight, variances, einsum("cr,cr->r", crossed, gaps) @ weight
 
 
 class Bent:

@@ -55,9 +55,11 @@ class Softmax(Loss):
     def value_and_gradient(self, y: Array, f: Array) -> tuple[Array, Array]:
         """Both from one round of exponentials, which are most of the cost."""
         (lowered, powers, sums), actual = exponentials(f), double(y > 0)
-        lowered -= namespace(f).log(sums)
+        losses = namespace(f).subtract(namespace(f).log(sums), lowered, out=lowered)
+        losses *= actual
         powers /= sums
-        return -lowered * actual, powers - actual
+        powers -= actual
+        return losses, powers
 
     def curvature(self, y: Array, f: Array) -> Array:
         """The p of the Hessian."""
