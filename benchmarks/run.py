@@ -23,6 +23,7 @@ SUITES = (
     "commands",
     "interfaces",
     "features",
+    "options",
     "growth",
     "gpu",
 )

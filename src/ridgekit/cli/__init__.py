@@ -34,7 +34,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, stop)
-    # Searching the imported libraries for garbage, as they load and again at exit, takes a sixth of a short run.
+    # Searching the libraries for garbage, as they load and again at exit, takes a sixth of a short run.
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     try:
         sys.exit(run(sys.argv[1:]))
