@@ -208,7 +208,7 @@ def test_the_path_has_coefficients_and_norms(columns):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("shape", [(90, 40), (60, 150)])
+@pytest.mark.parametrize("shape", [(90, 40), (60, 150), (500, 40)])
 def test_krylov_equals_refits(shape, intercept, monkeypatch):
     monkeypatch.setattr(feature_routes, "LARGEST_SPARSE_GRAM", 10)
     X, y = slow.table(*shape, targets=2)
@@ -223,6 +223,16 @@ def test_krylov_equals_refits(shape, intercept, monkeypatch):
     assert_allclose(errors_of(model), expected, rtol=1e-7)
     coef, constant = slow.ridge(X, y, model.alpha_, weight, slow.variances(X, weight), intercept)
     assert_allclose(model.predict(X), X @ coef + constant, atol=1e-6)
+
+
+def test_a_tall_sparse_fit_takes_no_more_steps_than_it_has_columns(monkeypatch):
+    monkeypatch.setattr(feature_routes, "LARGEST_SPARSE_GRAM", 10)
+    monkeypatch.setattr("ridgekit.solvers.sparse.krylov.MOST_STEPS", 41)
+    X, y = slow.table(500, 40)
+    X = np.where(np.abs(X) < 1, 0, X) * np.logspace(0, 3, 40)
+    model = rk.RidgeRegressor("linear", alpha=1, standardize=False).fit(sparse.csr_array(X), y)
+    dense = rk.RidgeRegressor("linear", alpha=1, standardize=False).fit(X, y)
+    assert_allclose(model.predict(X), dense.predict(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("columns", [4, 40])

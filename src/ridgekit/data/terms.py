@@ -2,10 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -76,11 +75,13 @@ class Terms:
         def grams_of(word: str) -> set[int | None]:
             return set(map(grams.get, _grams(word)))
 
-        found: list[set[Any]] = []
-        for split in map(_words, texts):
-            found += set(map(words.get, split)), set().union(*map(grams_of, split[:WORDS_WITH_GRAMS]))
-        columns, ends = _packed(found)
-        values, parts = 1 + self.idf[columns], np.arange(len(found)).repeat(np.diff(ends))
+        def found() -> Iterator[set[Any]]:
+            for split in map(_words, texts):
+                yield set(map(words.get, split))
+                yield set().union(*map(grams_of, split[:WORDS_WITH_GRAMS]))
+
+        columns, ends = _packed(found())
+        values, parts = 1 + self.idf[columns], np.arange(len(ends) - 1).repeat(np.diff(ends))
         values /= np.sqrt(np.bincount(parts, values * values))[parts]
         return scipy_module("sparse").csr_array((values, columns, ends[::2].copy()), (len(texts), self.size))
 
@@ -112,19 +113,22 @@ def _numbered(terms: Iterable[str], first: int = 0) -> dict[str, int]:
     return {term: place for place, term in enumerate(terms, first)}
 
 
-def _packed(sets: list[set[Any]]) -> tuple[Array, Array]:
+def _packed(sets: Iterable[set[Any]]) -> tuple[Array, Array]:
     """The columns and the rows' ends of a CSR matrix with a row for each set of places. None is no place."""
+    columns: list[int] = []
+    ends = [0]
     for places in sets:
         places.discard(None)
-    ends = np.cumsum([0, *map(len, sets)])
-    return np.fromiter(chain.from_iterable(sets), np.int32, ends[-1]), ends
+        columns += places
+        ends.append(len(columns))
+    return np.fromiter(columns, np.int32, len(columns)), np.array(ends)
 
 
 def _all_words(lists: list[list[str]]) -> tuple[Array, list[str]]:
     """A sparse matrix with a row for each list and a 1 for each of its terms, and those terms in order."""
     distinct = sorted(set().union(*lists))
     place = _numbered(distinct).get
-    columns, ends = _packed([set(map(place, terms)) for terms in lists])
+    columns, ends = _packed(set(map(place, terms)) for terms in lists)
     shape = len(lists), len(distinct)
     return scipy_module("sparse").csr_array((np.ones(len(columns)), columns, ends), shape), distinct
 

@@ -19,6 +19,31 @@ from ridgekit.solvers.split_predictions import SplitSolver
 TOLERANCE, ROUGH_TOLERANCE = 1e-8, 3e-3
 MOST_STEPS = 3000
 SMALLEST_ALPHA, GRADED = 1e-10, 1e3
+# With this many entries in a column, a step costs more than keeping its vector orthogonal to the earlier ones.
+LONG_COLUMN, STEPS_IN_BLOCK = 100, 16
+
+
+class _Span:
+    """The vectors of every run so far.
+
+    Rounding brings the directions of large columns back again and again, which can triple the steps.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: list[Floats] = []  # (runs, targets, steps, features)
+        self._count = 0
+
+    def add(self, vector: Floats) -> None:
+        if not (place := self._count % STEPS_IN_BLOCK):
+            self._blocks.append(np.zeros((*vector.shape[1:], STEPS_IN_BLOCK, len(vector))))
+        self._blocks[-1][:, :, place] = np.moveaxis(vector, 0, -1)
+        self._count += 1
+
+    def remove_from(self, vector: Floats) -> None:
+        rest = np.moveaxis(vector, 0, -1)[:, :, None].copy()
+        for block in self._blocks:
+            rest -= (rest @ block.swapaxes(-1, -2)) @ block
+        vector[:] = np.moveaxis(rest[:, :, 0], -1, 0)
 
 
 class Krylov(SplitSolver):
@@ -50,6 +75,12 @@ class Krylov(SplitSolver):
         self._tested: list[list[Floats]] = []  # for each step, its vector's value on each split's test rows
         self._basis: list[Floats] = []  # the whole fit's vectors
         self._weakest = np.inf  # the least α that has converged
+        is_tall = matrix.shape[1] <= min(len(block) / 2, matrix.nnz / LONG_COLUMN)
+        self._span = _Span() if is_tall else None
+        vectors = 1 + is_tall * len(self._run_weights)
+        self._step_bytes = (
+            8 * (sum(map(len, self._tests)) + vectors * len(self._vector)) * self._problem.targets
+        )
 
     def range(self) -> AlphaRange:
         typical = self._size / min(len(self._features.block), self._problem.features.size)
@@ -125,9 +156,9 @@ class Krylov(SplitSolver):
             raise ConvergenceError(
                 f"α = {alpha:.3g} did not converge in {MOST_STEPS:,} steps; standardize, or raise α"
             )
-        held = (len(self._folds.partitions) * len(self._weights) + len(self._vector)) * self._problem.targets
+        # As much again is left for the matrix, and for the predictions that are made from the steps.
         self._problem.budget.require(
-            8 * steps * held, f"The search down to α = {alpha:.3g}", "list larger alphas"
+            2 * steps * self._step_bytes, f"The search down to α = {alpha:.3g}", "list larger alphas"
         )
         flat = self._vector.reshape(len(self._vector), -1)
         values = np.concatenate(parallel_map(lambda part: part[1] @ flat, self._row_blocks)).reshape(
@@ -141,6 +172,9 @@ class Krylov(SplitSolver):
         following -= np.multiply(self._previous, self._lengths[-1], out=self._previous)
         self._diagonal.append(np.einsum("jrt,jrt->rt", following, self._vector))
         following -= np.multiply(self._vector, self._diagonal[-1], out=self._previous)
+        if self._span:
+            self._span.add(self._vector)
+            self._span.remove_from(following)
         self._previous, self._vector = self._vector, following
         self._lengths.append(self._normalise())
 
