@@ -12,3 +12,4 @@ def test_products_of_sparse_rows_are_those_of_dense_ones(density):
     expected = rows.toarray() @ rows.toarray().T
     assert_allclose(own_products(rows), expected)
     assert_allclose(RowProducts(rows).add_to(np.ones((60, 20)), rows), 1 + expected[:, 40:])
+    assert_allclose(RowProducts(rows).add_to(np.ones((3, 20)), rows[:3].toarray()), 1 + expected[:3, 40:])

@@ -77,6 +77,17 @@ def test_text_is_read(basis, most, tmp_path):
 
 
 @pytest.mark.filterwarnings("error::ridgekit.RidgekitWarning")
+@pytest.mark.parametrize("basis", ["auto", rk.Kernel(centers=100)])
+def test_a_row_alone_gets_what_it_gets_among_many(basis):
+    known, new = (reviews(rows).join(shops(rows).rename(columns={"y": "y2"})) for rows in (600, 40))
+    model = rk.RidgeRegressor(basis).fit(known.assign(y=known.y + known.y2).drop(columns="y2"), "y")
+    new.loc[0, ["review", "shop"]], new.loc[1, "size"], new.loc[2, "price"] = [None, "new"], 100, np.nan
+    for method in (model.predict, lambda rows: np.transpose(model.predict_interval(rows))):
+        with pytest.warns(rk.RidgekitWarning, match="less certain"):
+            *apart, together = map(method, (new[:1], new[1:2], new[2:5], new))
+        assert_allclose(np.concatenate(apart), together[:5], atol=1e-5)
+
+
 def test_new_texts_are_ordinary():
     model = rk.RidgeRegressor("linear").fit(reviews(200), "y")
     assert np.isfinite(model.predict(reviews(50, 1).assign(size=0.0))).all()

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ridgekit.bases.kernel_shapes import Shape
-from ridgekit.linalg.backend import Array, Floats, scipy_module
-from ridgekit.linalg.sparse_products import RowProducts
+from ridgekit.linalg.backend import Array, Floats, is_sparse, scipy_module
+from ridgekit.linalg.sparse_products import FEW_ROWS, RowProducts
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,14 @@ class Overlap:
     trend: Floats
 
     def columns(self, X: Array) -> Array:
-        return scipy_module("sparse").csr_array(X[:, X.shape[1] - len(self.near) :])
+        """Sparse, unless X is a few dense rows."""
+        columns = X[:, X.shape[1] - len(self.near) :]
+        is_written_out = not is_sparse(X) and len(X) <= FEW_ROWS
+        return columns if is_written_out else scipy_module("sparse").csr_array(columns)
 
     def own(self, X: Array) -> Floats:
         """What each row adds to the kernel's diagonal."""
-        own: Floats = self.columns(X).power(2) @ self.trend
+        own: Floats = self.columns(X) ** 2 @ self.trend
         return own
 
     def toward(self, centres: Array, shape: Shape, dtype: type) -> "CentreOverlap":

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from ridgekit.linalg.backend import Array, Floats
+from ridgekit.linalg.backend import Array, Floats, dense, is_sparse
 
 # A column that this share of the rows have is multiplied faster by BLAS, zeros and all.
 COMMON_SHARE = 0.08
+# So few rows are quicker written out, as SciPy takes long to start on each slice and product.
+FEW_ROWS = 4
 
 
 class RowProducts:
@@ -24,7 +26,11 @@ class RowProducts:
         count = self._rare.shape[1]
         first = count - sums.shape[1]
         if len(self._common):
-            sums += rows[:, self._common].toarray() @ self._dense[:, first:]
+            sums += dense(rows[:, self._common]) @ self._dense[:, first:]
+        if not is_sparse(rows):
+            used = np.flatnonzero(rows.any(axis=0))
+            sums += (self._rare[used].T @ rows[:, used].T).T[:, first:]
+            return sums
         # The terms are added up as they are made dense, which is quicker than a sparse product.
         terms = self._rare[rows.indices]
         terms.data *= np.repeat(rows.data, np.diff(terms.indptr))

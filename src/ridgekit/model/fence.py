@@ -28,10 +28,10 @@ class Fence:
         inside = _clipped(columns, self.low, self.high)
         if len(self.low) == X.shape[1]:
             return inside, columns - inside
-        sparse = scipy_module("sparse")
-        return sparse.hstack(
-            [sparse.csr_array(inside), X[:, len(self.low) :]], format="csr"
-        ), columns - inside
+        rest, sparse = X[:, len(self.low) :], scipy_module("sparse")
+        if is_sparse(X):
+            return sparse.hstack([sparse.csr_array(inside), rest], format="csr"), columns - inside
+        return join([inside, rest], axis=1), columns - inside
 
     def continued(self, beyond: Array) -> Array:
         """What the rest of the way adds to the scores."""

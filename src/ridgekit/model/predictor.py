@@ -17,6 +17,7 @@ from ridgekit.linalg.backend import (
     Array,
     Floats,
     Indices,
+    dense_if_small,
     double,
     is_sparse,
     is_tensor,
@@ -25,6 +26,7 @@ from ridgekit.linalg.backend import (
     namespace,
 )
 from ridgekit.linalg.memory import block_rows, slices
+from ridgekit.linalg.sparse_products import FEW_ROWS
 from ridgekit.linalg.threads import parallel_map, using_threads
 from ridgekit.losses.links import Link
 from ridgekit.model.effects import ColumnEffect
@@ -136,6 +138,7 @@ class Predictor:
     def scores(self, X: Array) -> Array:
         if self.parts:
             return self.by_target(lambda part: part.scores(X))
+        X = dense_if_small(X) if self._centres and X.shape[0] <= FEW_ROWS else X
         # A kernel runs in a pool, which BLAS's own threads would slow: they spin on after a product.
         with using_threads(None) if X.shape[0] * self._centres > POOLED_VALUES else nullcontext():
             scores = self._blended(X) if self.fence is None else self.fence.around(self._blended, X)

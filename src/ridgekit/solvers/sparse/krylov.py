@@ -19,7 +19,7 @@ from ridgekit.solvers.split_predictions import SplitSolver
 TOLERANCE, ROUGH_TOLERANCE = 1e-8, 3e-3
 MOST_STEPS = 3000
 SMALLEST_ALPHA, GRADED = 1e-10, 1e3
-# With this many entries in a column, a step costs more than keeping its vector orthogonal to the earlier ones.
+# With this many entries in a column, a step costs more than keeping its vector orthogonal to the rest.
 LONG_COLUMN, STEPS_IN_BLOCK = 100, 16
 
 
