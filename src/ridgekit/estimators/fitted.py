@@ -24,7 +24,7 @@ from ridgekit.model.format.archive import load_model, save_model
 from ridgekit.model.model import Model
 from ridgekit.model.named_effects import effects_of
 from ridgekit.model.novelty import NewRows, Novelties, novelty_notice
-from ridgekit.model.predicting import applied, applied_in_strips, suits_strips
+from ridgekit.model.predicting import applied, predicted
 from ridgekit.report.check import Check
 from ridgekit.report.summary import summary_text
 from ridgekit.report.wording import printable
@@ -110,11 +110,8 @@ class Fitted(Attributes):
         exposure: Any = None,
         finish: Callable[[Array], Array] = lambda found: found,
     ) -> Array:
-        """Values on the target's scale, or logits, after `finish`."""
-        model, given = self.model_, self._offset(offset, exposure)
-        if given is not None or getattr(self, "device", None) or not suits_strips(model, X):
-            return finish(self._applied_to_rows(model.predictions, X, depth=2, offset=given))
-        result, novelties = applied_in_strips(model, lambda rows: finish(model.predictions(rows)), X)
+        device, given = getattr(self, "device", None), self._offset(offset, exposure)
+        result, novelties = predicted(self.model_, X, device, given, finish)
         _warn_of(novelties, 2)
         return result
 

@@ -21,7 +21,6 @@ from ridgekit.data.sources.parts import Part, is_dask, is_stored, opened
 from ridgekit.errors import RidgekitError
 from ridgekit.linalg.backend import (
     Array,
-    Floats,
     is_sparse,
     is_tensor,
     join,
@@ -54,21 +53,21 @@ def applied(
     return results[0] if len(results) == 1 else np.concatenate(results), novelties
 
 
-def suits_strips(model: Model, X: Any) -> bool:
-    """Whether reading a large array from memory would take longer than the model's arithmetic."""
-    is_large = type(X) is np.ndarray and X.ndim == 2 and X.size > FEWEST_STRIPPED and X.dtype.char in "df"
-    return is_large and all(isinstance(member.features, LinearMap) for member in model.predictor.members)
+def predicted(
+    model: Model, X: Any, device: str | None, offset: Offset | None, finish: Callable[[Array], Array]
+) -> tuple[Array, Novelties]:
+    """Values on the target's scale, or logits, after `finish`."""
+    if offset is not None or device or not _is_bound_by_memory(model, X):
+        result, novelties = applied(model, model.predictions, X, device, offset=offset)
+        return finish(result), novelties
 
-
-def applied_in_strips(model: Model, function: Function, X: Floats) -> tuple[Array, Novelties]:
-    """As `applied`, but each strip of rows is checked and used while it is in the cache."""
-
+    # Each strip of rows is checked and used while it is in the cache.
     def of_strip(rows: slice) -> tuple[Array, Novelties]:
         with counting_from(rows.start):
-            return applied(model, function, X[rows])
+            return applied(model, lambda strip: finish(model.predictions(strip)), X[rows])
 
-    results, novelties = zip(*parallel_map(of_strip, slices(len(X), 4 * block_rows(X.shape[1]))))
-    return np.concatenate(results), sum(novelties, Counter())
+    results, found = zip(*parallel_map(of_strip, slices(len(X), 4 * block_rows(X.shape[1]))))
+    return np.concatenate(results), sum(found, Counter())
 
 
 def over_tables(
@@ -144,6 +143,12 @@ def new_rows(
         (frame := Frame(table)).require([weight])
         weight = frame.numbers([weight])[:, 0]
     return rows if weight is None else replace(rows, weight=as_weights(weight, rows.X.shape[0]))
+
+
+def _is_bound_by_memory(model: Model, X: Any) -> bool:
+    """Whether reading a large array would take longer than the model's arithmetic."""
+    is_large = type(X) is np.ndarray and X.ndim == 2 and X.size > FEWEST_STRIPPED and X.dtype.char in "df"
+    return is_large and all(isinstance(member.features, LinearMap) for member in model.predictor.members)
 
 
 def _of_rows(function: Function, device: str | None, table: Any, rows: NewRows) -> Array:
