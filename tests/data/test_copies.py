@@ -297,3 +297,12 @@ def test_many_subjects_that_were_measured_twice_are_not_copies(dated, decimals):
     table["x"] = pd.Timestamp("2020") + pd.to_timedelta((30 * x).round(), "D") if dated else x
     y = random.normal(0, 5, 200)[subject] + x + random.normal(0, 0.5, 400)
     assert rk.RidgeRegressor("linear").fit(table, y.round(decimals)).cv_error_ < 1
+
+
+@pytest.mark.parametrize("edited", [0.03, 0.1, 0.3])
+def test_copies_under_one_level_are_found_though_some_targets_were_edited(edited):
+    random = np.random.default_rng(0)
+    record = random.permutation(np.arange(1200) % 600)
+    y = (random.normal(size=600)[record] + (random.random(1200) < edited)).round(1)
+    table = pd.DataFrame({"key": [f"k{k}" for k in record], "stamp": random.random(1200).cumsum()})
+    assert rk.RidgeRegressor("linear").fit(table, y).cv_error_ > (0.9 if edited < 0.2 else 0.8) * y.var()

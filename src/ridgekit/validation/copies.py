@@ -55,7 +55,9 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
     def may_show_copies(view: Points) -> bool:
         """Rows that share only a level, and have unequal targets, are one subject measured again."""
         only_levels = encoding.categories and not encoding.texts and view.owners.max(initial=-1) < 0
-        return view is points or not only_levels or _levels_tie_targets(view)
+        if view is points or not only_levels:
+            return True
+        return _levels_tie_targets(view) or (not classes and _ties_stand_out(view))
 
     views = filter(may_show_copies, _views(block.X, encoding, points)) if thorough else [points]
     tests = [twin_links] if classes else [twin_links, _target_links]
@@ -128,6 +130,20 @@ def _levels_tie_targets(points: Points) -> bool:
     both = repeats(row_hashes(points.y[:, None], points.hashes))
     least = NEARLY_ALL * min(repeats(points.hashes), repeats(points.y))
     return both > max(least, NEGLIGIBLE_SHARE * len(points.y))
+
+
+def _ties_stand_out(points: Points) -> bool:
+    """Whether equal rows share their target far more often than they miss it narrowly.
+
+    Rounded measurements do both, and copies of which some were edited do not. The commonest target, such
+    as 0, ties by itself.
+    """
+    _, values, sizes = np.unique(points.y, return_inverse=True, return_counts=True)
+    order = np.lexsort((values, points.hashes))
+    values, paired = values[order], np.diff(points.hashes[order]) == 0
+    steps = np.diff(values)[paired & (values[1:] != sizes.argmax())]
+    ties, misses = np.count_nonzero(steps == 0), np.count_nonzero(steps == 1)
+    return bool(ties > max(NEARLY_ALL * (ties + misses), NEGLIGIBLE_SHARE * len(values)))
 
 
 def _dense_columns(X: Array, encoding: Encoding) -> slice:
@@ -249,8 +265,8 @@ def _target_links(points: Points, seed: int) -> Indices | None:
     pairs = neighbours(points.hashes)
     equal = tied & (points.hashes[pairs[0]] == points.hashes[pairs[1]])
     chance = (others == 0).mean() * sizes[shared].mean() / 2
-    found = equal[candidates].mean() > 1 / 3 and is_beyond_chance(equal[candidates], chance)
-    return pairs[:, equal] if found else None
+    common = equal[candidates].mean() > 1 / 3 or _ties_stand_out(points)
+    return pairs[:, equal] if common and is_beyond_chance(equal[candidates], chance) else None
 
 
 def _is_lookup(points: Points) -> bool:
