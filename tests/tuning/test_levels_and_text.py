@@ -88,6 +88,17 @@ def test_a_row_alone_gets_what_it_gets_among_many(basis):
         assert_allclose(np.concatenate(apart), together[:5], atol=1e-5)
 
 
+def test_a_known_text_alone_is_still_a_repeat(tmp_path):
+    random, table = np.random.default_rng(0), reviews(200)
+    table["y"] += random.normal(size=200)
+    known = table.iloc[random.integers(200, size=800)]
+    rk.RidgeRegressor().fit(known, "y").save(tmp_path / "m")
+    model, rows = rk.load(tmp_path / "m"), known.drop_duplicates()
+    assert_allclose(model.predict(rows), rows.y, atol=0.05)
+    alone = [model.predict(rows[k : k + 1])[0] for k in range(len(rows))]
+    assert_allclose(alone, model.predict(rows), atol=1e-5)
+
+
 def test_new_texts_are_ordinary():
     model = rk.RidgeRegressor("linear").fit(reviews(200), "y")
     assert np.isfinite(model.predict(reviews(50, 1).assign(size=0.0))).all()

@@ -33,7 +33,11 @@ def absorb(hashes: Hashes, column: NDArray[np.number]) -> Hashes:
 def row_hashes(matrix: Array, hashes: Hashes | None = None) -> Hashes:
     """Equal for equal rows. `hashes` are those of earlier columns."""
     hashes = np.zeros(matrix.shape[0], dtype=np.uint64) if hashes is None else hashes
-    for column in to_numpy(projected(matrix, 1) if is_sparse(matrix) else matrix).T:
+    if is_sparse(matrix):
+        # The order of a row's entries changes the rounding of their sum.
+        rows = matrix.tocsr()
+        matrix = projected(rows if rows.has_sorted_indices else rows.sorted_indices(), 1)
+    for column in to_numpy(matrix).T:
         hashes = absorb(hashes, column)
     return hashes
 

@@ -119,7 +119,7 @@ def _packed(sets: Iterable[set[Any]]) -> tuple[Array, Array]:
     ends = [0]
     for places in sets:
         places.discard(None)
-        columns += places
+        columns += sorted(places)  # so that equal sets are summed alike, in every process
         ends.append(len(columns))
     return np.fromiter(columns, np.int32, len(columns)), np.array(ends)
 

@@ -14,6 +14,7 @@ PROBED_ROWS = 2000
 # A level's mean target is shrunk as if this many rows had the overall mean.
 PRIOR_ROWS = 5.0
 TOPICS, TOPIC_ROWS = 16, 20_000
+SUM_DECIMALS = 12
 
 
 class Projector:
@@ -58,6 +59,11 @@ class Projector:
             learnt = self._statistics(weights * (folds != fold))
             values = np.hstack([columns[rows] @ one.matrix for columns, one in zip(self._columns, learnt)])
             inputs[rows, -values.shape[1] :] = values
+        if any(span.is_text for span in self._spans):
+            # Sums over terms that are equal but for rounding have to be equal, or a tree would split them.
+            sums = inputs[:, self._dense + len(self._pairs) :]
+            digits, powers = np.frexp(sums)
+            sums[:] = np.ldexp(digits.round(SUM_DECIMALS), powers)
         return inputs
 
     def _statistics(self, weights: Floats) -> list[Projection]:
