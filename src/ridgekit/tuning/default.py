@@ -71,13 +71,10 @@ def _candidates(training: Training) -> Iterator[Candidate]:
     if training.settings.effort == "quick" and trees.routes:
         yield trees
     # Of trees and learnt kernels the cheaper go first, so that the others can give up early.
-    elif training.rows > LOGISTIC_ROWS:
-        yield trees
-        *smooth, rough = _learnt(training)
-        yield from [*smooth, where_trees_lead(rough)]
     elif training.rows > DEAR_KERNEL_ROWS:
         *smooth, rough = _learnt(training)
-        yield from [*smooth, trees, where_trees_lead(rough)]
+        yield from [trees, *smooth] if training.rows > LOGISTIC_ROWS else [*smooth, trees]
+        yield where_trees_lead(rough)
     else:
         yield from [*_learnt(training), trees]
 
