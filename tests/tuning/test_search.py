@@ -1,5 +1,7 @@
 """The search for α against a dense grid, and the scale that robust losses take from the data."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import slow
@@ -90,8 +92,19 @@ def test_a_large_sparse_search_reaches_its_small_columns_if_it_can(monkeypatch, 
     exact = rk.RidgeRegressor(**settings).fit(X, y)
     monkeypatch.setattr("ridgekit.tuning.routes.feature_routes.LARGEST_SPARSE_GRAM", 10)
     monkeypatch.setattr("ridgekit.solvers.sparse.krylov.MOST_STEPS", most_steps)
-    model = rk.RidgeRegressor(**settings).fit(sparse.csr_array(X), y)
+    with pytest.warns(rk.RidgekitWarning, match="No α below") if most_steps == 12 else nullcontext():
+        model = rk.RidgeRegressor(**settings).fit(sparse.csr_array(X), y)
     assert model.cv_error_ < (1.001 * exact.cv_error_ if most_steps > 12 else y.var())
+
+
+def test_a_long_sparse_search_needs_no_memory_for_each_row_and_step(monkeypatch):
+    X, y = slow.table(20_000, 60)
+    X = np.where(np.abs(X) < 2, 0, X) * np.logspace(0, 2, 60)
+    settings = {"basis": "linear", "standardize": False, "cv": 3}
+    exact = rk.RidgeRegressor(**settings).fit(X, y)
+    monkeypatch.setattr("ridgekit.tuning.routes.feature_routes.LARGEST_SPARSE_GRAM", 10)
+    model = rk.RidgeRegressor(**settings, memory="3MB").fit(sparse.csr_array(X), y)
+    assert_allclose(model.cv_error_, exact.cv_error_, rtol=1e-3)
 
 
 def test_gcv_on_wide_rows_that_are_not_in_memory_does_not_mistake_rounding_for_a_fit():

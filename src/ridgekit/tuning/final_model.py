@@ -19,7 +19,7 @@ from ridgekit.diagnostics.population_summary import population_of
 from ridgekit.diagnostics.relevance import gathered_diagnostics, shown_values, worst_rows
 from ridgekit.diagnostics.residual_notices import residual_notices
 from ridgekit.diagnostics.steadied_error import steadied_errors
-from ridgekit.linalg.backend import Array, Floats, Mask, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Mask, is_sparse, to_numpy
 from ridgekit.model.deferred import Deferred
 from ridgekit.model.held_out_summary import HeldOutRows
 from ridgekit.model.model import Model
@@ -65,6 +65,7 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
         {name: column for name, column in leader.path.items() if name != "errors"},
         (
             *notices,
+            *_cut_short(training, leader),
             *residual_notices(training.scoring, predictor, reported, predicted, stated.fitted, offered),
         ),
         len(leader.member.alpha) > 1 or (training.settings.alpha_per_target and not target.flat),
@@ -105,6 +106,19 @@ def assembled(training: Training, selection: Selection, unknown: str | None) -> 
             partial(population_of, encoding, predictor, stated.calibration, sample.X, sample.y[:, 0])
         ),
     )
+
+
+def _cut_short(training: Training, fit: CandidateFit) -> list[str]:
+    """A large sparse search passes over the α that it cannot afford, and the best may be among them."""
+    alphas, failed = fit.path["alpha"], np.isinf(fit.path["error"])
+    if not (training.has_closed_form and is_sparse(training.block.X) and (failed & (alphas > 0)).any()):
+        return []
+    if fit.member.alpha.min() > (weakest := alphas[~failed].min()):
+        return []
+    return [
+        f"No α below {weakest:.3g} could be fitted, and one might predict better. "
+        "Allow more memory, or standardize."
+    ]
 
 
 def _with_unknown_error(record: TuningRecord, reason: str, notices: tuple[str, ...]) -> TuningRecord:

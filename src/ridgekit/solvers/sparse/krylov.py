@@ -17,14 +17,14 @@ from ridgekit.solvers.split_predictions import SplitSolver
 
 # The bound on the error of the fitted values, as a share of the target's spread.
 TOLERANCE, ROUGH_TOLERANCE = 1e-8, 3e-3
-MOST_STEPS = 3000
+USUAL_STEPS, MOST_STEPS = 500, 3000
 SMALLEST_ALPHA, GRADED = 1e-10, 1e3
 # With this many entries in a column, a step costs more than keeping its vector orthogonal to the rest.
 LONG_COLUMN, STEPS_IN_BLOCK = 100, 16
 
 
 class _Span:
-    """The vectors of every run so far.
+    """The vectors of every run so far, which on a tall table take less room than their values on its rows.
 
     Rounding brings the directions of large columns back again and again, which can triple the steps.
     """
@@ -44,6 +44,13 @@ class _Span:
         for block in self._blocks:
             rest -= (rest @ block.swapaxes(-1, -2)) @ block
         vector[:] = np.moveaxis(rest[:, :, 0], -1, 0)
+
+    def combined(self, run: int, steps: Floats) -> Floats:
+        """From `steps` as (targets, alphas, steps) to coefficients as (targets, alphas, features)."""
+        parts = zip(slices(steps.shape[-1], STEPS_IN_BLOCK), self._blocks)
+        return np.asarray(
+            sum(steps[..., part] @ block[run, :, : part.stop - part.start] for part, block in parts)
+        )
 
 
 class Krylov(SplitSolver):
@@ -72,15 +79,16 @@ class Krylov(SplitSolver):
         self._previous = np.zeros_like(self._vector)
         self._diagonal: list[Floats] = []
         self._lengths = [self._normalise()]  # of the right-hand side, then the off-diagonal
-        self._tested: list[list[Floats]] = []  # for each step, its vector's value on each split's test rows
+        self._tested: list[list[Floats]] = []  # without a span: each step's values on each split's test rows
         self._basis: list[Floats] = []  # the whole fit's vectors
         self._weakest = np.inf  # the least α that has converged
+        span_bytes, basis_bytes = self._vector.nbytes, self._vector[:, -1].nbytes
+        tested_bytes = 8 * sum(map(len, self._tests)) * problem.targets
         is_tall = matrix.shape[1] <= min(len(block) / 2, matrix.nnz / LONG_COLUMN)
-        self._span = _Span() if is_tall else None
-        vectors = 1 + is_tall * len(self._run_weights)
-        self._step_bytes = (
-            8 * (sum(map(len, self._tests)) + vectors * len(self._vector)) * self._problem.targets
-        )
+        spanned = is_tall and (span_bytes <= tested_bytes or problem.budget.allows(USUAL_STEPS * span_bytes))
+        self._span = _Span() if spanned else None
+        self._centres = self._transposed_product(self._shares)[..., 0] if spanned else np.empty(0)
+        self._step_bytes = basis_bytes + (span_bytes if spanned else tested_bytes)
 
     def range(self) -> AlphaRange:
         typical = self._size / min(len(self._features.block), self._problem.features.size)
@@ -120,12 +128,19 @@ class Krylov(SplitSolver):
         return Solution(coef, self._means[-1] - features.centre @ coef)
 
     def _test_predictions(self, alphas: Floats) -> list[Floats]:
-        steps, predictions = self._steps(alphas), []
-        for split in range(len(self._tests)):
-            values = np.stack([tested[split].T for tested in self._tested[: len(steps)]], axis=1)
-            fitted = steps[:, :, split].transpose(2, 1, 0) @ values
-            predictions.append(fitted.transpose(1, 2, 0) + self._means[split])
-        return predictions
+        steps = self._steps(alphas)
+        return [
+            self._test_values(split, steps[:, :, split].T).transpose(1, 2, 0) + self._means[split]
+            for split in range(len(self._tests))
+        ]
+
+    def _test_values(self, split: int, steps: Floats) -> Floats:
+        """From `steps` as (targets, alphas, steps) to centred values as (targets, alphas, test rows)."""
+        if self._span is None:
+            return steps @ np.stack([tested[split].T for tested in self._tested[: steps.shape[-1]]], axis=1)
+        features, coef = self._features, self._span.combined(split, steps)
+        values = features.matrix[self._tests[split]] @ (coef * features.factor).reshape(-1, coef.shape[-1]).T
+        return np.asarray(values.T.reshape(*coef.shape[:2], -1) - coef @ self._centres[:, [split]])
 
     def _steps(self, alphas: Floats) -> Floats:
         """Solves (T + αI)z = ‖b‖e₁, running on until each α has converged.
@@ -156,23 +171,23 @@ class Krylov(SplitSolver):
             raise ConvergenceError(
                 f"α = {alpha:.3g} did not converge in {MOST_STEPS:,} steps; standardize, or raise α"
             )
-        # As much again is left for the matrix, and for the predictions that are made from the steps.
         self._problem.budget.require(
-            2 * steps * self._step_bytes, f"The search down to α = {alpha:.3g}", "list larger alphas"
+            steps * self._step_bytes, f"The search down to α = {alpha:.3g}", "list larger alphas"
         )
         flat = self._vector.reshape(len(self._vector), -1)
         values = np.concatenate(parallel_map(lambda part: part[1] @ flat, self._row_blocks)).reshape(
             -1, *self._means.shape
         )
         values -= np.einsum("ir,irt->rt", self._shares[..., 0], values)
-        self._tested.append([values[test, split] for split, test in enumerate(self._tests)])
+        if self._span is None:
+            self._tested.append([values[test, split] for split, test in enumerate(self._tests)])
         self._basis.append(self._vector[:, -1].copy())
         values *= self._train
         following = self._transposed_product(values)
         following -= np.multiply(self._previous, self._lengths[-1], out=self._previous)
         self._diagonal.append(np.einsum("jrt,jrt->rt", following, self._vector))
         following -= np.multiply(self._vector, self._diagonal[-1], out=self._previous)
-        if self._span:
+        if self._span is not None:
             self._span.add(self._vector)
             self._span.remove_from(following)
         self._previous, self._vector = self._vector, following
