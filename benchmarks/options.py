@@ -91,7 +91,7 @@ def fits(rows, ours, peer, target, further, roles):
         in_memory, stored = (timed(partial(ours.fit, X, target, **roles))[0] for X in (frame, path))
     theirs = np.inf
     # BLAS's threads and OpenMP's get in each other's way in some peers.
-    for threads in (1, None) if rows < SIZES[-1] else (None,):
+    for threads in (1, None) if rows <= SIZES[1] else (None,):
         with threadpool_limits(threads):
             theirs = min(theirs, timed(partial(peer.fit, frame[features], frame[target]))[0])
     return f"{against(in_memory, type(peer[-1]).__name__, theirs)}; from a file {stored / in_memory:.2f}×"
@@ -106,6 +106,8 @@ def methods(rows, basis):
 
 for size in SIZES:
     for name, setting in FITS.items():
-        job(f"{name}, {size:,} rows", size, *setting)(fits)
+        # The peer for text makes 31 iterative fits.
+        rows = min(size, 100_000) if name == "text" else size
+        job(f"{name}, {rows:,} rows", rows, *setting)(fits)
     for basis in ("linear", "auto"):
         job(f"methods, {basis} basis, {size:,} rows", size, basis)(methods)

@@ -5,7 +5,7 @@ Held-out rows keep to that relation, so they cannot show the harm. A new row tha
 
 import numpy as np
 
-from ridgekit.linalg.backend import Floats, Indices, Mask, dense, to_numpy
+from ridgekit.linalg.backend import Array, Floats, Indices, Mask, dense, to_numpy
 from ridgekit.losses.links import Link
 from ridgekit.solvers.solver import Solver
 from ridgekit.tuning.alpha_search import best_rows
@@ -38,15 +38,15 @@ def steady_rows(training: Training, solver: Solver, path: PathTable, values: Flo
     keeps = -training.rows / 2 * np.log(share) > CLEAR_NATS
     if (doubted := keeps & (share > DECISIVE_SHARE)).any():
         change = solver.solve(alphas[best]).coef - solver.solve(alphas[steady]).coef
-        rounding = _is_rounding(dense(to_numpy(sample.X)), change, training.dataset.encoding.measured)
+        rounding = _is_rounding(to_numpy(sample.X), change, training.dataset.encoding.measured)
         keeps &= ~(doubted & (rounding if len(best) > 1 else rounding.all()))
     return np.where(keeps, best, steady)
 
 
-def _is_rounding(X: Floats, slopes: Floats, measured: Mask) -> Mask:
+def _is_rounding(X: Array, slopes: Floats, measured: Mask) -> Mask:
     """For each target, whether the last digits of the columns explain what the slopes add up to."""
-    errors = (np.apply_along_axis(_last_digit, 0, X) * measured) ** 2 / 12
-    return np.asarray(ROUNDING_MARGIN * errors @ slopes**2 > (X @ slopes).var(axis=0))
+    errors = np.array([_last_digit(column) for column in dense(X[:, measured]).T]) ** 2 / 12
+    return np.asarray(ROUNDING_MARGIN * errors @ slopes[measured] ** 2 > (X @ slopes).var(axis=0))
 
 
 def _last_digit(column: Floats) -> float:
