@@ -305,4 +305,4 @@ def test_copies_under_one_level_are_found_though_some_targets_were_edited(edited
     record = random.permutation(np.arange(1200) % 600)
     y = (random.normal(size=600)[record] + (random.random(1200) < edited)).round(1)
     table = pd.DataFrame({"key": [f"k{k}" for k in record], "stamp": random.random(1200).cumsum()})
-    assert rk.RidgeRegressor("linear").fit(table, y).cv_error_ > (0.9 if edited < 0.2 else 0.8) * y.var()
+    assert rk.RidgeRegressor("linear").fit(table, y).cv_error_ > 0.9 * y.var()

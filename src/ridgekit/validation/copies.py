@@ -52,14 +52,16 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
         return None
     points = _points(block.X, encoding, y if classes else _scaled(y))
 
+    def has_only_levels(view: Points) -> bool:
+        return bool(encoding.categories and not encoding.texts and view.owners.max(initial=-1) < 0)
+
     def may_show_copies(view: Points) -> bool:
         """Rows that share only a level, and have unequal targets, are one subject measured again."""
-        only_levels = encoding.categories and not encoding.texts and view.owners.max(initial=-1) < 0
-        if view is points or not only_levels:
+        if view is points or not has_only_levels(view):
             return True
         return _levels_tie_targets(view) or (not classes and _ties_stand_out(view))
 
-    views = filter(may_show_copies, _views(block.X, encoding, points)) if thorough else [points]
+    views = list(filter(may_show_copies, _views(block.X, encoding, points))) if thorough else [points]
     tests = [twin_links] if classes else [twin_links, _target_links]
     found = [test(view, seed) for view in views for test in tests]
     # Only twins count here: to the test by targets, a grid with an idle factor would look copied.
@@ -74,6 +76,9 @@ def copied_units(block: Block, encoding: Encoding, classes: bool, capacity: int,
         found.append(bunch_links(points))
     if not (links := [pairs for pairs in found if pairs is not None]):
         return None
+    if not classes:
+        # Where levels mark copies, those with an edited target are copies too.
+        links += [_equal_rows(view) for view in views if has_only_levels(view) and _ties_stand_out(view)]
     rows, leaders = np.arange(len(block)), _leaders(np.hstack(links), len(block))
     if classes:
         # Rows that make up their whole class are alike for that reason, and nothing else could predict them.
@@ -144,6 +149,13 @@ def _ties_stand_out(points: Points) -> bool:
     steps = np.diff(values)[paired & (values[1:] != sizes.argmax())]
     ties, misses = np.count_nonzero(steps == 0), np.count_nonzero(steps == 1)
     return bool(ties > max(NEARLY_ALL * (ties + misses), NEGLIGIBLE_SHARE * len(values)))
+
+
+def _equal_rows(points: Points) -> Indices:
+    """Pairs with equal features, whatever their targets. Larger clusters are kinds of row, and stay apart."""
+    _, firsts, kinds, sizes = np.unique_all(points.hashes)
+    rows = np.flatnonzero(sizes[kinds] <= MOST_TWINS)
+    return np.stack([rows, firsts[kinds[rows]]])
 
 
 def _dense_columns(X: Array, encoding: Encoding) -> slice:
