@@ -33,17 +33,16 @@ def absorb(hashes: Hashes, column: NDArray[np.number]) -> Hashes:
 def row_hashes(matrix: Array, hashes: Hashes | None = None) -> Hashes:
     """Equal for equal rows. `hashes` are those of earlier columns."""
     hashes = np.zeros(matrix.shape[0], dtype=np.uint64) if hashes is None else hashes
-    if is_sparse(matrix):
-        # The order of a row's entries changes the rounding of their sum.
-        rows = matrix.tocsr()
-        matrix = projected(rows if rows.has_sorted_indices else rows.sorted_indices(), 1)
-    for column in to_numpy(matrix).T:
+    for column in to_numpy(projected(matrix, 1) if is_sparse(matrix) else matrix).T:
         hashes = absorb(hashes, column)
     return hashes
 
 
 def projected(matrix: Array, size: int) -> Floats:
     """A few dense columns in which rows lie about as far apart as in all of them."""
+    # The order of a row's entries changes the rounding of their sum, and equal rows have to stay equal.
+    if is_sparse(matrix) and not (matrix := matrix.tocsr()).has_sorted_indices:
+        matrix = matrix.sorted_indices()
     return np.asarray(matrix @ np.random.default_rng(0).normal(0, size**-0.5, (matrix.shape[1], size)))
 
 

@@ -4,6 +4,8 @@ So one Lanczos run for each fold serves them all, and the runs advance together,
 product.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from ridgekit.errors import ConvergenceError, RidgekitError, TooLargeError
@@ -87,7 +89,6 @@ class Krylov(SplitSolver):
         is_tall = matrix.shape[1] <= min(len(block) / 2, matrix.nnz / LONG_COLUMN)
         spanned = is_tall and (span_bytes <= tested_bytes or problem.budget.allows(USUAL_STEPS * span_bytes))
         self._span = _Span() if spanned else None
-        self._centres = self._transposed_product(self._shares)[..., 0] if spanned else np.empty(0)
         self._step_bytes = basis_bytes + (span_bytes if spanned else tested_bytes)
 
     def range(self) -> AlphaRange:
@@ -141,6 +142,11 @@ class Krylov(SplitSolver):
         features, coef = self._features, self._span.combined(split, steps)
         values = features.matrix[self._tests[split]] @ (coef * features.factor).reshape(-1, coef.shape[-1]).T
         return np.asarray(values.T.reshape(*coef.shape[:2], -1) - coef @ self._centres[:, [split]])
+
+    @cached_property
+    def _centres(self) -> Floats:
+        """The features' means in each run."""
+        return self._transposed_product(self._shares)[..., 0]
 
     def _steps(self, alphas: Floats) -> Floats:
         """Solves (T + αI)z = ‖b‖e₁, running on until each α has converged.
